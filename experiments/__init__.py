@@ -1,0 +1,1 @@
+"""Commands: flags in, a few library calls, an exit status out."""

@@ -1,0 +1,1 @@
+"""Deep graph convolutional networks in JAX."""

@@ -1,0 +1,60 @@
+"""`Dataset`: one graph with its features, labels and splits."""
+
+from __future__ import annotations
+
+import dataclasses
+import functools
+import hashlib
+from typing import NamedTuple
+
+import numpy as np
+
+from jgcn.graph import Graph
+
+UNLABELLED = -1
+
+
+class Split(NamedTuple):
+    """Three disjoint vectors of labelled nodes' indices."""
+
+    train: np.ndarray
+    valid: np.ndarray
+    test: np.ndarray
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Dataset:
+    """A node classification task.
+
+    Attributes:
+        name: what results call it.
+        graph: the graph.
+        features: [nodes, features] floats.
+        labels: [nodes] class indices, -1 where a node has no label; or, for a multi-label task,
+            [nodes, tasks] of 0 and 1.
+        splits: one or more. Seed k trains on split k mod `len(splits)`.
+        num_classes: the number of logits per node.
+        metric: the score that this data is usually reported in: "accuracy" or "roc_auc".
+        synthetic_features: the recipe of the features, if they are not the data's own.
+    """
+
+    name: str
+    graph: Graph
+    features: np.ndarray
+    labels: np.ndarray
+    splits: tuple[Split, ...]
+    num_classes: int
+    metric: str = "accuracy"
+    synthetic_features: str | None = None
+
+    @functools.cached_property
+    def fingerprint(self) -> str:
+        """A hash of all that training sees. Results are reused only while it stays the same."""
+        graph = self.graph
+        digest = hashlib.sha256(f"{self.num_classes} {graph.normalization}".encode())
+        indices = [graph.senders, graph.receivers, self.labels, *sum(self.splits, ())]
+        for arrays, dtype in ((indices, "<i4"), ([graph.weights, self.features], "<f4")):
+            for array in arrays:
+                digest.update(repr(array.shape).encode())
+                digest.update(np.ascontiguousarray(array, dtype).data)
+        return digest.hexdigest()[:16]

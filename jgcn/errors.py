@@ -1,0 +1,20 @@
+"""The error that means "the input is wrong", as opposed to "jgcn has a bug"."""
+
+import difflib
+from collections.abc import Collection
+
+
+class InputError(ValueError):
+    """A bad flag, file or argument. The message names the cause and the fix.
+
+    The commands print it as one line, without a traceback.
+    """
+
+
+def check_choice(what: str, given: object, choices: Collection[str]) -> None:
+    """Raises an `InputError` that suggests the nearest name, unless `given` is in `choices`."""
+    if given in choices:
+        return
+    nearest = difflib.get_close_matches(str(given).lower(), list(choices), n=1)
+    hint = f" Did you mean {nearest[0]!r}?" if nearest else ""
+    raise InputError(f"Unknown {what} {given!r}.{hint} Choose from: {', '.join(choices)}.")

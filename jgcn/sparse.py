@@ -1,0 +1,112 @@
+"""A sparse matrix as a pytree, stored so that it and its transpose multiply equally fast."""
+
+from __future__ import annotations
+
+import dataclasses
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from jgcn.errors import InputError
+
+if TYPE_CHECKING:
+    import scipy.sparse
+
+MAX_INDEX = np.iinfo(np.int32).max
+
+
+class Pattern(NamedTuple):
+    """Where a matrix has entries, sorted by row: CSR and COO in one.
+
+    Attributes:
+        starts: [rows + 1]. Row r holds the entries `starts[r]` to `starts[r + 1]`.
+        rows: [entries], ascending.
+        columns: [entries].
+    """
+
+    starts: jax.Array
+    rows: jax.Array
+    columns: jax.Array
+
+
+@jax.tree_util.register_dataclass
+@dataclasses.dataclass(frozen=True)
+class SparseMatrix:
+    """A rectangular sparse matrix. Models take one in place of dense input features.
+
+    Attributes:
+        values: [entries], in the order of `pattern`.
+        pattern: where the entries are.
+        transposed_pattern: where the entries of the transpose are.
+        transposed_order: [entries]. The transpose has the values `values[transposed_order]`.
+        symmetric: whether the matrix is known to equal its transpose, which saves that gather.
+
+    >>> import scipy.sparse
+    >>> SparseMatrix.from_scipy(scipy.sparse.eye(3, 5)).shape
+    (3, 5)
+    """
+
+    values: jax.Array
+    pattern: Pattern
+    transposed_pattern: Pattern
+    transposed_order: jax.Array
+    symmetric: bool = dataclasses.field(default=False, metadata={"static": True})
+
+    @classmethod
+    def from_scipy(cls, matrix: Any) -> SparseMatrix:
+        """Copies a SciPy sparse matrix, or the non-zero entries of a dense array, to the device."""
+        import scipy.sparse
+
+        csr = scipy.sparse.csr_array(matrix)
+        if max(*csr.shape, csr.nnz) >= MAX_INDEX:
+            raise InputError(
+                f"A matrix of shape {csr.shape} with {csr.nnz:,} entries does not fit 32-bit "
+                f"indices. Keep rows, columns and entries below {MAX_INDEX:,}."
+            )
+        if not csr.has_canonical_format:
+            csr = csr.copy()
+            csr.sum_duplicates()
+        positions = np.arange(csr.nnz, dtype=np.int32)
+        transposed = scipy.sparse.csr_array((positions, csr.indices, csr.indptr), csr.shape).tocsc()
+        same_pattern = np.array_equal(csr.indptr, transposed.indptr) and np.array_equal(
+            csr.indices, transposed.indices
+        )
+        pattern = _pattern(csr.indptr, csr.indices)
+        values = csr.data.astype(jax.dtypes.result_type(np.result_type(csr.dtype, np.float32)))
+        return cls(
+            values=jax.device_put(values),
+            pattern=pattern,
+            transposed_pattern=(
+                pattern if same_pattern else _pattern(transposed.indptr, transposed.indices)
+            ),
+            transposed_order=jax.device_put(transposed.data),
+            symmetric=same_pattern and np.array_equal(values, values[transposed.data]),
+        )
+
+    def to_scipy(self) -> scipy.sparse.csr_array:
+        """Returns a copy on the host."""
+        import scipy.sparse
+
+        parts = (self.values, self.pattern.columns, self.pattern.starts)
+        return scipy.sparse.csr_array(tuple(np.array(part) for part in parts), self.shape)
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return self.pattern.starts.shape[-1] - 1, self.transposed_pattern.starts.shape[-1] - 1
+
+    @property
+    def dtype(self) -> jnp.dtype:
+        return self.values.dtype
+
+    def with_values(self, values: jax.Array) -> SparseMatrix:
+        """Returns the matrix with the same pattern and other values, which may be traced."""
+        if values.shape != self.values.shape:
+            raise ValueError(f"Expected values of shape {self.values.shape}, got {values.shape}.")
+        return dataclasses.replace(self, values=values, symmetric=False)
+
+
+def _pattern(starts: np.ndarray, columns: np.ndarray) -> Pattern:
+    rows = np.repeat(np.arange(len(starts) - 1, dtype=np.int32), np.diff(starts))
+    return Pattern(*(jax.device_put(part.astype(np.int32)) for part in (starts, rows, columns)))
