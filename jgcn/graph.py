@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from jgcn.errors import InputError, check_choice
+from jgcn.options import IMPLEMENTATIONS
 from jgcn.sparse import MAX_INDEX, SparseMatrix
 
 if TYPE_CHECKING:
@@ -127,6 +128,12 @@ class Graph:
             n_node=np.array([self.num_nodes]),
             n_edge=np.array([self.num_edges]),
         )
+
+    def with_implementation(self, implementation: str) -> Graph:
+        """Returns the graph on which `propagate`, and so every model, uses this back end."""
+        check_choice("implementation", implementation, IMPLEMENTATIONS)
+        operator = dataclasses.replace(self.operator, implementation=implementation)
+        return dataclasses.replace(self, operator=operator)
 
     @property
     def num_nodes(self) -> int:

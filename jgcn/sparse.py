@@ -42,6 +42,7 @@ class SparseMatrix:
         transposed_pattern: where the entries of the transpose are.
         transposed_order: [entries]. The transpose has the values `values[transposed_order]`.
         symmetric: whether the matrix is known to equal its transpose, which saves that gather.
+        implementation: the back end of products that leave the choice to the matrix.
 
     >>> import scipy.sparse
     >>> SparseMatrix.from_scipy(scipy.sparse.eye(3, 5)).shape
@@ -53,6 +54,7 @@ class SparseMatrix:
     transposed_pattern: Pattern
     transposed_order: jax.Array
     symmetric: bool = dataclasses.field(default=False, metadata={"static": True})
+    implementation: str = dataclasses.field(default="auto", metadata={"static": True})
 
     @classmethod
     def from_scipy(cls, matrix: Any) -> SparseMatrix:
@@ -74,7 +76,7 @@ class SparseMatrix:
             csr.indices, transposed.indices
         )
         pattern = _pattern(csr.indptr, csr.indices)
-        values = csr.data.astype(jax.dtypes.result_type(np.result_type(csr.dtype, np.float32)))
+        values = csr.data.astype(jax.dtypes.canonicalize_dtype(np.result_type(csr.dtype, np.float32)))
         return cls(
             values=jax.device_put(values),
             pattern=pattern,

@@ -1,0 +1,39 @@
+"""How the CSR kernel is compiled. `setup.py` runs this file too, so it imports no part of jgcn."""
+
+import os
+import shlex
+import subprocess
+import sys
+import tempfile
+import zlib
+from importlib.util import find_spec
+from pathlib import Path
+
+SOURCE = Path(__file__).with_name("csr.cc")
+
+
+def source_checksum() -> int:
+    return zlib.crc32(SOURCE.read_bytes())
+
+
+def compiler_flags() -> list[str]:
+    """No `-march`: the kernel picks its instruction set when it runs."""
+    jaxlib = find_spec("jaxlib")
+    folders = (jaxlib and jaxlib.submodule_search_locations) or []
+    return [
+        *("-std=c++17", "-O2", "-g0", "-w", "-ffp-contract=fast", "-fvisibility=hidden"),
+        f"-DJGCN_SOURCE_CHECKSUM={source_checksum()}u",
+        *(f"-I{folder}/include" for folder in folders),
+    ]
+
+
+def compile_to(library: Path) -> None:
+    """Compiles the kernel with `$CXX`, or else `c++`. The file appears whole or not at all."""
+    library.parent.mkdir(parents=True, exist_ok=True)
+    compiler = shlex.split(os.environ.get("CXX") or "c++")
+    link = ["-shared", "-fPIC"] + ([] if sys.platform == "darwin" else ["-pthread"])
+    with tempfile.TemporaryDirectory(dir=library.parent) as scratch:
+        output = Path(scratch, library.name)
+        command = [*compiler, *compiler_flags(), *link, str(SOURCE), "-o", str(output)]
+        subprocess.run(command, check=True, capture_output=True)
+        output.replace(library)

@@ -1,0 +1,233 @@
+// y = A x for a CSR matrix A and a dense x, as an XLA FFI call on XLA's own thread pool.
+//
+// Work is cut into tasks of equal cost (rows plus entries), so a hub's row is shared among
+// threads. The cuts depend on the matrix alone, so the result has the same bits on any number
+// of threads and in any batch. Indices are checked as they are read: an entry that points
+// outside a buffer counts as zero.
+
+#include <algorithm>
+#include <atomic>
+#include <cstdint>
+#include <cstdlib>
+#include <cstring>
+#include <memory>
+#include <thread>
+#include <vector>
+
+#include "xla/ffi/api/ffi.h"
+
+#define JGCN_INLINE inline __attribute__((always_inline))
+#define JGCN_EXPORT extern "C" __attribute__((visibility("default")))
+
+namespace ffi = xla::ffi;
+
+namespace {
+
+constexpr int64_t kTaskCost = 4096;             // rows plus entries in a task
+constexpr int64_t kWorkPerThread = 1 << 20;     // multiply-adds that repay waking a thread
+constexpr int64_t kPrefetchAboveBytes = 1 << 22;  // a smaller x stays in the cache anyway
+constexpr int64_t kPrefetchEntries = 8;         // how far ahead to ask for rows of x
+constexpr int kMaxVectors = 8;                  // sums held in registers at once
+
+template <typename T>
+struct Product {
+  const int32_t* starts;
+  const int32_t* columns;
+  const T* values;
+  const T* x;
+  T* y;
+  int64_t num_rows, num_columns, num_entries, width;
+
+  int64_t Start(int64_t row) const { return std::clamp<int64_t>(starts[row], 0, num_entries); }
+};
+
+// A place in the matrix: the next entry to read, and the row it is added to.
+struct Cut {
+  int64_t row, entry;
+};
+
+// The place that is `cost` steps into the matrix, a step being an entry or the end of a row.
+template <typename T>
+Cut CutAt(const Product<T>& p, int64_t cost) {
+  int64_t low = 0, high = p.num_rows;
+  while (low < high) {
+    const int64_t middle = (low + high) / 2;
+    if (p.Start(middle + 1) + middle < cost) low = middle + 1; else high = middle;
+  }
+  return {low, std::clamp<int64_t>(cost - low, 0, p.num_entries)};
+}
+
+// Sums entries [begin, end) over kCount vectors of kBytes, starting at column `offset`.
+template <typename T, int kBytes, int kCount, bool kPrefetch>
+JGCN_INLINE void SumTile(const Product<T>& p, int64_t begin, int64_t end, int64_t offset, T* out) {
+  typedef T Vector __attribute__((vector_size(kBytes), aligned(sizeof(T)), may_alias));
+  Vector sums[kCount] = {};
+  for (int64_t e = begin; e < end; ++e) {
+    if (kPrefetch) {
+      const uint32_t ahead = p.columns[std::min(e + kPrefetchEntries, p.num_entries - 1)];
+      const uintptr_t address = uintptr_t(p.x) + (ahead * p.width + offset) * sizeof(T);
+#pragma GCC unroll 8
+      for (int byte = 0; byte < kBytes * kCount; byte += 64)
+        __builtin_prefetch(reinterpret_cast<const void*>(address + byte));
+    }
+    const uint32_t column = p.columns[e];
+    if (column >= p.num_columns) continue;
+    const Vector* source = reinterpret_cast<const Vector*>(p.x + column * p.width + offset);
+    const T value = p.values[e];
+#pragma GCC unroll 8
+    for (int i = 0; i < kCount; ++i) sums[i] += value * source[i];
+  }
+#pragma GCC unroll 8
+  for (int i = 0; i < kCount; ++i) reinterpret_cast<Vector*>(out + offset)[i] = sums[i];
+}
+
+// Sums entries [begin, end) over the whole width, which is at least one vector of kBytes.
+template <typename T, int kBytes, bool kPrefetch>
+JGCN_INLINE void SumRow(const Product<T>& p, int64_t begin, int64_t end, T* out) {
+  constexpr int64_t kLanes = kBytes / sizeof(T);
+  int64_t offset = 0;
+  for (; p.width - offset >= kMaxVectors * kLanes; offset += kMaxVectors * kLanes)
+    SumTile<T, kBytes, kMaxVectors, kPrefetch>(p, begin, end, offset, out);
+  if (offset == p.width) return;
+  switch ((p.width - offset) / kLanes) {
+    case 1: SumTile<T, kBytes, 1, kPrefetch>(p, begin, end, offset, out); break;
+    case 2: SumTile<T, kBytes, 2, kPrefetch>(p, begin, end, offset, out); break;
+    case 3: SumTile<T, kBytes, 3, kPrefetch>(p, begin, end, offset, out); break;
+    case 4: SumTile<T, kBytes, 4, kPrefetch>(p, begin, end, offset, out); break;
+    case 5: SumTile<T, kBytes, 5, kPrefetch>(p, begin, end, offset, out); break;
+    case 6: SumTile<T, kBytes, 6, kPrefetch>(p, begin, end, offset, out); break;
+    case 7: SumTile<T, kBytes, 7, kPrefetch>(p, begin, end, offset, out); break;
+  }
+  // A last vector that overlaps the one before it covers a ragged width.
+  if (p.width % kLanes) SumTile<T, kBytes, 1, false>(p, begin, end, p.width - kLanes, out);
+}
+
+// Writes the rows that end between two cuts, and puts the share of the row left open in `open`.
+template <typename T, int kBytes, bool kPrefetch>
+JGCN_INLINE void SumRows(const Product<T> p, Cut from, Cut to, T* open) {
+  int64_t begin = from.entry;
+  for (int64_t row = from.row; row <= to.row; ++row) {
+    const bool closed = row < to.row;
+    const int64_t end = closed ? p.Start(row + 1) : to.entry;
+    SumRow<T, kBytes, kPrefetch>(p, begin, end, closed ? p.y + row * p.width : open);
+    begin = end;
+  }
+}
+
+template <typename T, int kBytes>
+JGCN_INLINE void RunTask(const Product<T>& p, Cut from, Cut to, T* open) {
+  const int64_t row_bytes = p.width * sizeof(T);
+  if (row_bytes < kBytes) {
+    if constexpr (kBytes > sizeof(T)) RunTask<T, kBytes / 2>(p, from, to, open);
+  } else if (kBytes >= 16 && row_bytes * p.num_columns > kPrefetchAboveBytes) {
+    SumRows<T, kBytes, kBytes >= 16>(p, from, to, open);
+  } else {
+    SumRows<T, kBytes, false>(p, from, to, open);
+  }
+}
+
+template <typename T>
+using Task = void (*)(const Product<T>&, Cut, Cut, T*);
+
+// 128-bit vectors: SSE2 on x86-64, NEON on Arm.
+template <typename T>
+void BaselineTask(const Product<T>& p, Cut from, Cut to, T* open) {
+  RunTask<T, 16>(p, from, to, open);
+}
+
+#if defined(__x86_64__)
+template <typename T>
+__attribute__((target("avx2,fma"))) void Avx2Task(const Product<T>& p, Cut from, Cut to, T* open) {
+  RunTask<T, 32>(p, from, to, open);
+}
+#endif
+
+template <typename T>
+Task<T> BestTask() {
+#if defined(__x86_64__)
+  if (__builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma") &&
+      !std::getenv("JGCN_KERNEL_BASELINE"))
+    return Avx2Task<T>;
+#endif
+  return BaselineTask<T>;
+}
+
+// Calls body(0) to body(count - 1). The caller takes tasks too, so this ends even when every
+// thread of the pool is busy; a helper that starts late finds nothing left, and leaves.
+template <typename Body>
+void ParallelFor(ffi::ThreadPool& pool, int64_t threads, int64_t count, const Body& body) {
+  struct Progress {
+    std::atomic<int64_t> taken{0}, done{0};
+  };
+  auto progress = std::make_shared<Progress>();
+  auto work = [progress, count, &body] {
+    for (int64_t i; (i = progress->taken++) < count; ++progress->done) body(i);
+  };
+  for (int64_t i = 1; i < threads; ++i) pool.Schedule(decltype(work)(work));
+  work();
+  while (progress->done < count) std::this_thread::yield();
+}
+
+template <typename T>
+void Multiply(ffi::ThreadPool& pool, const Product<T>& first, int64_t batch, bool shared_values) {
+  static const Task<T> task = BestTask<T>();
+  const int64_t cost = first.num_rows + first.num_entries, width = first.width;
+  const int64_t tasks = (cost + kTaskCost - 1) / kTaskCost;
+  std::vector<Cut> cuts(tasks + 1);
+  for (int64_t t = 0; t <= tasks; ++t) cuts[t] = CutAt(first, std::min(t * kTaskCost, cost));
+
+  std::vector<T> open(batch * tasks * width);
+  const int64_t threads = std::min(pool.num_threads(), batch * cost * width / kWorkPerThread);
+  ParallelFor(pool, threads, batch * tasks, [&](int64_t i) {
+    const int64_t b = i / tasks, t = i % tasks;
+    Product<T> p = first;
+    p.values += shared_values ? 0 : b * p.num_entries;
+    p.x += b * p.num_columns * width;
+    p.y += b * p.num_rows * width;
+    task(p, cuts[t], cuts[t + 1], &open[i * width]);
+  });
+
+  for (int64_t i = 0; i < batch * tasks; ++i) {
+    const int64_t row = cuts[i % tasks + 1].row;
+    if (row == first.num_rows) continue;
+    T* out = first.y + (i / tasks * first.num_rows + row) * width;
+    for (int64_t w = 0; w < width; ++w) out[w] += open[i * width + w];
+  }
+}
+
+// starts [rows + 1], columns [entries], values [entries] or [..., entries],
+// x [..., columns, width] -> y [..., rows, width]
+ffi::Error Call(ffi::ThreadPool pool, ffi::BufferR1<ffi::S32> starts,
+                ffi::BufferR1<ffi::S32> columns, ffi::AnyBuffer values, ffi::AnyBuffer x,
+                ffi::Result<ffi::AnyBuffer> y) {
+  if (y->element_count() == 0) return ffi::Error::Success();
+  const auto shape = x.dimensions();
+  const int64_t rows = starts.element_count() - 1, entries = columns.element_count();
+  const int64_t width = shape.back(), batch = y->element_count() / (rows * width);
+  const auto run = [&](auto* out) {
+    using T = std::remove_pointer_t<decltype(out)>;
+    const Product<T> product{starts.typed_data(), columns.typed_data(), values.typed_data<T>(),
+                             x.typed_data<T>(), out, rows, shape[shape.size() - 2], entries, width};
+    Multiply(pool, product, batch, values.dimensions().size() == 1);
+    return ffi::Error::Success();
+  };
+  if (x.element_type() == ffi::F32) return run(y->typed_data<float>());
+  if (x.element_type() == ffi::F64) return run(y->typed_data<double>());
+  return ffi::Error::InvalidArgument("The CSR kernel takes float32 or float64.");
+}
+
+XLA_FFI_DEFINE_HANDLER(kHandler, Call,
+                       ffi::Ffi::Bind()
+                           .Ctx<ffi::ThreadPool>()
+                           .Arg<ffi::BufferR1<ffi::S32>>()
+                           .Arg<ffi::BufferR1<ffi::S32>>()
+                           .Arg<ffi::AnyBuffer>()
+                           .Arg<ffi::AnyBuffer>()
+                           .Ret<ffi::AnyBuffer>());
+
+}  // namespace
+
+JGCN_EXPORT XLA_FFI_Error* jgcn_csr_product(XLA_FFI_CallFrame* frame) { return kHandler(frame); }
+
+// Lets the loader refuse a library that was built from another version of this file.
+JGCN_EXPORT uint32_t jgcn_source_checksum() { return JGCN_SOURCE_CHECKSUM; }
