@@ -17,15 +17,15 @@ def as_float(x: ArrayLike) -> jax.Array:
     return x.astype(jnp.promote_types(x.dtype, jnp.float32))
 
 
-def real_rows(graph: Graph, h: States) -> jax.Array:
+def real_rows(graph: Graph, h: States, name: str = "h") -> jax.Array:
     """Returns H as dense floats of shape [nodes, width], with zeros in the rows of padding."""
     if isinstance(h, SparseMatrix):
         h = jnp.zeros(h.shape, h.dtype).at[h.pattern.rows, h.pattern.columns].add(h.values)
     h = as_float(h)
     if h.ndim not in (1, 2) or len(h) != graph.num_nodes or not h.size:
         raise InputError(
-            f"h must have shape ({graph.num_nodes}, width), a row for each node, got {h.shape}. "
-            "Use jax.vmap for a stack of layers or runs."
+            f"{name} must have shape ({graph.num_nodes}, width), a row for each node, got "
+            f"{h.shape}. Use jax.vmap for a stack of layers or runs."
         )
     h = h.reshape(len(h), -1)
     return h if graph.node_mask is None else jnp.where(graph.node_mask[:, None], h, 0)
@@ -59,3 +59,18 @@ def frobenius(x: ArrayLike) -> jax.Array:
 def product(a: jax.Array, b: jax.Array) -> jax.Array:
     """a @ b at full precision, which is not the default on GPUs and TPUs."""
     return jnp.matmul(a, b, precision="highest")
+
+
+def singular_values(x: ArrayLike) -> tuple[jax.Array, jax.Array]:
+    """Returns (σ / s, s) for a matrix, with σ descending; σ is NaN unless `x` is finite."""
+    unit, scale = rescaled(as_float(x))
+    finite = jnp.isfinite(unit).all()
+    # With full matrices, room for a rows × rows factor is set aside even though none is computed.
+    values = jnp.linalg.svd(jnp.where(finite, unit, 0), full_matrices=False, compute_uv=False)
+    return jnp.where(finite, values, jnp.nan), scale
+
+
+def spectral_norm(x: ArrayLike) -> jax.Array:
+    """‖x‖₂ of a matrix."""
+    values, scale = singular_values(x)
+    return values[0] * scale

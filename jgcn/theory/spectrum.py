@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
-import jax
 import numpy as np
 
 from jgcn.errors import InputError
 from jgcn.graph import Graph
+from jgcn.theory._checks import is_traced
 
 if TYPE_CHECKING:
     import scipy.sparse
@@ -64,7 +64,7 @@ def check_symmetric(graph: Graph) -> None:
 
 def check_concrete(graph: Graph, what: str, fix: str) -> None:
     """Raises an `InputError` if `graph` is being traced."""
-    if any(isinstance(leaf, jax.core.Tracer) for leaf in jax.tree.leaves(graph)):
+    if is_traced(graph):
         raise InputError(f"{what} runs on the host, and got a traced graph. {fix}")
 
 
