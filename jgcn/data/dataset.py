@@ -5,7 +5,7 @@ from __future__ import annotations
 import dataclasses
 import functools
 import hashlib
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -36,6 +36,13 @@ class Dataset:
         num_classes: the number of logits per node.
         metric: the score that this data is usually reported in: "accuracy" or "roc_auc".
         synthetic_features: the recipe of the features, if they are not the data's own.
+        node_ids: [nodes]. What the files call each node: text, or its index where they have no ids.
+        class_names: what the files call each class, or each task.
+        split: the recipe of `splits`, such as "public" or "random:0.6/0.2/0.2".
+        encoding: how the files became arrays, as plain JSON values. Pass it to `load_dataset` to
+            encode another graph in the same way.
+        notes: sentences on what was dropped, merged or assumed. Warnings begin with "Warning:".
+        edge_counts: of the edges as stored: "stored", "repeated", "self_loops" and "dangling".
     """
 
     name: str
@@ -46,6 +53,12 @@ class Dataset:
     num_classes: int
     metric: str = "accuracy"
     synthetic_features: str | None = None
+    node_ids: np.ndarray | None = None
+    class_names: tuple[str, ...] = ()
+    split: str | None = None
+    encoding: dict[str, Any] = dataclasses.field(default_factory=dict)
+    notes: tuple[str, ...] = ()
+    edge_counts: dict[str, int] = dataclasses.field(default_factory=dict)
 
     @functools.cached_property
     def fingerprint(self) -> str:

@@ -1,0 +1,85 @@
+"""The flags that say which graph to load, and how. Importing this module is quick."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
+
+from absl import flags
+
+from jgcn.data.catalogue import ENTRIES, Shape
+from jgcn.data.options import Options
+
+if TYPE_CHECKING:
+    from jgcn.data import Dataset
+
+_HELP = {
+    "dataset": "A file or folder, csbm (with options as in csbm:nodes=1000:phi=0.5:seed=1), or one "
+    f"of: {', '.join(ENTRIES)}.",
+    "data_dir": "Where named sets are looked for, then downloaded to. By default $JGCN_DATA_DIR, "
+    "or else your cache folder.",
+    "edges": "Your own edge list (CSV, TSV, whitespace or Parquet), in place of --dataset.",
+    "nodes": "A table with a row per node: its id, its label and its feature columns.",
+    "features": "Node features: .npy, sparse .npz, JSON of feature indices by id, or a table.",
+    "labels": "A table of node ids and labels, if these are not in --nodes.",
+    "id_column": "The column of node ids: a name, or a position counted from 1.",
+    "label_column": "The column of classes.",
+    "source_column": "The column of --edges where edges start.",
+    "target_column": "The column of --edges where edges end.",
+    "weight_column": "The column of --edges that holds weights. Without it, edges are unweighted.",
+    "exclude_columns": "Columns that must not become features.",
+    "unlabelled_values": "Labels that mean 'no label', as a blank one does.",
+    "synthetic_features": "Features for a graph without any: random:WIDTH, degree, constant or "
+    "identity.",
+    "symmetrize": "How the two directions of an edge are joined: max, sum, or none to keep them.",
+    "self_loops": "Give a loop to each node that has none.",
+    "normalization": "How edge weights become P: symmetric, random_walk or none.",
+    "normalize_features": "Divide each node's features by the sum of their absolute values.",
+    "split": "public (the data's own), full (Planetoid with all spare nodes in training), "
+    "random:0.6/0.2/0.2, per_class:20/500/1000, time:COLUMN, or auto: public, or else random.",
+    "split_seed": "The seed of a random split.",
+}
+
+NAMES = tuple(_HELP)
+
+
+def define(flag_values: flags.FlagValues) -> None:
+    definers: dict[type, Any] = {
+        bool: flags.DEFINE_bool,
+        int: flags.DEFINE_integer,
+        tuple: flags.DEFINE_list,
+    }
+    for name, text in _HELP.items():
+        default = getattr(Options, name)
+        define_flag = definers.get(type(default), flags.DEFINE_string)
+        define_flag(name, [] if default == () else default, text, flag_values=flag_values)
+
+
+def check(flag_values: flags.FlagValues) -> None:
+    """Raises an `InputError` for a mistake that shows without reading any data."""
+    _options(flag_values)
+
+
+def load(flag_values: flags.FlagValues, **overrides: Any) -> Dataset:
+    """Loads the data. `overrides` are further arguments of `load_dataset`, such as `encoding`."""
+    from jgcn.data import load_dataset
+
+    arguments = _arguments(flag_values) | overrides
+    return load_dataset(arguments.pop("dataset"), **arguments)
+
+
+def dataset_name(flag_values: flags.FlagValues) -> str:
+    """The name that the loaded data will have. It is safe as the name of a folder."""
+    return _options(flag_values).name
+
+
+def known_shape(flag_values: flags.FlagValues) -> Shape | None:
+    """The size of a named set, without reading or downloading it."""
+    return _options(flag_values).shape
+
+
+def _arguments(flag_values: flags.FlagValues) -> dict[str, Any]:
+    return {name: flag_values[name].value for name in NAMES}
+
+
+def _options(flag_values: flags.FlagValues) -> Options:
+    return Options(**_arguments(flag_values))

@@ -1,0 +1,51 @@
+"""SHA-256 of the publishers' files, by the end of their address."""
+
+_LISTING = """
+0fe85183243a78cbee9b85a684f8240963d04d1020d10e9cd2b8cfb25e33b476  texas/out1_graph_edges.txt
+cf5a3ca346cdd1210b8342e22517fcbbdae658065b7a3145f59350e50e6236a3  texas/out1_node_feature_label.txt
+7ba77bf7a8856fcc0ab15623a611b8cdce994e820f577da914123fb4f45272b0  texas_split_0.6_0.2_0.npz
+21cc244a96e3c51ad7993afb4dd227f90e467d82b964bb42d7d9fc500a6ef87f  texas_split_0.6_0.2_1.npz
+b9e96a699ccf3a4c31ffbd03e52b25570889833425d20fa44e06c37b327cf61e  texas_split_0.6_0.2_2.npz
+1a7deeb1285009789d5e6045d7e39f7d019c9223d9a75a2b7ce5e26d33b51f63  texas_split_0.6_0.2_3.npz
+b5419ff3fe31adcae66fdb085d4f47d0b188e9436ab59f438632af969aafc674  texas_split_0.6_0.2_4.npz
+68405fd1b9ff6105d99717220ecbd198785e338bf4a73abee722bbc9703d2667  texas_split_0.6_0.2_5.npz
+8ad78b973164e70e5ac0d282e79adcbc6006e373909fbdfd72a13131e09040b8  texas_split_0.6_0.2_6.npz
+a84bcbf997365bddf5fdf72ed49dc7e435e475f8c6210f8cdee7c8581a2bd6df  texas_split_0.6_0.2_7.npz
+65ba65f296f91d40d2d7d3c9369b67415094a7e254c6eee48cd6d6531c586fdf  texas_split_0.6_0.2_8.npz
+4306981d654ad8835c000c1f73fb6c1e60dfe99e26c13a6073f3b0f4cc3ce6ee  texas_split_0.6_0.2_9.npz
+bf46f07e1fb5249280447e5fe3100f3e82fc4b93ad1e13ffcfdec924b6ac0bb5  chameleon_filtered.npz
+e664c8dacf1e8ac466c2c09ed4b237bd2c5541f47a6eae9c6092cb87f16412b3  minesweeper.npz
+2ac30345d95c9ec933a817ee0bdd6a5f077f8c184a20e696910192d534414668  ind.citeseer.allx
+f704b2d986dde6c2669934de1f3ae5696a6cf9455c0f6b2646a2d135ea0a1c95  ind.citeseer.ally
+d79a4ef9d3e7169aee8946145f6b7306e35bc79bffad26346cfb94e10e9912a7  ind.citeseer.graph
+2af990671580b6b2df5d158d1038f8292e30c9cd821b5453f399659b25b723d4  ind.citeseer.test.index
+539a8906a2da97628d212f2fdd668c109a8b3f0d36574b59e5d3fd5b5303da21  ind.citeseer.tx
+55e5bd1ba1e733a04598753ad1a8d57957f4b8f89e74519f41f4f4938767e4ce  ind.citeseer.ty
+d20de19150741e555de0ed037195630fc194114ebc7fd72ced62810148aa22f6  ind.citeseer.x
+8ba87e515d8e3ee3cf52f6d2c5b86aa73f11ecad825a808455209ec26cd54924  ind.citeseer.y
+9419ba2f26f5c35243db64aba110e0f35a04851609e0dc5433450676ca6b8543  ind.cora.allx
+2b998f5cc7fedc86e7f97ca2498f47a1ffc1462c29e2d578b23bf3f62b6e7d71  ind.cora.ally
+58f13302f39dde8852dad6fe6d15b89b077b6d7f837626bce671ef80344b383d  ind.cora.graph
+297ce89af2b51a6a194181c7dbe1796c6a1cf9cd9349a88383b1b1e227867875  ind.cora.test.index
+b9afbaa4a400df991f6f02ef677e1e44da55ffc04801fd02f9e673987829226a  ind.cora.tx
+41f5ac76596a1699cc33f53084a2419e92961c42bb75f36fc38e616d348532ad  ind.cora.ty
+23cfa55d91c6f624233f5eb7b6e3f141f1bd2b2ae39608a63cf5d084bb27baab  ind.cora.x
+94465c14eb53e04ca262198dcbb2521ee8af60fb3f3d546cd6ca24a511b0e7d1  ind.cora.y
+508e538e2abdccdd54c4d3e9f49d638b4af7107d85845f66ddea5a5152658b7e  ind.pubmed.allx
+0c37bbe3b5014ec365e9d393cf4791925e5ed94fb194305d74f064a8d7b50f0e  ind.pubmed.ally
+5b89f0036ca22909471f1e6558eb42fa06e0c730a577bde5b058b40638f81dc9  ind.pubmed.graph
+b101d421688bbaecbd82e8a18f1e282378d6830f3a37666f28ebc47f844341b5  ind.pubmed.test.index
+4eb5f5d0f30f26497eb0ac6ac9719d09c67e284f1ed0385c93f3ef27a671da3d  ind.pubmed.tx
+ee2e0d4819d9fbcc403689c3bf2e49face401b605932f093bc58ab6461130fdd  ind.pubmed.ty
+fbe9cb5c47200d1b7769a26e579be3b7130b556831f9d850e77c4c74f2599b33  ind.pubmed.x
+e6c807633307a07ed659249006536a147c7999c797f11a2560752990181b41b3  ind.pubmed.y
+"""
+
+
+def checksum(url: str) -> str | None:
+    """Returns the SHA-256 of the file at `url`, if it is known."""
+    for line in _LISTING.strip().splitlines():
+        digest, name = line.split()
+        if url.endswith("/" + name):
+            return digest
+    return None

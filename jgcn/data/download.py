@@ -1,0 +1,177 @@
+"""Finds a named set in the data folder, or downloads it there.
+
+A job downloads into a folder of its own and then renames whole files into place. Two jobs may
+therefore share a data folder without a lock, and a killed job leaves no half file to be read.
+"""
+
+import contextlib
+import logging
+import os
+import shutil
+import stat
+import sys
+import tempfile
+import time
+import zipfile
+from collections.abc import Iterator
+from pathlib import Path, PureWindowsPath
+
+import pooch
+import requests
+import rich.console
+import rich.progress
+
+from jgcn.data import files
+from jgcn.data.catalogue import Entry
+from jgcn.data.checksums import checksum
+from jgcn.data.options import PathLike
+from jgcn.errors import InputError
+
+logger = logging.getLogger(__name__)
+
+_SECONDS_BEFORE_ATTEMPTS = (0, 1, 3)
+_TIMEOUT_SECONDS = 20
+_SEARCH_DEPTH = 3  # PyG's Planetoid/Cora/raw/ is the deepest layout.
+
+
+class _Failure(Exception):
+    """A download that did not succeed, with the reason."""
+
+
+def data_folder(data_dir: PathLike | None) -> Path:
+    given = data_dir or os.environ.get("JGCN_DATA_DIR") or pooch.os_cache("jgcn")
+    if "://" in str(given):
+        raise InputError(f"--data_dir={given} is not a local folder. Copy or mount it first.")
+    return Path(given).expanduser()
+
+
+def fetch(entry: Entry, data_dir: PathLike | None) -> Path:
+    """Returns the path of the set's first file, after downloading what is missing."""
+    root = data_folder(data_dir)
+    folder = root / entry.folder
+    missing = [name for name in entry.files if not (folder / name).is_file()]
+    if not missing:
+        return folder / entry.files[0]
+    for depth in range(_SEARCH_DEPTH + 1):
+        for pattern in entry.elsewhere:
+            for path in sorted(root.glob("*/" * depth + pattern)):
+                hidden = any(part.startswith(".") for part in path.relative_to(root).parts)
+                if not hidden and path != folder / entry.files[0]:
+                    return path
+
+    is_archive = entry.urls[0].endswith(".zip")
+    urls = {} if is_archive else dict(zip(entry.files, entry.urls, strict=True))
+    logger.info("Downloading %s into %s.", entry.name, folder)
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        with tempfile.TemporaryDirectory(prefix=".download-", dir=folder) as scratch:
+            if is_archive:
+                _download(entry.urls[0], Path(scratch, "archive.zip"))
+                _install_archive(Path(scratch, "archive.zip"), folder, entry)
+            else:
+                for name in missing:
+                    _download(urls[name], Path(scratch, name))
+                    Path(scratch, name).replace(folder / name)
+    except (_Failure, OSError) as error:
+        if is_archive:
+            fix = f"Unpack {entry.urls[0]} so that {folder} holds {', '.join(missing)} and the rest"
+        else:
+            wanted = [name for name in missing if not (folder / name).is_file()]
+            fix = f"Put these files in {folder}: " + _sources({n: urls[n] for n in wanted})
+        raise InputError(
+            f"{entry.name} is not in {root}, and downloading it failed ({error}). {fix}; or point "
+            "--data_dir at a folder that has the set."
+        ) from error
+    return folder / entry.files[0]
+
+
+def _sources(urls: dict[str, str]) -> str:
+    groups: dict[str, list[str]] = {}
+    for name, url in urls.items():
+        groups.setdefault(url.removesuffix("/" + name), []).append(name)
+    return "; ".join(f"{', '.join(names)} from {place}" for place, names in groups.items())
+
+
+def _download(url: str, target: Path) -> None:
+    for pause in _SECONDS_BEFORE_ATTEMPTS:
+        time.sleep(pause)
+        try:
+            with _progress(url.rpartition("/")[2]) as bar:
+                download = pooch.HTTPDownloader(bar, chunk_size=2**18, timeout=_TIMEOUT_SECONDS)
+                download(url, str(target), None)
+        except requests.HTTPError as error:
+            status = getattr(error.response, "status_code", 500)
+            reason = f"the server answered {status}"
+            if status < 500 and status not in (408, 429):
+                break
+        except requests.RequestException:
+            reason = "the connection could not be made, or broke off"
+        else:
+            if checksum(url) in (None, pooch.file_hash(str(target))):
+                return
+            reason = "the file's checksum is wrong"
+    raise _Failure(reason)
+
+
+class _Bar:
+    """The part of tqdm's interface that pooch drives, shown by rich or as plain log lines."""
+
+    def __init__(self, name: str, display: rich.progress.Progress) -> None:
+        self.total = 0
+        self._name, self._display, self._task = name, display, display.add_task(name)
+        self._done, self._logged_at = 0, time.monotonic()
+
+    def update(self, size: int) -> None:
+        self._done = min(self._done + size, self.total or sys.maxsize)
+        self._display.update(self._task, completed=self._done, total=self.total or None)
+        if self._display.disable and time.monotonic() > self._logged_at + 10:
+            self._logged_at = time.monotonic()
+            logger.info("%s: %.0f of %.0f MB.", self._name, self._done / 1e6, self.total / 1e6)
+
+    def reset(self) -> None:
+        self._done = 0
+
+    def close(self) -> None:
+        logger.info("Downloaded %s.", self._name)
+
+
+@contextlib.contextmanager
+def _progress(name: str) -> Iterator[_Bar]:
+    console = rich.console.Console(stderr=True)
+    columns = (*rich.progress.Progress.get_default_columns(), rich.progress.DownloadColumn())
+    display = rich.progress.Progress(
+        *columns, console=console, transient=True, disable=not console.is_terminal
+    )
+    with contextlib.nullcontext() if display.disable else display:
+        yield _Bar(name, display)
+
+
+def _install_archive(archive: Path, folder: Path, entry: Entry) -> None:
+    unpacked = archive.with_suffix("")
+    try:
+        with files.reading(Path(entry.urls[0].rpartition("/")[2]), RuntimeError):
+            _extract(archive, unpacked)
+    except InputError as error:
+        raise _Failure(str(error)) from error
+    tops = [unpacked, *sorted(unpacked.glob("*"))]
+    top = next((t for t in tops if all((t / name).is_file() for name in entry.files)), None)
+    if top is None:
+        raise _Failure("the archive lacks the set's files")
+    # The files that mark the set as present go last, so no other job reads it half installed.
+    names = [path.relative_to(top) for path in top.rglob("*") if path.is_file()]
+    for name in sorted(names, key=lambda name: name.as_posix() in entry.files):
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        (top / name).replace(folder / name)
+
+
+def _extract(archive: Path, target: Path) -> None:
+    with zipfile.ZipFile(archive) as contents:
+        for member in contents.infolist():
+            name = PureWindowsPath(member.filename)  # Splits at both kinds of slash.
+            if name.anchor or ".." in name.parts or stat.S_ISLNK(member.external_attr >> 16):
+                raise _Failure(f"the archive's {member.filename!r} points outside its folder")
+            files.check_unpacked(member.filename, member.compress_size, member.file_size)
+        size = sum(member.file_size for member in contents.infolist())
+        if size > shutil.disk_usage(archive.parent).free:
+            raise _Failure(f"the disk has no room for {size / 1e9:,.1f} GB")
+        contents.extractall(target)

@@ -1,0 +1,164 @@
+"""Turns labels, given as indices or as text, into class indices and class names."""
+
+import re
+from collections.abc import Sequence
+
+import numpy as np
+
+from jgcn.data.dataset import UNLABELLED
+from jgcn.data.options import Options
+from jgcn.data.raw import RawData, count, listed
+from jgcn.errors import InputError
+
+_LOOK_MISSING = {
+    "na",
+    "n/a",
+    "#n/a",
+    "nan",
+    "null",
+    "none",
+    "unknown",
+    "unlabelled",
+    "unlabeled",
+    "?",
+    "-",
+}
+_MAX_UNUSED_CLASSES = 1000
+
+
+def make_labels(raw: RawData, options: Options) -> tuple[np.ndarray, tuple[str, ...]]:
+    """Returns `Dataset.labels` and the class names. Adds to `raw.notes`."""
+    trained = tuple(options.encoding["class_names"]) if options.encoding else None
+    if raw.labels is None:
+        if options.for_training and trained is None:
+            raise InputError(
+                f"{raw.source} has no labels. Give a node table with --nodes and --label_column, "
+                "or a file of ids and labels with --labels."
+            )
+        return np.full(raw.num_nodes, UNLABELLED, np.int32), trained or ()
+
+    given = raw.labels[:, 0] if raw.labels.shape[1:] == (1,) else raw.labels
+    if given.ndim not in (1, 2) or len(given) != raw.num_nodes or given.dtype.kind not in "biufOSU":
+        raise InputError(
+            f"{raw.source} has {raw.num_nodes:,} nodes, but labels of {given.dtype} and shape "
+            f"{given.shape}. Give one label to each node."
+        )
+    if given.ndim == 2:
+        tasks, names = _tasks(raw, given)
+        if (tasks.sum(axis=1) != 1).any():
+            return tasks, trained or names
+        given = tasks.argmax(axis=1)  # One-hot rows.
+    labels, names = _from_text(given) if given.dtype.kind in "OSU" else _from_indices(raw, given)
+    if trained is None or options.unlabelled_values:
+        kept = tuple(name for name in names if name not in options.unlabelled_values)
+        labels, names = _renumbered(labels, names, kept), kept
+    if trained is None:
+        _check_classes(raw, labels, names)
+        return labels, names
+    renumbered = _renumbered(labels, names, trained)
+    if unseen := np.sum((labels >= 0) & (renumbered < 0)):
+        raw.notes.append(
+            f"Ignored the labels of {count(unseen, 'node')} in classes new to the model."
+        )
+    return renumbered, trained
+
+
+def _tasks(raw: RawData, given: np.ndarray) -> tuple[np.ndarray, tuple[str, ...]]:
+    if given.dtype.kind in "OSU" or not given.size or not np.isin(given, (0, 1)).all():
+        raise InputError(
+            f"{raw.source}: labels of shape [nodes, tasks] must all be 0 or 1. For one class per "
+            "node, give a vector."
+        )
+    tasks = range(given.shape[1])
+    names = raw.class_names if len(raw.class_names) == len(tasks) else tasks
+    return given.astype(np.int32), tuple(map(str, names))
+
+
+def as_text(value: object) -> str:
+    """Spells a Python value as a table would, with "" for a missing one."""
+    if isinstance(value, bytes):
+        return value.decode(errors="replace")
+    if isinstance(value, float | np.floating) and (np.isnan(value) or value.is_integer()):
+        return "" if np.isnan(value) else str(int(value))
+    return "" if value is None or type(value).__name__ in ("NAType", "NaTType") else str(value)
+
+
+def natural_order(names: Sequence[str]) -> list[str]:
+    """Sorts by value if all names are integers, and as text otherwise."""
+    if all(re.fullmatch(r"-?[0-9]{1,30}", name) for name in names):
+        return sorted(names, key=lambda name: (int(name), name))
+    return sorted(names)
+
+
+def _from_text(given: np.ndarray) -> tuple[np.ndarray, tuple[str, ...]]:
+    texts = [as_text(value) for value in given.tolist()]
+    names = natural_order(list(set(texts) - {""}))
+    indices = {"": UNLABELLED} | {name: index for index, name in enumerate(names)}
+    return np.array([indices[text] for text in texts], np.int32), tuple(names)
+
+
+def _from_indices(raw: RawData, given: np.ndarray) -> tuple[np.ndarray, tuple[str, ...]]:
+    if given.dtype.kind == "f":
+        given = np.where(np.isnan(given), UNLABELLED, given)
+        if (bad := (given != np.round(given)) | (abs(given) > 2**53)).any():
+            raise InputError(
+                f"{raw.source}: {raw.node(np.argmax(bad))} has the label {given[np.argmax(bad)]}. "
+                "Labels are classes, so give integers or text."
+            )
+    given = np.maximum(given.astype(np.int64), UNLABELLED)
+    present = np.unique(given[given >= 0])
+    size = int(given.max()) + 1
+    if size <= len(raw.class_names):
+        return given.astype(np.int32), tuple(raw.class_names)
+    if size > len(present) + _MAX_UNUSED_CLASSES:  # Codes, such as years, rather than indices.
+        labels = np.where(given >= 0, np.searchsorted(present, given), UNLABELLED)
+        return labels.astype(np.int32), tuple(map(str, present))
+    return given.astype(np.int32), tuple(map(str, range(size)))
+
+
+def _renumbered(labels: np.ndarray, old: tuple[str, ...], new: tuple[str, ...]) -> np.ndarray:
+    if old == new:
+        return labels
+    indices = {name: index for index, name in enumerate(new)}
+    return np.array([*(indices.get(name, UNLABELLED) for name in old), UNLABELLED], np.int32)[
+        labels
+    ]
+
+
+def _check_classes(raw: RawData, labels: np.ndarray, names: tuple[str, ...]) -> None:
+    sizes = np.bincount(labels[labels >= 0], minlength=len(names))
+    present = [name for name, size in zip(names, sizes, strict=True) if size]
+    where = raw.encoding.get("label_column")
+    where = f"{raw.source}, column {where!r}" if where else raw.source
+    if len(present) < 2:
+        found = f"there is a single class, {listed(present)}" if present else "no node has a label"
+        raise InputError(
+            f"{where}: {found}. Label nodes of at least two classes, or choose "
+            "another --label_column."
+        )
+    if len(present) > max(20, sizes.sum() / 2):
+        raise InputError(
+            f"{where}: {sizes.sum():,} nodes have {len(present):,} different labels, which look "
+            "like names or measurements, not classes. Choose another --label_column, or bin them."
+        )
+    suspects = [name for name in present if name.lower() in _LOOK_MISSING]
+    if "-1" in present and len(present) > 2:
+        suspects.append("-1")
+    if suspects:
+        raw.notes.append(
+            f"Warning: {listed(suspects)} counts as a class. If it marks a missing label, add "
+            f"--unlabelled_values={','.join(suspects)}."
+        )
+    spellings: dict[str, str] = {}
+    for name in present:
+        if (first := spellings.setdefault(name.casefold(), name)) != name:
+            raw.notes.append(f"Warning: {first!r} and {name!r} count as different classes.")
+    if tiny := [name for name, size in zip(names, sizes, strict=True) if 0 < size < 3]:
+        raw.notes.append(
+            f"Warning: classes of fewer than 3 nodes miss a part of the split: {listed(tiny)}."
+        )
+    if sizes.max() >= 0.9 * sizes.sum():
+        raw.notes.append(
+            f"Warning: {sizes.max() / sizes.sum():.1%} of the labels are "
+            f"{names[sizes.argmax()]!r}, so accuracy says little. See --metric and --class_weight."
+        )

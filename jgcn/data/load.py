@@ -1,0 +1,90 @@
+"""`load_dataset`: from a name or from files to a `Dataset`."""
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from jgcn.data import csbm, formats
+from jgcn.data.assemble import assemble
+from jgcn.data.dataset import Dataset
+from jgcn.data.options import Options, PathLike
+from jgcn.data.raw import RawData
+
+
+def load_dataset(
+    name_or_path: PathLike = "csbm",
+    data_dir: PathLike | None = None,
+    *,
+    edges: PathLike | None = None,
+    nodes: PathLike | None = None,
+    features: PathLike | None = None,
+    labels: PathLike | None = None,
+    id_column: str | None = None,
+    label_column: str | None = None,
+    source_column: str | None = None,
+    target_column: str | None = None,
+    weight_column: str | None = None,
+    exclude_columns: Sequence[str] = (),
+    unlabelled_values: Sequence[str] = (),
+    synthetic_features: str | None = None,
+    symmetrize: str = "max",
+    self_loops: bool = True,
+    normalization: str = "symmetric",
+    normalize_features: bool = False,
+    split: str = "auto",
+    split_seed: int = 0,
+    encoding: Mapping[str, Any] | None = None,
+    for_training: bool = True,
+) -> Dataset:
+    """Loads a node classification task. Read its `notes` for what was dropped, merged or assumed.
+
+    Args:
+        name_or_path: a name such as "cora" or "csbm:nodes=1000:phi=0.5", or a file or folder,
+            whose format is told from its content.
+        data_dir: where named sets are looked for and downloaded to. By default `$JGCN_DATA_DIR`,
+            or else the user's cache folder.
+        edges: an edge list, in place of `name_or_path`.
+        nodes: a table of node ids, labels and feature columns.
+        features: more features: `.npy`, sparse `.npz`, JSON of feature indices by id, or a table.
+        labels: a table of ids and labels.
+        id_column: like the other columns, a name or a position counted from 1. By default the
+            columns are found by their usual names.
+        label_column: the column of classes.
+        source_column: the column where edges start.
+        target_column: the column where edges end.
+        weight_column: the column of edge weights. Without it, edges are unweighted.
+        exclude_columns: columns that must not become features.
+        unlabelled_values: labels that mean "no label", as a blank one does.
+        synthetic_features: "random:WIDTH", "degree", "constant" or "identity".
+        symmetrize: as in `Graph.from_edges`.
+        self_loops: as in `Graph.from_edges`.
+        normalization: as in `Graph.from_edges`.
+        normalize_features: divides each node's features by the sum of their absolute values.
+        split: "public", "full", "random:0.6/0.2/0.2", "per_class:20/500/1000" or "time:COLUMN".
+            "auto" is the data's own split if it has one, and otherwise a random one.
+        split_seed: the seed of a random split.
+        encoding: an earlier `Dataset.encoding`. It fixes the columns, categories, scaling, classes
+            and the options from `synthetic_features` to `normalize_features`. Labels and splits
+            may then be absent.
+        for_training: if False, data without features or labels loads too, for a look at it.
+
+    Raises:
+        InputError: with the file, the place in it, the cause and the fix.
+
+    >>> data = load_dataset("csbm:nodes=200:features=16")
+    >>> data.features.shape, data.num_classes, len(data.splits[0].train)
+    ((200, 16), 2, 150)
+    """
+    arguments = dict(locals())
+    options = Options(arguments.pop("name_or_path"), **arguments)
+    return assemble(_read(options), options, options.name)
+
+
+def _read(options: Options) -> RawData:
+    if recipe := options.csbm:
+        return csbm.generate(recipe)
+    if entry := options.entry:
+        from jgcn.data import download
+
+        return formats.read_path(download.fetch(entry, options.data_dir), options)
+    return formats.read_path(Path(options.dataset).expanduser(), options)

@@ -1,0 +1,134 @@
+"""The options of loading, checked for syntax without reading a file or importing JAX."""
+
+import dataclasses
+import os
+import re
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from jgcn.data import catalogue, recipes
+from jgcn.errors import InputError, check_choice
+
+SYMMETRIZATIONS = ("max", "sum", "none")
+NORMALIZATIONS = ("symmetric", "random_walk", "none")
+ENCODING_VERSION = 1
+
+# An encoding fixes the first group, and supplies defaults for the second.
+_FIXED = ("symmetrize", "self_loops", "normalization", "normalize_features", "synthetic_features")
+_DEFAULTS = ("id_column", "source_column", "target_column", "weight_column", "unlabelled_values")
+
+PathLike = str | os.PathLike[str]
+
+
+@dataclasses.dataclass(frozen=True)
+class Options:
+    """The arguments of `load_dataset`, which documents them."""
+
+    dataset: PathLike = "csbm"
+    data_dir: PathLike | None = None
+    edges: PathLike | None = None
+    nodes: PathLike | None = None
+    features: PathLike | None = None
+    labels: PathLike | None = None
+    id_column: str | None = None
+    label_column: str | None = None
+    source_column: str | None = None
+    target_column: str | None = None
+    weight_column: str | None = None
+    exclude_columns: Sequence[str] = ()
+    unlabelled_values: Sequence[str] = ()
+    synthetic_features: str | None = None
+    symmetrize: str = "max"
+    self_loops: bool = True
+    normalization: str = "symmetric"
+    normalize_features: bool = False
+    split: str = "auto"
+    split_seed: int = 0
+    encoding: Mapping[str, Any] | None = None
+    for_training: bool = True
+
+    def __post_init__(self) -> None:
+        for name in ("exclude_columns", "unlabelled_values"):
+            given = getattr(self, name) or ()
+            items = given.split(",") if isinstance(given, str) else given
+            object.__setattr__(self, name, tuple(str(item).strip() for item in items))
+        if self.encoding is not None:
+            self._adopt(self.encoding)
+        check_choice("--symmetrize", self.symmetrize, SYMMETRIZATIONS)
+        check_choice("--normalization", self.normalization, NORMALIZATIONS)
+        recipes.parse_split(self.split)
+        if self.split_seed < 0:
+            raise InputError(f"--split_seed must be 0 or more, got {self.split_seed}.")
+        if self.synthetic_features:
+            recipes.parse_features(self.synthetic_features)
+        self._check_source()
+
+    def _adopt(self, encoding: Mapping[str, Any]) -> None:
+        needed = {"class_names", "num_features", *_FIXED, *_DEFAULTS}
+        if encoding.get("version") != ENCODING_VERSION or not needed <= set(encoding):
+            raise InputError(
+                f"The encoding is incomplete or not of version {ENCODING_VERSION}. Pass a "
+                "Dataset.encoding unchanged, to the release of jgcn that made it or a later one."
+            )
+        for name in (*_FIXED, *(name for name in _DEFAULTS if not getattr(self, name))):
+            object.__setattr__(self, name, encoding[name])
+
+    def _check_source(self) -> None:
+        if not str(self.dataset).strip():
+            raise InputError("--dataset is empty. Give a name such as cora, or a path.")
+        if self.edges and self.dataset != "csbm":
+            raise InputError("--dataset and --edges both name a graph. Give only one of them.")
+        if self.csbm and (self.nodes or self.features or self.labels):
+            raise InputError("--nodes, --features and --labels need --edges, the edge list.")
+        if not (self.edges or self.csbm or self.entry):
+            text = str(self.dataset)
+            if re.fullmatch(r"[\w-]+(:.*)?", text) and not os.path.lexists(text):
+                check_choice("--dataset (and no such file)", text, ["csbm", *catalogue.ENTRIES])
+
+    @property
+    def csbm(self) -> recipes.CsbmRecipe | None:
+        """The generator's settings, if the graph is to be generated."""
+        if self.edges or not isinstance(self.dataset, str):
+            return None
+        is_csbm = self.dataset.partition(":")[0].lower() == "csbm"
+        return recipes.parse_csbm(self.dataset) if is_csbm else None
+
+    @property
+    def entry(self) -> catalogue.Entry | None:
+        """The named set, if it is one. A name wins over a folder of that name."""
+        if not isinstance(self.dataset, str):
+            return None
+        return catalogue.ENTRIES.get(self.dataset.lower().replace("_", "-"))
+
+    @property
+    def name(self) -> str:
+        """What results call the data. It is safe as the name of a folder."""
+        if self.entry:
+            return self.entry.name
+        if self.csbm:
+            name = str(self.dataset).lower().replace("=", "")
+        else:
+            path = Path(os.path.normpath(Path(self.edges or self.dataset).absolute()))
+            name = re.sub(r"(\.[a-z]+)+$|^ind\.(?=\w+\.)", "", path.name, flags=re.IGNORECASE)
+            name = re.sub(r"[-_. ]*(edge|link)(s|_?list)?$", "", name, flags=re.IGNORECASE)
+            name = name if name not in ("", "raw") else path.parent.name
+        return re.sub(r"[^\w.-]+", "-", name).strip(".-")[:100] or "graph"
+
+    @property
+    def shape(self) -> catalogue.Shape | None:
+        """The size of a named set, without reading it. The number of entries is an estimate."""
+        shape = self.entry.shape if self.entry else None
+        if csbm := self.csbm:
+            entries = round(csbm.nodes * (csbm.degree + 1))
+            shape = catalogue.Shape(csbm.nodes, entries, csbm.features, 2)
+        if shape and self.synthetic_features:
+            recipe = recipes.parse_features(self.synthetic_features, shape.nodes)
+            shape = shape._replace(features=recipe.width)
+        return shape
+
+    def to_encoding(self) -> dict[str, Any]:
+        """The part of `Dataset.encoding` that comes from the options."""
+        values = {name: getattr(self, name) for name in (*_FIXED, *_DEFAULTS)}
+        values["unlabelled_values"] = list(self.unlabelled_values)
+        return {"version": ENCODING_VERSION, **values}
