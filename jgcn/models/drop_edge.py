@@ -1,0 +1,61 @@
+"""DropEdge (Rong et al., ICLR 2020), with static shapes: a dropped edge gets the weight 0."""
+
+import dataclasses
+
+import flax.linen as nn
+import jax
+import jax.numpy as jnp
+
+from jgcn.graph import Graph
+from jgcn.hashing import grid_bits
+from jgcn.models.dropout import Scalar, is_off
+from jgcn.propagation.product import multiply
+
+
+class DropEdge(nn.Module):
+    """Keeps ⌊(1 − rate) · edges⌋ edges, drawn without replacement, and normalises again.
+
+    The two directions of an edge are drawn separately, and self-loops always stay. On a symmetric
+    graph both ends of an edge are normalised by the sample's row sums, as the authors do.
+    """
+
+    rate: Scalar
+
+    def __call__(self, graph: Graph, train: bool) -> Graph:
+        if not train or is_off(self.rate):
+            return graph
+        pool = (graph.senders != graph.receivers) & (graph.weights > 0)
+        # ⌈rate · edges⌉, nudged so that 0.3 × 10 does not round to just above 3.
+        dropped = jnp.ceil(jnp.asarray(self.rate, jnp.float32) * pool.sum() * (1 - 2**-22))
+        edges = jnp.arange(graph.num_edges)
+        ranks = grid_bits(self.make_rng("dropout"), edges, jnp.int32(0))  # All distinct.
+        weights = jnp.where(
+            pool & (ranks < _cutoff(ranks, pool, dropped.astype(int))), 0, graph.weights
+        )
+        operator = graph.operator.with_values(_normalized(graph, weights))
+        return dataclasses.replace(graph, operator=operator, weights=weights)
+
+
+def _cutoff(ranks: jax.Array, pool: jax.Array, count: jax.Array) -> jax.Array:
+    """The largest number with at most `count` of the pool's ranks below it, found bit by bit."""
+
+    def settle(i: jax.Array, cutoff: jax.Array) -> jax.Array:
+        raised = cutoff | (jnp.uint32(1 << 31) >> i.astype(jnp.uint32))
+        return jnp.where(jnp.sum(pool & (ranks < raised)) <= count, raised, cutoff)
+
+    return jax.lax.fori_loop(0, 32, settle, jnp.uint32(0))
+
+
+def _normalized(graph: Graph, weights: jax.Array) -> jax.Array:
+    if graph.normalization == "none":
+        return weights
+    ones = jnp.ones((graph.num_nodes, 1), weights.dtype)
+    received = multiply(graph.operator.with_values(weights), ones)[:, 0]
+    received = jnp.where(received > 0, received, 1)
+    if graph.normalization == "random_walk":
+        return weights / received[graph.receivers]
+    sent = received
+    if not graph.operator.symmetric:
+        sent = jax.ops.segment_sum(weights, graph.senders, graph.num_nodes)
+        sent = jnp.where(sent > 0, sent, 1)
+    return weights * jax.lax.rsqrt(received)[graph.receivers] * jax.lax.rsqrt(sent)[graph.senders]

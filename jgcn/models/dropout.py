@@ -1,0 +1,49 @@
+"""Dropout from a counter hash, on dense arrays and on the stored values of sparse ones."""
+
+from typing import TypeVar
+
+import flax.linen as nn
+import jax
+import jax.numpy as jnp
+
+from jgcn.hashing import grid_bits
+from jgcn.sparse import SparseMatrix
+
+Scalar = float | jax.Array
+Features = TypeVar("Features", jax.Array, SparseMatrix)
+
+
+def is_off(rate: Scalar) -> bool:
+    """Whether a rate is known to be 0 while tracing, so that its work can be left out."""
+    return isinstance(rate, int | float) and rate == 0
+
+
+class Dropout(nn.Module):
+    """Inverted dropout that draws on the `dropout` stream. `rate` may be traced.
+
+    The mask is a hash of (key, row, column). It costs little more than reading `x`, and a sparse
+    `x` gets the mask that the dense one would.
+
+    >>> y = Dropout(0.5).apply({}, jnp.ones((4, 8)), True, rngs={"dropout": jax.random.key(0)})
+    >>> sorted(set(y.ravel().tolist()))
+    [0.0, 2.0]
+    """
+
+    rate: Scalar
+
+    def __call__(self, x: Features, train: bool) -> Features:
+        """[rows, ...] -> the same shape."""
+        if not train or is_off(self.rate):
+            return x
+        key = self.make_rng("dropout")
+        if isinstance(x, SparseMatrix):
+            bits = grid_bits(key, x.pattern.rows, x.pattern.columns)
+            return x.with_values(_drop(x.values, bits, self.rate))
+        rows, columns = jnp.arange(len(x)), jnp.arange(x.size // max(len(x), 1))
+        return _drop(x, grid_bits(key, rows[:, None], columns[None]).reshape(x.shape), self.rate)
+
+
+def _drop(x: jax.Array, bits: jax.Array, rate: Scalar) -> jax.Array:
+    dropped = (jnp.asarray(rate, jnp.float32) * 2**24).astype(jnp.uint32)
+    scale = 1 / jnp.maximum(1 - jnp.asarray(rate, jnp.promote_types(x.dtype, jnp.float32)), 2**-24)
+    return jnp.where(bits >> 8 >= dropped, (x * scale).astype(x.dtype), 0)

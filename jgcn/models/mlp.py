@@ -1,0 +1,26 @@
+"""A control that ignores the graph."""
+
+import flax.linen as nn
+import jax
+
+from jgcn.models.base import GraphModel
+from jgcn.models.ops import Input, Ops
+
+
+class MLP(GraphModel):
+    """Hˡ = δσ(Hˡ⁻¹·Wₗ + bₗ) from H⁰ = X, and Z = head(Hᴸ). The family `ogb` adds BN before σ.
+
+    Its depth counts hidden layers, since it never multiplies by P.
+
+    >>> MLP(depth=1, num_classes=7).depth
+    1
+    """
+
+    @nn.nowrap
+    def forward(self, ops: Ops, x: Input) -> jax.Array:
+        def layer(h: jax.Array, _: jax.Array) -> tuple[jax.Array, jax.Array]:
+            h = ops.activate(ops.linear("conv", h, before_norm=True))
+            return h, h
+
+        first = ops.hidden(ops.activate(ops.linear("first", x, before_norm=True)))
+        return ops.head(ops.stack(layer, first, first=2)[0])
