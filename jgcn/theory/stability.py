@@ -23,9 +23,10 @@ from jgcn.theory._checks import (
     require,
     require_positive,
 )
-from jgcn.theory._scaling import States, frobenius, spectral_norm
+from jgcn.theory._scaling import States, frobenius
 from jgcn.theory.bounds import BoundConstants, StabilityBound, bound_constants, stability_bound
 from jgcn.theory.theorem_model import TheoremModel
+from jgcn.theory.weights import lambda_w
 
 Tree = Any
 
@@ -102,7 +103,7 @@ def measure_stability(
     random test node. All share their initialisation and their dropout masks.
 
     Args:
-        model: any Linen module called as `(graph, x, train=...)` that returns [nodes, classes]
+        model: any Linen module called as `(graph, x, train)` that returns [nodes, classes]
             logits, or for two classes one score per node. Batch statistics are updated.
         variables: the initialisation.
         graph: the graph.
@@ -191,8 +192,7 @@ def _ramp_loss(logits: jax.Array, labels: jax.Array, margin: ArrayLike) -> jax.A
 
 
 def _norms(params: Tree) -> dict[str, jax.Array]:
-    norms = [spectral_norm(kernel) for name, kernel in params.items() if name != "head"]
-    return {"weight_norm": jnp.stack(norms).max(), "head_norm": frobenius(params["head"])}
+    return {"weight_norm": lambda_w(params).max(), "head_norm": frobenius(params["head"]["kernel"])}
 
 
 def _train_copies(
@@ -222,7 +222,7 @@ def _train_copies(
     def objective(params: Tree, state: Tree, nodes: jax.Array, epoch: jax.Array) -> Tree:
         rngs = {"dropout": jax.random.fold_in(dropout_key, epoch)}
         scores, state = model.apply(
-            {**state, "params": params}, graph, x, train=True, rngs=rngs, mutable=list(state)
+            {**state, "params": params}, graph, x, True, rngs=rngs, mutable=list(state)
         )
         return mean_loss(_as_logits(scores), nodes), dict(state)
 
@@ -269,7 +269,7 @@ def _distinct_pairs(key: jax.Array, m: int, u: int, count: int) -> tuple[jax.Arr
 
 
 def _logits(model: nn.Module, variables: Tree, graph: Graph, x: States) -> jax.Array:
-    return _as_logits(model.apply(variables, graph, x, train=False))
+    return _as_logits(model.apply(variables, graph, x, False))
 
 
 def _as_logits(scores: Any) -> jax.Array:

@@ -1,5 +1,7 @@
 """The five models in the form that Theorem 4 treats."""
 
+import functools
+
 import flax.linen as nn
 import jax
 import jax.numpy as jnp
@@ -8,7 +10,7 @@ from jgcn.errors import check_choice
 from jgcn.graph import Graph
 from jgcn.propagation import propagate
 from jgcn.theory._checks import require_fraction, require_positive
-from jgcn.theory._scaling import States, product, real_rows
+from jgcn.theory._scaling import States, real_rows
 from jgcn.theory.bounds import THEOREM_MODELS
 
 _uniform = nn.initializers.variance_scaling(1 / 3, "fan_in", "uniform")  # U(±1/√fan_in)
@@ -25,7 +27,7 @@ class TheoremModel(nn.Module):
     - "gcnii": H^ℓ = σ(mix(H^(ℓ−1))·W̃_ℓ)
     - "dgcn": H^ℓ = H^(ℓ−1) + P^ℓ·X·W̃_ℓ / L, starting from 0: linear, with frozen equal gates
 
-    Its parameters are `kernel_1`, `kernel_2`, … and `head`, which is v and starts with ‖v‖₂ ≤ 1.
+    W_ℓ is the kernel of `conv_ℓ`. v is that of `head`, and starts with ‖v‖₂ ≤ 1.
 
     Attributes:
         rule: one of the five names above.
@@ -48,10 +50,12 @@ class TheoremModel(nn.Module):
         require_fraction(propagation_weight=self.propagation_weight, beta=self.beta)
         x = real_rows(graph, x, "x")
         width = self.width if self.rule in ("gcn", "appnp") else x.shape[1]
+        dense = functools.partial(
+            nn.Dense, use_bias=False, kernel_init=_uniform, param_dtype=x.dtype, precision="highest"
+        )
 
         def linear(layer: int, h: jax.Array) -> jax.Array:
-            kernel = self.param(f"kernel_{layer}", _uniform, (h.shape[1], width), x.dtype)
-            return product(h, kernel)
+            return dense(width, name=f"conv_{layer}")(h)
 
         def near_identity(layer: int, h: jax.Array) -> jax.Array:
             return self.beta * linear(layer, h) + (1 - self.beta) * h
@@ -74,4 +78,5 @@ class TheoremModel(nn.Module):
             else:
                 hop = propagate(graph, hop)
                 h = h + near_identity(layer, hop) / self.depth
-        return product(h, self.param("head", _uniform, (width, 1), x.dtype))
+            self.sow("intermediates", "hidden", h)
+        return dense(1, name="head")(h)

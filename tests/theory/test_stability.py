@@ -22,8 +22,12 @@ def task(seed):
 def draw_params(rule, seed, depth=2, scale=0.6):
     rng = np.random.default_rng(seed)
     count, head = 1 if rule == "appnp" else depth, rng.normal(size=(3, 1))
-    kernels = {f"kernel_{i + 1}": scale * rng.normal(size=(3, 3)) for i in range(count)}
+    kernels = {f"conv_{i + 1}": scale * rng.normal(size=(3, 3)) for i in range(count)}
     return {**kernels, "head": 0.9 * head / np.linalg.norm(head)}
+
+
+def as_variables(params):
+    return {"params": {name: {"kernel": kernel} for name, kernel in params.items()}}
 
 
 def dense_scores(rule, params, p, x, alpha=0.7, beta=0.4):
@@ -47,7 +51,7 @@ def small_model(rule, beta=0.4):
 
 def run_theorem(model, params, graph, x, labels, learning_rate, epochs=10, margin=1.0):
     return theorem_stability(
-        *(model, {"params": params}, graph, x, labels, TRAIN, TEST),
+        *(model, as_variables(params), graph, x, labels, TRAIN, TEST),
         learning_rate=learning_rate,
         epochs=epochs,
         key=jax.random.key(0),
@@ -60,7 +64,7 @@ def run_theorem(model, params, graph, x, labels, learning_rate, epochs=10, margi
 def test_the_theorems_models_match_dense_formulas(float64, random_graph, rule):
     graph, (x, _), params = random_graph(0), task(0), draw_params(rule, 0)
     expected = dense_scores(rule, params, graph.operator.to_scipy().toarray(), x)
-    found = jax.jit(small_model(rule).apply)({"params": params}, graph, x)
+    found = jax.jit(small_model(rule).apply)(as_variables(params), graph, x)
     np.testing.assert_allclose(found, expected, atol=1e-14)
 
 
@@ -99,7 +103,7 @@ def test_matches_gradient_descent_written_by_hand(float64, random_graph):
     smooth, sign = 0.7 * p @ (0.7 * p @ x + 0.3 * x) + 0.3 * x, 2 * labels - 1
 
     def train(nodes):
-        w, v = params["kernel_1"], params["head"][:, 0]
+        w, v = params["conv_1"], params["head"][:, 0]
         for _ in range(5):
             f = 1 / (1 + np.exp(-smooth @ w @ v))
             yield f, np.linalg.norm(w, 2), np.linalg.norm(v)
