@@ -7,17 +7,36 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from jgcn.data.convert import from_arrays, from_networkx, from_ogb, from_pyg, from_scipy
     from jgcn.data.dataset import UNLABELLED, Dataset, Split
+    from jgcn.data.facts import describe
     from jgcn.data.load import load_dataset
 
 _MODULES = {
     "UNLABELLED": "dataset",
     "Dataset": "dataset",
     "Split": "dataset",
+    "describe": "facts",
+    "from_arrays": "convert",
+    "from_networkx": "convert",
+    "from_ogb": "convert",
+    "from_pyg": "convert",
+    "from_scipy": "convert",
     "load_dataset": "load",
 }
 
-__all__ = ["UNLABELLED", "Dataset", "Split", "load_dataset"]
+__all__ = [
+    "UNLABELLED",
+    "Dataset",
+    "Split",
+    "describe",
+    "from_arrays",
+    "from_networkx",
+    "from_ogb",
+    "from_pyg",
+    "from_scipy",
+    "load_dataset",
+]
 
 
 def __getattr__(name: str) -> Any:

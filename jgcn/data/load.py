@@ -81,6 +81,8 @@ def load_dataset(
 
 
 def _read(options: Options) -> RawData:
+    if options.edges:
+        return formats.read_tables(options)
     if recipe := options.csbm:
         return csbm.generate(recipe)
     if entry := options.entry:

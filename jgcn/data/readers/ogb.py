@@ -16,9 +16,9 @@ _SPLITS_OF_UNDIRECTED_SETS = ("sales_ranking", "species")
 _CHUNK_ROWS = 2**19
 
 
-def read(folder: Path) -> RawData:
-    """Reads the folder that holds `raw/` and `split/`."""
-    raw = folder / "raw"
+def read(raw: Path) -> RawData:
+    """Reads a set's folder `raw/`, and `split/` and `mapping/` beside it."""
+    folder = raw.absolute().parent
     node_counts = _table(_file(raw, "num-node-list"), np.int64)
     if node_counts.size != 1:
         raise InputError(f"{folder} holds several graphs. Use a node task, named ogbn-*.")

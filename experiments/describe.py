@@ -1,0 +1,89 @@
+"""Prints the facts of a data set: its size, degrees, homophily, class balance and splits.
+
+python -m experiments.describe --dataset=cora
+python -m experiments.describe --edges=edges.csv --nodes=nodes.csv --label_column=topic --json
+"""
+
+import json
+import sys
+from typing import Any
+
+from absl import flags
+
+from experiments import cli, data_flags
+from jgcn.errors import InputError
+
+_MOST_CLASSES = 50
+_BAR_WIDTH = 30
+
+
+def define(flag_values: flags.FlagValues) -> None:
+    data_flags.define(flag_values)
+    flags.DEFINE_bool("json", False, "Print one JSON object.", flag_values=flag_values)
+
+
+def main(flag_values: flags.FlagValues) -> None:
+    data_flags.check(flag_values)
+
+    from jgcn import theory
+    from jgcn.data import describe
+
+    data = data_flags.load(flag_values, for_training=False)
+    for note in data.notes:
+        print(note, file=sys.stderr)
+    facts = describe(data)
+    try:
+        facts["lambda_l"] = float(theory.lambda_l(data.graph))
+    except InputError as error:
+        print(f"lambda_l is left out. {error}", file=sys.stderr)
+        facts["lambda_l"] = None
+    print(json.dumps(facts) if flag_values["json"].value else _as_text(facts))
+
+
+def _as_text(facts: dict[str, Any]) -> str:
+    def number(name: str, digits: int = 3) -> str:
+        return "-" if facts[name] is None else f"{facts[name]:.{digits}f}"
+
+    synthetic = facts["synthetic_features"]
+    sizes = [" / ".join(f"{size:,}" for size in split.values()) for split in facts["splits"]]
+    more = f" (the first of {len(sizes)})" if len(sizes) > 1 else ""
+    rows = {
+        "nodes": f"{facts['nodes']:,} ({facts['isolated_nodes']:,} isolated)",
+        "edges": f"{facts['edges']:,} (undirected, without repeats or loops)",
+        "components": f"{facts['components']:,} (largest: {facts['largest_component']:,} nodes)",
+        "degree": f"mean {number('mean_degree', 1)}, median {facts['median_degree']:g}, "
+        f"max {facts['max_degree']:,}",
+        "features": f"{facts['features']:,}" + (f" (synthetic: {synthetic})" if synthetic else ""),
+        "tasks" if facts["multilabel"] else "classes": f"{facts['classes']:,}",
+        "labelled": f"{facts['labelled']:,}",
+        "majority share": number("majority_share"),
+        "homophily": f"{number('edge_homophily')} (adjusted: {number('adjusted_homophily')})",
+        "split": f"{facts['split']}, sized {sizes[0]}{more}" if sizes else "-",
+        "lambda_l": number("lambda_l", 6),
+    }
+    lines = [facts["name"], *(f"  {name:<16}{value}" for name, value in rows.items())]
+    lines += _histogram("Nodes by degree", list(facts["degree_distribution"].items()))
+    classes = list(zip(facts["class_names"], facts["class_sizes"], strict=True))
+    if len(classes) > _MOST_CLASSES:
+        largest = sorted(classes, key=lambda item: -item[1])[:_MOST_CLASSES]
+        lines += _histogram(f"Nodes by class (the {_MOST_CLASSES} largest)", largest)
+    elif classes:
+        lines += _histogram("Nodes by class", classes)
+    return "\n".join(lines)
+
+
+def _histogram(title: str, counts: list[tuple[str, int]]) -> list[str]:
+    # A class name from a file must not be able to send control codes to the terminal.
+    names = [(name if name.isprintable() else ascii(name))[:40] for name, _ in counts]
+    width, most = max(14, *map(len, names)), max(1, *(size for _, size in counts))
+    rows = (
+        f"  {name:<{width}}  {size:>{len(f'{most:,}')},} {'#' * round(_BAR_WIDTH * size / most)}"
+        for name, (_, size) in zip(names, counts, strict=True)
+    )
+    return ["", title, *map(str.rstrip, rows)]
+
+
+COMMAND = cli.Command("describe", __doc__, define, main)
+
+if __name__ == "__main__":
+    sys.exit(COMMAND.run(sys.argv[1:]))

@@ -1,0 +1,257 @@
+"""Makes a `Dataset` from objects in memory. Their libraries are never imported here.
+
+Each function takes these options of `load_dataset`: `synthetic_features`, `symmetrize`,
+`self_loops`, `normalization`, `normalize_features`, `unlabelled_values`, `split`, `split_seed`,
+`encoding` and `for_training`.
+"""
+
+from collections.abc import Hashable, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import scipy.sparse
+
+from jgcn.data import limits
+from jgcn.data.assemble import assemble
+from jgcn.data.dataset import Dataset, Split
+from jgcn.data.labels import as_text
+from jgcn.data.options import Options
+from jgcn.data.raw import RawData, checked_indices, splits_from_masks
+from jgcn.errors import InputError, check_choice
+
+_OPTIONS = (
+    *("synthetic_features", "symmetrize", "self_loops", "normalization", "normalize_features"),
+    *("unlabelled_values", "split", "split_seed", "encoding", "for_training"),
+)
+
+
+def from_arrays(
+    senders: Any,
+    receivers: Any,
+    features: Any = None,
+    labels: Any = None,
+    *,
+    weights: Any = None,
+    splits: Sequence[Any] = (),
+    node_ids: Any = None,
+    num_nodes: int | None = None,
+    name: str = "graph",
+    **options: Any,
+) -> Dataset:
+    """Makes a data set from arrays.
+
+    Args:
+        senders: [edges] node indices.
+        receivers: [edges] node indices.
+        features: [nodes, features], dense or SciPy sparse.
+        labels: [nodes] class indices (negative or NaN for none) or names (None or "" for none);
+            or [nodes, tasks] of 0 and 1.
+        weights: [edges].
+        splits: a list of (train, valid, test), each given as node indices or as a mask.
+        node_ids: [nodes], what predictions call the nodes.
+        num_nodes: by default, the length of `features`, `labels` or `node_ids`.
+
+    >>> data = from_arrays([0, 1, 2], [1, 2, 3], np.eye(6), ["a", "b"] * 3)
+    >>> data.graph.num_nodes, data.class_names
+    (6, ('a', 'b'))
+    """
+    raw = _raw(name, senders, receivers, features, labels, weights, node_ids, num_nodes)
+    raw.splits = [
+        _split(raw, parts) for parts in ([splits] if isinstance(splits, Split) else splits)
+    ]
+    return _assembled(raw, options)
+
+
+def from_scipy(
+    adjacency: Any, features: Any = None, labels: Any = None, **arguments: Any
+) -> Dataset:
+    """Makes a data set from `adjacency[sender, receiver]`, whose values are the edge weights.
+
+    The other arguments are those of `from_arrays`.
+    """
+    entries = scipy.sparse.coo_array(adjacency)
+    if entries.ndim != 2 or entries.shape[0] != entries.shape[1]:
+        raise InputError(f"An adjacency matrix must be square, got shape {entries.shape}.")
+    arguments.setdefault("weights", None if (entries.data == 1).all() else entries.data)
+    arguments["num_nodes"] = entries.shape[0]
+    return from_arrays(entries.row, entries.col, features, labels, **arguments)
+
+
+def from_networkx(
+    graph: Any,
+    features: str | Sequence[str] = (),
+    label: str | None = "label",
+    *,
+    weight: str | None = None,
+    name: str = "graph",
+    **options: Any,
+) -> Dataset:
+    """Makes a data set from a NetworkX graph. A node attribute "split" is honoured.
+
+    Args:
+        features: the node attributes that hold numbers, or vectors of them.
+        label: the node attribute that holds the class. Nodes without it are unlabelled.
+        weight: the edge attribute that holds the weight. An edge without it weighs 1.
+    """
+    nodes: dict[Hashable, Mapping[str, Any]] = dict(graph.nodes(data=True))
+    indices = {node: index for index, node in enumerate(nodes)}
+    edges = list(graph.edges(data=True))
+    names = [features] if isinstance(features, str) else list(features)
+    if label in names:
+        raise InputError(f"{label!r} is the label, so it cannot be a feature. Leave it out.")
+    raw = _raw(
+        name,
+        [indices[sender] for sender, _, _ in edges],
+        [indices[receiver] for _, receiver, _ in edges],
+        np.hstack([_attribute(nodes, each) for each in names]) if names and nodes else None,
+        weights=None if weight is None else [facts.get(weight, 1) for _, _, facts in edges],
+        num_nodes=len(nodes),
+    )
+    if weight is not None and edges and not any(weight in facts for _, _, facts in edges):
+        raise InputError(f"No edge has the attribute {weight!r}. Name another as `weight`.")
+    raw.node_ids = np.fromiter(nodes, object, len(nodes))
+    raw.undirected = not graph.is_directed()
+    if label is not None and any(label in facts for facts in nodes.values()):
+        raw.labels = np.array([as_text(facts.get(label)) for facts in nodes.values()], object)
+    elif options.get("for_training", True) and not options.get("encoding"):
+        raise InputError(f"No node has the attribute {label!r}. Name another as `label`.")
+    parts = np.array([as_text(facts.get("split")) for facts in nodes.values()], object)
+    if parts.any():
+        for part in sorted(set(parts) - {""}):
+            check_choice("split", part, ("train", "valid", "val", "test"))
+        masks = [parts == "train", (parts == "valid") | (parts == "val"), parts == "test"]
+        raw.splits = splits_from_masks(name, masks, len(nodes))
+    return _assembled(raw, options)
+
+
+def from_pyg(data: Any, *, name: str = "graph", **options: Any) -> Dataset:
+    """Makes a data set from PyTorch Geometric's `Data`: x, y, edge_index, edge_weight and masks."""
+    raw = _raw_from_pyg(data, name)
+    train, valid, test = (getattr(data, f"{p}_mask", None) for p in ("train", "val", "test"))
+    if train is not None and test is not None:
+        masks = [
+            _array(mask).T
+            for mask in (train, _array(train) & False if valid is None else valid, test)
+        ]
+        try:
+            masks = list(np.broadcast_arrays(*masks))  # WikiCS has one test mask for 20 splits.
+        except ValueError:
+            raise InputError(f"{name}: the masks have different shapes. Give them one.") from None
+        raw.splits = splits_from_masks(name, masks, raw.num_nodes)
+    return _assembled(raw, options)
+
+
+def from_ogb(dataset: Any, **options: Any) -> Dataset:
+    """Makes a data set from ogb's `NodePropPredDataset` or `PygNodePropPredDataset`."""
+    if getattr(dataset, "is_hetero", False):
+        raise InputError(f"{dataset.name} has several types of node. Use a set with one type.")
+    item = dataset[0]
+    if not isinstance(item, tuple):
+        raw, edge_features = _raw_from_pyg(item, dataset.name), item.edge_attr
+        years = getattr(item, "node_year", None)
+    elif isinstance(graph := item[0], Mapping):
+        senders, receivers = graph["edge_index"]
+        raw = _raw(
+            dataset.name,
+            senders,
+            receivers,
+            graph["node_feat"],
+            item[1],
+            num_nodes=graph["num_nodes"],
+        )
+        edge_features, years = graph["edge_feat"], graph.get("node_year")
+    else:
+        raise InputError("ogb's DGL data sets are not supported. Use NodePropPredDataset.")
+    if raw.features is None and edge_features is not None:
+        receivers = checked_indices(raw.source, raw.receivers, raw.num_nodes)
+        sums = [np.bincount(receivers, column, raw.num_nodes) for column in _array(edge_features).T]
+        raw.features = (sums / np.maximum(np.bincount(receivers, minlength=raw.num_nodes), 1)).T
+    if years is not None:
+        raw.times["year"] = _array(years).ravel().astype(np.float64)
+    parts = dataset.get_idx_split()
+    raw.splits = [Split(*(_array(parts[part]) for part in Split._fields))]
+    raw.metric = "roc_auc" if dataset.eval_metric == "rocauc" else "accuracy"
+    return _assembled(raw, options)
+
+
+def _array(value: Any) -> np.ndarray:
+    if hasattr(value, "detach"):  # A PyTorch tensor, on any device and in any layout.
+        value = value.detach().cpu().to_dense().numpy()
+    try:
+        return np.asarray(value)
+    except ValueError as error:
+        raise InputError(f"Expected an array with rows of equal length ({error}).") from None
+
+
+def _raw(
+    name: str,
+    senders: Any,
+    receivers: Any,
+    features: Any = None,
+    labels: Any = None,
+    weights: Any = None,
+    node_ids: Any = None,
+    num_nodes: int | None = None,
+) -> RawData:
+    raw = RawData(name, 0, _array(senders), _array(receivers))
+    if features is not None:
+        raw.features = features if scipy.sparse.issparse(features) else _array(features)
+    if isinstance(labels, list | tuple) and any(isinstance(label, str) for label in labels):
+        labels = np.array(labels, object)  # NumPy would turn a NaN among text into "nan".
+    raw.labels, raw.weights, raw.node_ids = (
+        None if value is None else _array(value) for value in (labels, weights, node_ids)
+    )
+    if num_nodes is None:
+        per_node = [v for v in (raw.features, raw.labels, raw.node_ids) if v is not None and v.ndim]
+        if not per_node:
+            raise InputError("The number of nodes is unknown. Give features, labels or num_nodes.")
+        num_nodes = per_node[0].shape[0]
+    raw.num_nodes = int(num_nodes)
+    limits.check_graph(name, raw.num_nodes, raw.senders.size)
+    if raw.senders.shape != raw.receivers.shape:
+        raise InputError(
+            f"senders has shape {raw.senders.shape} and receivers {raw.receivers.shape}. Give both "
+            "ends of every edge."
+        )
+    return raw
+
+
+def _raw_from_pyg(data: Any, name: str) -> RawData:
+    if hasattr(data, "node_types") or getattr(data, "edge_index", None) is None:
+        raise InputError("Expected a PyG `Data` with an `edge_index`, such as `dataset[0]`.")
+    senders, receivers = _array(data.edge_index)
+    weights = getattr(data, "edge_weight", None)
+    return _raw(name, senders, receivers, data.x, data.y, weights, num_nodes=data.num_nodes)
+
+
+def _attribute(nodes: Mapping[Hashable, Mapping[str, Any]], name: str) -> np.ndarray:
+    rows: list[np.ndarray] = []
+    for node, facts in nodes.items():
+        row = _array(facts.get(name)).ravel()
+        if row.dtype.kind not in "biuf" or (rows and row.shape != rows[0].shape):
+            raise InputError(
+                f"Node {node!r} has {facts.get(name)!r} as {name!r}. Give every node a number "
+                "there, or a vector of one length."
+            )
+        rows.append(row)
+    return np.stack(rows)
+
+
+def _split(raw: RawData, parts: Any) -> Split:
+    arrays = [_array(part) for part in parts]
+    if len(arrays) != 3 or any(part.ndim != 1 for part in arrays):
+        raise InputError("`splits` must be a list of (train, valid, test), each of three vectors.")
+    # As indices, a vector this long of only 0 and 1 would repeat nodes.
+    if all(part.dtype == bool or (len(part) == raw.num_nodes > 2) for part in arrays):
+        return splits_from_masks(raw.source, arrays, raw.num_nodes)[0]
+    return Split(*arrays)
+
+
+def _assembled(raw: RawData, options: dict[str, Any]) -> Dataset:
+    for option in options:
+        check_choice("option", option, _OPTIONS)
+    if encoding := options.get("encoding"):
+        if any(encoding.get("columns", {}).values()):
+            raise InputError("This encoding is of a node table's columns. Pass it to load_dataset.")
+        options = {**options, "encoding": {**encoding, "weight_column": None}}
+    return assemble(raw, Options(**options), raw.source)

@@ -1,0 +1,94 @@
+"""Counts what a researcher wants to know of a graph before training on it."""
+
+from typing import Any
+
+import numpy as np
+import scipy.sparse
+import scipy.sparse.csgraph
+
+from jgcn.data.dataset import Dataset
+
+
+def describe(data: Dataset) -> dict[str, Any]:
+    """Returns the facts of a data set as plain JSON values.
+
+    Edges, degrees, components and homophily are those of the simple graph: undirected, without
+    repeats or loops.
+
+    >>> from jgcn.data import load_dataset
+    >>> describe(load_dataset("csbm"))["class_sizes"]
+    [400, 400]
+    """
+    nodes, labels = data.graph.num_nodes, data.labels
+    edges = _simple_edges(data)
+    degrees = np.bincount(edges.row, minlength=nodes) + np.bincount(edges.col, minlength=nodes)
+    components = np.bincount(scipy.sparse.csgraph.connected_components(edges, directed=False)[1])
+    is_multilabel = labels.ndim == 2
+    if is_multilabel:
+        labelled, sizes = nodes, labels.sum(axis=0)
+    else:
+        sizes = np.bincount(labels[labels >= 0], minlength=data.num_classes)
+        labelled = int(sizes.sum())
+    edge_homophily, adjusted = (None, None) if is_multilabel else _homophily(edges, labels)
+    plans = data.encoding.get("columns", {}).values()
+    return {
+        "name": data.name,
+        "nodes": nodes,
+        "edges": edges.nnz,
+        "edges_stored": data.edge_counts.get("stored"),
+        "repeated_edges": data.edge_counts.get("repeated"),
+        "self_loops": data.edge_counts.get("self_loops"),
+        "dangling_edges": data.edge_counts.get("dangling"),
+        "components": len(components),
+        "largest_component": int(components.max()),
+        "isolated_nodes": int(np.sum(degrees == 0)),
+        "mean_degree": float(degrees.mean()),
+        "median_degree": float(np.median(degrees)),
+        "max_degree": int(degrees.max()),
+        "degree_distribution": _distribution(degrees),
+        "features": data.features.shape[1],
+        "feature_nonzeros": int(np.count_nonzero(data.features)),
+        "feature_columns": [step["name"] for plan in plans for step in plan],
+        "synthetic_features": data.synthetic_features,
+        "classes": data.num_classes,
+        "multilabel": is_multilabel,
+        "labelled": labelled,
+        "class_names": list(data.class_names or map(str, range(data.num_classes))),
+        "class_sizes": sizes.tolist(),
+        "majority_share": float(sizes.max() / labelled) if labelled and not is_multilabel else None,
+        "edge_homophily": edge_homophily,
+        "adjusted_homophily": adjusted,
+        "metric": data.metric,
+        "split": data.split,
+        "splits": [dict(zip(split._fields, map(len, split), strict=True)) for split in data.splits],
+        "fingerprint": data.fingerprint,
+        "warnings": [note for note in data.notes if note.startswith("Warning:")],
+    }
+
+
+def _simple_edges(data: Dataset) -> scipy.sparse.coo_array:
+    senders, receivers = np.asarray(data.graph.senders), np.asarray(data.graph.receivers)
+    kept = senders != receivers
+    ends = np.minimum(senders, receivers)[kept], np.maximum(senders, receivers)[kept]
+    shape = (data.graph.num_nodes,) * 2
+    return scipy.sparse.csr_array((np.ones(len(ends[0]), bool), ends), shape).tocoo()
+
+
+def _homophily(
+    edges: scipy.sparse.coo_array, labels: np.ndarray
+) -> tuple[float | None, float | None]:
+    """The share of edges within a class, and that share rescaled so that chance gives 0."""
+    ends = np.stack([labels[edges.row], labels[edges.col]])
+    ends = ends[:, (ends >= 0).all(axis=0)]
+    if not ends.size:
+        return None, None
+    within = float(np.mean(ends[0] == ends[1]))
+    chance = float(np.sum((np.bincount(ends.ravel()) / ends.size) ** 2))
+    return within, (within - chance) / (1 - chance) if chance < 1 else None
+
+
+def _distribution(degrees: np.ndarray) -> dict[str, int]:
+    """Counts the nodes of degree 0, 1, 2-3, 4-7 and so on."""
+    counts = np.bincount(np.frexp(degrees)[1])
+    names = ["0", "1", *(f"{2**k}-{2 ** (k + 1) - 1}" for k in range(1, len(counts)))]
+    return dict(zip(names, counts.tolist(), strict=False))

@@ -1,0 +1,95 @@
+"""Whole graphs in one `.npz`: the gnn-benchmark, PPNP and heterophilous-graphs layouts."""
+
+from pathlib import Path
+
+import numpy as np
+
+from jgcn.data.arrays import Archive
+from jgcn.data.labels import as_text
+from jgcn.data.raw import RawData, dense, listed, splits_from_masks
+from jgcn.errors import InputError
+
+
+def read(path: Path, weighted: bool) -> RawData:
+    archive = Archive(path)
+    if "adj_indptr" in archive:
+        return _read_csr(archive, "adj_", "attr_", weighted)
+    if "adj_matrix.indptr" in archive:
+        return _read_csr(archive, "adj_matrix.", "attr_matrix.", weighted)
+    if "edges" in archive:
+        return _read_heterophilous(archive)
+    raise InputError(
+        f"{path} is in no known layout: it holds {listed(archive.keys) or 'no arrays'}. Save "
+        "edges, node_features and node_labels, or gnn-benchmark's adj_*, attr_* and labels."
+    )
+
+
+def _read_csr(archive: Archive, edges: str, features: str, weighted: bool) -> RawData:
+    adjacency = archive.csr(edges).tocoo()
+    num_nodes = adjacency.shape[0]
+    if adjacency.shape[1] != num_nodes:
+        raise InputError(f"{archive.path}: the adjacency must be square, not {adjacency.shape}.")
+    stored = adjacency.data != 0
+    data = RawData(str(archive.path), num_nodes, adjacency.row[stored], adjacency.col[stored])
+    if weighted:
+        data.weights = adjacency.data[stored]
+    elif (adjacency.data[stored] != 1).any():
+        data.notes.append(
+            "The edges have weights, which are used only with --weight_column=weight."
+        )
+
+    if f"{features}indptr" in archive:
+        data.features = archive.csr(features)
+    else:
+        data.features = _optional(archive, "attr_matrix")
+    if "labels_indptr" in archive:
+        data.labels = dense(f"{archive.path}: the labels", archive.csr("labels_"))
+    else:
+        data.labels = _optional(archive, "labels")
+    data.class_names = _names(archive, "class_names", data.notes)
+    if node_names := _names(archive, "node_names", data.notes):
+        data.node_ids = np.array(node_names, object)
+    return data
+
+
+def _optional(archive: Archive, key: str) -> np.ndarray | None:
+    """PPNP stores an absent field as a pickled None."""
+    if key not in archive:
+        return None
+    array = archive[key]
+    return array if array.ndim else None
+
+
+def _names(archive: Archive, key: str, notes: list[str]) -> list[str]:
+    """Training needs no names, so bad ones are skipped rather than refused."""
+    try:
+        array = _optional(archive, key)
+    except InputError:
+        notes.append(f"Skipped {key}, which is not plain text.")
+        return []
+    names = [] if array is None else [as_text(name) for name in array.ravel().tolist()]
+    if len(set(names)) < len(names):
+        notes.append(f"Skipped {key}, in which a name repeats.")
+        return []
+    return names
+
+
+def _read_heterophilous(archive: Archive) -> RawData:
+    edges = archive["edges"]
+    features, labels = _optional(archive, "node_features"), _optional(archive, "node_labels")
+    per_node = features if labels is None else labels
+    if per_node is None:
+        raise InputError(f"{archive.path} has neither node_features nor node_labels. Add them.")
+    if edges.shape[1:] != (2,):
+        raise InputError(
+            f"{archive.path}: edges must have the shape [edges, 2], not {edges.shape}."
+        )
+    data = RawData(str(archive.path), len(per_node), edges[:, 0], edges[:, 1])
+    data.features, data.labels = features, labels
+    data.undirected = "directed" not in archive.path.stem.split("_")
+    if "train_masks" in archive:
+        masks = [archive[f"{part}_masks"] for part in ("train", "val", "test")]
+        data.splits = splits_from_masks(str(archive.path), masks, data.num_nodes)
+    if labels is not None and labels.dtype.kind in "biu" and labels.size and labels.max() == 1:
+        data.metric = "roc_auc"  # As this collection scores its two-class sets.
+    return data

@@ -1,0 +1,1 @@
+"""Edge lists and node tables, as people save them."""

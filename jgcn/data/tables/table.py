@@ -1,0 +1,254 @@
+"""`Table`: named columns from a text or Parquet file, which can say where each value came from."""
+
+import abc
+import csv
+import io
+import itertools
+import re
+from collections.abc import Collection, Iterator, Sequence
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from jgcn.data import files, limits, text
+from jgcn.data.raw import count, listed
+from jgcn.data.tables import layout
+from jgcn.data.tables.layout import key
+from jgcn.errors import InputError
+
+_CHUNK_CELLS = 2**21
+_QUOTED = rb'(?<![^\n,;|\t ])"[^"]*"'
+
+
+class Table(abc.ABC):
+    """Frames from a table have positions for column labels, and row numbers for an index.
+
+    Attributes:
+        names: a name per column; without a header, its position counted from 1.
+        has_semicolons: whether they part the fields, which suggests decimal commas.
+    """
+
+    path: Path
+    names: list[str]
+    has_header = True
+    has_semicolons = False
+
+    @abc.abstractmethod
+    def chunks(self, as_text: Collection[int]) -> Iterator[pd.DataFrame]:
+        """Yields the rows. Columns in `as_text` keep their spelling; others may become numbers."""
+
+    @abc.abstractmethod
+    def place(self, row: int) -> str:
+        """Names a row in a message."""
+
+    def has_plain_integers(self) -> bool:
+        """Whether every integer is spelt as Python prints it, so that its value says it all."""
+        return True
+
+    def read(self, as_text: Collection[int]) -> pd.DataFrame:
+        """Returns all rows. A column that is text in one chunk keeps its spelling in all."""
+        frames = list(self.chunks(as_text))
+        is_number = np.array([[dtype.kind in "biuf" for dtype in f.dtypes] for f in frames])
+        if mixed := np.flatnonzero(is_number.any(axis=0) & ~is_number.all(axis=0)).tolist():
+            frames = list(self.chunks([*as_text, *mixed]))
+        return pd.concat(frames)
+
+    def where(self, row: int | np.integer, column: int) -> str:
+        return f"{self.path}, {self.place(int(row))}, column {self.names[column]!r}"
+
+    def lookup(self, names: Sequence[str]) -> int | None:
+        """Returns the position of the first of `names` that the table has."""
+        for name in names:
+            found = [k for k, own in enumerate(self.names) if own == name.strip()]
+            found = found or [k for k, own in enumerate(self.names) if key(own) == key(name)]
+            if len(found) > 1:
+                raise InputError(
+                    f"{self.path} has {len(found)} columns called {name!r}. Rename one."
+                )
+            if found:
+                return found[0]
+        return None
+
+    def find(self, name: str, flag: str) -> int:
+        """Returns the position of a column that the user gave by name or by number."""
+        name = str(name)
+        position = self.lookup([name])
+        if position is None and name in map(str, range(1, len(self.names) + 1)):
+            position = int(name) - 1
+        if position is None:
+            raise InputError(
+                f"{self.path} has no column {name!r}. Give {flag} one of {listed(self.names, 30)}."
+            )
+        return position
+
+
+def open_table(
+    path: Path, names: Sequence[str | None], notes: list[str], has_header: bool = False
+) -> Table:
+    """Opens a table. `names` mark a row as the header, and `has_header` settles a doubt."""
+    if files.read_bytes(path, 4) == b"PAR1":
+        return _ParquetTable(path)
+    with files.reading(path, csv.Error):
+        keys = {key(str(name)) for name in names if name and not str(name).isdecimal()}
+        return _TextTable(path, keys, notes, has_header)
+
+
+class _TextTable(Table):
+    def __init__(self, path: Path, keys: set[str], notes: list[str], has_header: bool) -> None:
+        self.path = path
+        content = text.read_text(path, notes)
+        self._layout = found = layout.find_layout(path, content, keys, has_header)
+        self.has_header = found.header is not None
+        self.has_semicolons = found.delimiter == ";"
+        self.names = found.header or [str(k + 1) for k in range(found.width - found.margin)]
+        if found.titles:
+            notes.append(f"Skipped {count(found.titles, 'title row')} at the top of {path.name}.")
+
+        stream = io.BytesIO(content)
+        above = [line for line in itertools.islice(stream, found.first_line) if line.strip()]
+        body = self._without_comments(stream.read(), notes)
+        if self.has_header and above and above[-1] in body:
+            pattern = b"(?m)^" + re.escape(above[-1])
+            body, repeats = re.subn(pattern, b"\n", body)
+            if repeats:
+                notes.append(f"Skipped {count(repeats, 'repeat')} of the header in {path.name}.")
+        self._content = body
+        self._check_end()
+
+    def _without_comments(self, body: bytes, notes: list[str]) -> bytes:
+        """Blanks comments and rows of empty cells, so that line numbers stay true."""
+        comments = 0
+
+        def blanked(match: re.Match[bytes]) -> bytes:
+            nonlocal comments
+            is_comment = layout.is_comment(match[0].decode())
+            comments += is_comment
+            return b"" if is_comment else match[0]
+
+        if b"#" in body:
+            body = re.sub(rb"(?m)^[ \t]*#.*|" + _QUOTED, blanked, body)
+            if self._layout.delimiter == layout.WHITESPACE:
+                body = re.sub(rb"[ \t]#[ \t].*", b"", body)
+        if comments:
+            notes.append(f"Skipped {count(comments, 'comment line')} in {self.path.name}.")
+        blank = rb'\n(?:[ \t,;|]|""|\xc2\xa0)++(?=\n|\Z)'
+        body = re.sub(blank, b"\n", b"\n" + body)[1:]
+        if self._layout.delimiter != layout.WHITESPACE:
+            body = re.sub(re.escape(self._layout.delimiter.encode()) + rb"{2,}+(?=\n)", b"", body)
+        return body
+
+    def _check_end(self) -> None:
+        last = self._content.rpartition(b"\n")[2].decode()
+        delimiter = self._layout.delimiter
+        fields = len(last.split(None if delimiter == layout.WHITESPACE else delimiter))
+        if last and '"' not in last and fields < self._layout.width and last[-1] != delimiter:
+            line = self._layout.first_line + self._content.count(b"\n") + 1
+            raise InputError(
+                f"{self.path}, line {line}: the file ends after {fields} of this row's "
+                f"{self._layout.width} fields. It looks cut short: save or download it again."
+            )
+
+    def has_plain_integers(self) -> bool:
+        unusual = (rb"0(?<![0-9.]0)[0-9]", rb"\+(?<![eE]\+)", rb"-0(?<![eE]-0)(?![.,0-9])")
+        return not any(re.search(pattern, self._content) for pattern in unusual)
+
+    def chunks(self, as_text: Collection[int]) -> Iterator[pd.DataFrame]:
+        found = self._layout
+        if self.has_semicolons and b"." in self._content:  # 1.234 may be above a thousand.
+            as_text = range(len(self.names))
+        # One spare field catches rows that are too long, which pandas would cut silently.
+        spare = [*range(found.margin), found.width]
+        limits.check_dense(
+            f"{self.path}: a table", (self._content.count(b"\n"), found.width), "Make it smaller."
+        )
+        total = 0
+        with files.reading(self.path, csv.Error):
+            try:
+                for frame in pd.read_csv(
+                    io.BytesIO(self._content),
+                    sep=r"\s+" if found.delimiter == layout.WHITESPACE else found.delimiter,
+                    header=None,
+                    dtype=dict.fromkeys([*spare, *(k + found.margin for k in as_text)], object),
+                    na_filter=False,
+                    skipinitialspace=True,
+                    low_memory=False,
+                    names=range(found.width + 1),
+                    index_col=False,
+                    chunksize=max(4096, _CHUNK_CELLS // found.width),
+                ):
+                    if any(cell.strip() for k in spare for cell in set(frame[k].to_numpy())):
+                        raise self._malformed()
+                    total += len(frame)
+                    yield frame.drop(columns=spare).set_axis(range(len(self.names)), axis=1)
+            except pd.errors.ParserError:
+                raise self._malformed() from None
+        if not total:
+            raise InputError(f"{self.path} has no rows below its header. Save it again in full.")
+
+    def _rows(self) -> Iterator[layout.Row]:
+        lines = io.TextIOWrapper(io.BytesIO(self._content), "utf-8", newline="\n")
+        return layout.rows(lines, self._layout.delimiter)
+
+    def place(self, row: int) -> str:
+        try:
+            found = next(itertools.islice(self._rows(), row, None))
+        except (csv.Error, StopIteration):
+            return f"row {row + 1}"
+        return f"line {self._layout.first_line + found.start + 1}"
+
+    def _malformed(self) -> InputError:
+        found, line = self._layout, self._layout.first_line + 1
+        for row in self._rows():
+            line = found.first_line + row.start + 1
+            if len(row.cells) > found.width or any(row.cells[: found.margin]):
+                return InputError(
+                    f"{self.path}, line {line}: {len(row.cells)} fields, where the table has "
+                    f"{found.width}. Name every column, and quote values that hold "
+                    f"{found.delimiter!r}."
+                )
+        return InputError(
+            f"{self.path}, line {line}: a quote is never closed. Close it, or if the file is cut "
+            "short, save it again."
+        )
+
+
+class _ParquetTable(Table):
+    def __init__(self, path: Path) -> None:
+        try:
+            import pyarrow
+            import pyarrow.parquet
+        except ImportError:
+            raise InputError(
+                f"{path} is a Parquet file, which needs pyarrow. Install jgcn[parquet]."
+            ) from None
+        self.path = path
+        self._errors = (pyarrow.ArrowException, TypeError)
+        with files.reading(path, *self._errors):
+            self._file = pyarrow.parquet.ParquetFile(path)
+            facts = self._file.metadata
+            groups = (facts.row_group(k) for k in range(facts.num_row_groups))
+            unpacked = sum(group.total_byte_size for group in groups)
+            stored = self._file.schema_arrow.names
+        size = max(unpacked, 8 * facts.num_rows * facts.num_columns)
+        limits.check_bytes(f"Reading {path}", size, "Use a smaller file.")
+        if not facts.num_rows or not stored:
+            raise InputError(f"{path} has no rows. Save it again in full.")
+        # pandas stores an unnamed index last, and in CSV first.
+        names = ["" if name.startswith("__index_level_") else name.strip() for name in stored]
+        self._order = sorted(range(len(names)), key=lambda k: names[k] != "")
+        self.names = [names[k] for k in self._order]
+
+    def chunks(self, as_text: Collection[int]) -> Iterator[pd.DataFrame]:
+        start = 0
+        with files.reading(self.path, *self._errors):
+            for batch in self._file.iter_batches(max(4096, _CHUNK_CELLS // len(self.names))):
+                columns = (
+                    batch.column(k).to_pandas(integer_object_nulls=True) for k in self._order
+                )
+                frame = pd.DataFrame(dict(enumerate(columns)))
+                yield frame.set_axis(range(start, start + len(frame)))
+                start += len(frame)
+
+    def place(self, row: int) -> str:
+        return f"row {row + 1}"
