@@ -140,8 +140,17 @@ def _split(groups: jax.Array, values: jax.Array, gap: ArrayLike = 0) -> jax.Arra
 
 def _split_by_columns(groups: jax.Array, table: jax.Array, gap: ArrayLike = 0) -> jax.Array:
     """Splits by each column in turn, and stops early once every node is alone."""
+
+    def split(state: tuple[jax.Array, jax.Array]) -> tuple[jax.Array, jax.Array]:
+        groups, column = state
+        values = table[:, column]
+        # Most columns split nothing, which is much cheaper to see than to sort them.
+        spread = values - jax.ops.segment_min(values, groups, len(groups))[groups]
+        groups = jax.lax.cond((spread > gap).any(), _split, lambda g, *_: g, groups, values, gap)
+        return groups, column + 1
+
     return jax.lax.while_loop(
         lambda state: (state[1] < table.shape[1]) & (state[0].max() < len(groups) - 1),
-        lambda state: (_split(state[0], table[:, state[1]], gap), state[1] + 1),
-        (groups, 0),
+        split,
+        (groups, jnp.int32(0)),
     )[0]

@@ -79,8 +79,9 @@ def class_distances(
         h: [nodes, width].
         labels: [nodes] class indices, negative where there is none.
         nodes: the nodes to compare, as indices or a boolean mask. No other label has any effect.
-        max_nodes: compares a fixed random sample of at most so many of `nodes`. Time is
-            quadratic in their number, and memory linear.
+        max_nodes: estimates both from a fixed random sample of at most so many of `nodes`, drawn
+            evenly from the classes, each of which needs two. Time is quadratic in the number of
+            nodes compared, and memory linear.
     """
     labels = visible_labels(labels, nodes, graph.num_nodes)
     if graph.node_mask is not None:
@@ -94,20 +95,28 @@ def class_distances(
 
 @functools.partial(jax.jit, static_argnames="size")
 def _class_distances(h: jax.Array, labels: jax.Array, size: int) -> tuple[jax.Array, jax.Array]:
+    # Sorting by class gives each node its class's size, and a random turn within its class.
     priority = jax.random.uniform(jax.random.key(0), labels.shape, jnp.float32)
-    _, sample = jax.lax.top_k(jnp.where(labels >= 0, priority, -1), size)
+    order = jnp.lexsort((priority, labels))
+    labels = labels[order]
+    first, end = (jnp.searchsorted(labels, labels, side) for side in ("left", "right"))
+    turn = jnp.where(labels >= 0, jnp.arange(len(labels)) - first, len(labels))
+    sample = jnp.argsort(turn)[:size]
+    labels, members = labels[sample], (end - first)[sample].astype(h.dtype)
+    drawn = jnp.searchsorted(jnp.sort(labels), labels, "right")
+    drawn -= jnp.searchsorted(jnp.sort(labels), labels, "left")
+    shares = jnp.where(labels >= 0, 1 / drawn.astype(h.dtype), 0)  # They add up to 1 in each class.
     unit, _ = rescaled(h)
-    rows, labels = unit[sample], labels[sample]
+    rows = unit[order[sample]]
 
-    def from_one(node: tuple[jax.Array, jax.Array]) -> tuple[jax.Array, jax.Array]:
-        row, label = node
-        distances = root(jnp.sum((rows - row) ** 2, axis=1))
-        groups = jnp.stack([labels == label, labels != label]) & (labels >= 0)
-        counts = groups.sum(axis=1, dtype=h.dtype)
-        means = ratio(jnp.sum(jnp.where(groups, distances, 0), axis=1), counts)
-        return means, ratio(jnp.astype(label >= 0, h.dtype), counts[0])
+    def from_one(node: tuple[jax.Array, jax.Array]) -> jax.Array:
+        distances = root(jnp.sum((rows - node[0]) ** 2, axis=1))
+        own = labels == node[1]
+        outside = jnp.where(own, 0, shares * members)
+        within = ratio(jnp.sum(own * distances), own.sum(dtype=h.dtype) - 1)
+        return jnp.stack([within, ratio(jnp.sum(outside * distances), outside.sum())])
 
-    # Each node's share is one over the size of its class.
-    means, shares = jax.lax.map(from_one, (rows, labels), batch_size=8)
-    within, between = ratio(jnp.sum(shares[:, None] * means, 0), shares.sum() * frobenius(unit))
-    return within, between
+    within, between = jax.lax.map(from_one, (rows, labels), batch_size=8).T
+    within *= 1 - 1 / members  # The pair j = i, at its share of the class and not of the sample.
+    total = shares.sum() * frobenius(unit)
+    return ratio(jnp.sum(shares * within), total), ratio(jnp.sum(shares * between), total)

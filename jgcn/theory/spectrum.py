@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -12,6 +13,8 @@ from jgcn.theory._checks import is_traced
 
 if TYPE_CHECKING:
     import scipy.sparse
+
+TOLERANCE = 1e-9
 
 
 def lambda_l(graph: Graph) -> float:
@@ -27,30 +30,17 @@ def lambda_l(graph: Graph) -> float:
     >>> round(lambda_l(Graph.from_edges([0, 1], [1, 2], num_nodes=3)), 6)
     0.5
     """
-    import scipy.sparse.linalg
-
     check_symmetric(graph)
     check_concrete(graph, "lambda_l", "Call it outside jit and vmap, and pass the number in.")
     operator = host_operator(graph)
     component, basis = host_subspace(graph, operator)
 
     def outside(x: np.ndarray) -> np.ndarray:
-        y = operator @ x.ravel()
+        y = operator @ x
         return y - basis * np.bincount(component, basis * y)[component]
 
-    start = np.random.default_rng(0).normal(size=graph.num_nodes)
-    # ARPACK fails on an operator that is zero up to rounding, such as a complete graph's.
-    if np.linalg.norm(outside(start)) <= 1e-13 * np.linalg.norm(operator @ np.abs(start)):
-        return 0.0
-    (value,) = scipy.sparse.linalg.eigsh(
-        scipy.sparse.linalg.LinearOperator(operator.shape, outside, dtype=np.float64),
-        k=1,
-        v0=start,
-        ncv=min(graph.num_nodes, 40),
-        tol=1e-7,  # On the residual. The error of a separated eigenvalue is about its square.
-        return_eigenvectors=False,
-    )
-    return float(abs(value) if graph.normalization == "none" else min(abs(value), 1.0))
+    radius = _spectral_radius(outside, graph.num_nodes, noise=1e-14 * operator.sum(axis=1).max())
+    return radius if graph.normalization == "none" else min(radius, 1.0)
 
 
 def check_symmetric(graph: Graph) -> None:
@@ -101,6 +91,40 @@ def host_subspace(graph: Graph, operator: scipy.sparse.csr_array) -> tuple[np.nd
                 basis[order[start:end]] = _leading_eigenvector(blocks[start:end, start:end])
     lengths = np.sqrt(np.bincount(component, basis**2))[component]
     return component, basis / np.where(lengths > 0, lengths, 1)
+
+
+def _spectral_radius(
+    multiply: Callable[[np.ndarray], np.ndarray], size: int, noise: float
+) -> float:
+    """The largest |eigenvalue| of a symmetric operator, by the Lanczos recurrence.
+
+    SciPy's `eigsh` restarts, which makes it many times slower where the eigenvalues crowd, as on
+    paths and meshes, and it fails on a zero operator. The plain recurrence needs three vectors.
+    They lose orthogonality, which repeats eigenvalues but leaves the extreme ones right.
+    """
+    import scipy.linalg
+
+    vector, previous = np.random.default_rng(0).normal(size=size), np.zeros(size)
+    vector /= np.linalg.norm(vector)
+    diagonal, beside, next_check = [], [0.0], 1
+    while True:
+        step = multiply(vector) - beside[-1] * previous
+        diagonal.append(step @ vector)
+        step -= diagonal[-1] * vector
+        length = float(np.linalg.norm(step))
+        if len(diagonal) >= next_check or length <= noise:
+            next_check += 1 + next_check // 20
+            ends = [
+                scipy.linalg.eigh_tridiagonal(diagonal, beside[1:], select="i", select_range=(i, i))
+                for i in (0, len(diagonal) - 1)
+            ]
+            radius = max(abs(value[0]) for value, _ in ends)
+            # An eigenvalue lies within length·|last entry| of each estimate.
+            reach = max(abs(value[0]) + length * abs(entries[-1, 0]) for value, entries in ends)
+            if reach <= radius * (1 + TOLERANCE) + noise or length <= noise:
+                return float(radius) if radius > noise else 0.0
+        beside.append(length)
+        previous, vector = vector, step / length
 
 
 def _degrees(graph: Graph) -> tuple[np.ndarray, np.ndarray]:

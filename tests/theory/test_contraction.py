@@ -72,7 +72,7 @@ def test_a_gcn_meets_its_bound_on_the_slowest_mode(float64, random_graph, dense_
     x = vectors[:, [np.abs(values).argmax()]] + 100 * np.sqrt(graph.degrees)[:, None]
     stack = {"conv": {"kernel": np.array([0.5, 2.0]).reshape(2, 1, 1)}}
     variables = {"params": {"first": {"kernel": np.full((1, 1), 3.0)}, "layers": stack}}
-    found = subspace_bound(models.GCN(3, 1), variables, graph, x)
+    found = jax.jit(lambda v: subspace_bound(models.GCN(3, 1), v, graph, x))(variables)
     expected = np.cumprod(lam * np.array([3, 0.5, 2]))
     np.testing.assert_allclose([found.distance, 10**found.log10_bound], [expected] * 2, rtol=1e-9)
     np.testing.assert_allclose(10**found.log10_gcn_bound, (3 * lam) ** np.arange(1, 4))

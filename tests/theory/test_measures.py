@@ -94,15 +94,17 @@ def test_other_labels_have_no_effect(random_graph):
     assert measure_all(graph, states(), hidden) == measure_all(graph, states(), LABELS)
 
 
-def test_a_sample_comes_from_the_given_nodes_and_is_close():
+def test_a_sample_of_the_given_nodes_is_close_even_with_rare_classes():
     rng = np.random.default_rng(0)
-    labels, nodes = rng.integers(3, size=2000), np.arange(2000) % 2 == 0
-    h = rng.normal(size=(2000, 3)) + np.where(nodes[:, None], 3, -30) * np.eye(3)[labels]
-    graph = Graph.from_edges([], [], 2000)
-    exact = class_distances(graph, h, labels, nodes)
-    sampled = class_distances(graph, h, labels, nodes, max_nodes=300)
-    assert sampled != exact
-    np.testing.assert_allclose(sampled, exact, rtol=0.06)
+    labels, nodes = np.maximum(rng.integers(-200, 20, size=2000), 0), np.arange(2000) % 2 == 0
+    h = rng.normal(size=(2000, 40)) + np.where(nodes[:, None], 5, -50) * np.eye(40)[labels]
+    distances, y = cdist(h[nodes], h[nodes]) / np.linalg.norm(h), labels[nodes]
+    expected = [
+        np.mean([distances[y == c][:, (y == c) == inside].mean() for c in set(y)])
+        for inside in (True, False)
+    ]
+    found = class_distances(Graph.from_edges([], [], 2000), h, labels, nodes, max_nodes=100)
+    np.testing.assert_allclose(found, expected, rtol=0.03)
 
 
 def test_no_array_grows_with_the_square_of_the_nodes():

@@ -43,7 +43,7 @@ def test_matches_a_dense_solver(float64, dense_spectrum, from_networkx, normaliz
         (nx.disjoint_union_all([nx.cycle_graph(6)] * 30), {}, 2 / 3),
         (nx.cycle_graph(6), {"normalization": "random_walk"}, 2 / 3),
         (nx.cycle_graph(6), {"normalization": "none"}, 2),
-        (nx.cycle_graph(1000), {}, (1 + 2 * np.cos(2 * np.pi / 1000)) / 3),
+        (nx.cycle_graph(4000), {}, (1 + 2 * np.cos(2 * np.pi / 4000)) / 3),
     ],
 )
 def test_closed_forms(from_networkx, network, options, expected):
