@@ -5,29 +5,33 @@ from typing import TYPE_CHECKING
 from jgcn.lazy import lazy_exports
 
 if TYPE_CHECKING:
+    from jgcn import data as data
+    from jgcn import models as models
+    from jgcn import theory as theory
+    from jgcn.data import Dataset as Dataset
+    from jgcn.data import load_dataset as load_dataset
+    from jgcn.errors import InputError as InputError
     from jgcn.graph import Graph as Graph
-    from jgcn.sparse import SparseMatrix as SparseMatrix
-    from jgcn.propagation import propagate as propagate
-    from jgcn.propagation import active_implementation as active_implementation
     from jgcn.models import APPNP as APPNP
     from jgcn.models import DAGNN as DAGNN
     from jgcn.models import DGCN as DGCN
     from jgcn.models import GCN as GCN
     from jgcn.models import GCNII as GCNII
-    from jgcn.models import JKNet as JKNet
-    from jgcn.models import LinearDGCN as LinearDGCN
     from jgcn.models import MLP as MLP
-    from jgcn.models import ResGCN as ResGCN
     from jgcn.models import SGC as SGC
     from jgcn.models import Dropout as Dropout
+    from jgcn.models import JKNet as JKNet
+    from jgcn.models import LinearDGCN as LinearDGCN
+    from jgcn.models import ResGCN as ResGCN
     from jgcn.models import layer_stack as layer_stack
     from jgcn.models import register_model as register_model
-    from jgcn.data import Dataset as Dataset
-    from jgcn.data import load_dataset as load_dataset
-    from jgcn.errors import InputError as InputError
-    from jgcn import data as data
-    from jgcn import models as models
-    from jgcn import theory as theory
+    from jgcn.propagation import active_implementation as active_implementation
+    from jgcn.propagation import propagate as propagate
+    from jgcn.sparse import SparseMatrix as SparseMatrix
+    from jgcn.sweep.api import TrainedRun as TrainedRun
+    from jgcn.sweep.api import load_run as load_run
+    from jgcn.sweep.api import run_sweep as run_sweep
+    from jgcn.sweep.api import train as train
 
 _HOMES = {
     "Graph": "graph",
@@ -53,6 +57,10 @@ _HOMES = {
     "data": "data",
     "models": "models",
     "theory": "theory",
+    "TrainedRun": "sweep.api",
+    "load_run": "sweep.api",
+    "run_sweep": "sweep.api",
+    "train": "sweep.api",
 }
 __all__ = list(_HOMES)
 __getattr__, __dir__ = lazy_exports(__name__, _HOMES)

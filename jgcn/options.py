@@ -58,7 +58,7 @@ MODEL_SETTINGS = {
 
 TRAINING_SETTINGS = {
     "learning_rate": Setting(float, 0.01, _POSITIVE, "The optimiser's step size."),
-    "weight_decay": Setting(float, 5e-4, _NOT_NEGATIVE, "Coupled L2 on every parameter."),
+    "weight_decay": Setting(float, 0.0, _NOT_NEGATIVE, "Coupled L2 on every parameter."),
     "input_weight_decay": Setting(
         float, None, _NOT_NEGATIVE, "In place of weight_decay, for the map from the input features."
     ),

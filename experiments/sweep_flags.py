@@ -1,0 +1,85 @@
+"""The flags that describe a grid of runs and how to run it. Importing this module is quick."""
+
+from collections.abc import Sequence
+
+from absl import flags
+
+from experiments import cli, data_flags
+from jgcn import options
+from jgcn.errors import InputError
+from jgcn.models.registry import BUILT_IN
+from jgcn.sweep.execution import Execution
+from jgcn.sweep.grid import RUN_SETTINGS, Grid
+
+PAPER_MODELS = ("gcn", "resgcn", "appnp", "gcnii", "dgcn")
+
+
+def define(flag_values: flags.FlagValues, depths: Sequence[int] = (2, 8), seeds: int = 3) -> None:
+    own = {"flag_values": flag_values}
+    flags.DEFINE_list(
+        "models",
+        list(PAPER_MODELS),
+        f"Of {', '.join(BUILT_IN)}, or package.module.Class. Colons add options and settings for "
+        "one model, and slashes list values: gcnii:family=original:dropout=0.5/0.6.",
+        **own,
+    )
+    flags.DEFINE_list("depths", list(map(str, depths)), "Multiplications by P.", **own)
+    for name, setting in RUN_SETTINGS.items():
+        choices = (
+            "" if isinstance(setting.allowed, options.Range) else ", ".join(setting.allowed or ())
+        )
+        default = None if setting.default is None else [str(setting.default)]
+        text = f"{setting.help} A comma list{f' of {choices}' if choices else ''}."
+        flags.DEFINE_list(name, default, text, **own)
+    flags.DEFINE_integer("num_seeds", seeds, "The seeds of each configuration.", **own)
+    flags.DEFINE_integer("first_seed", 0, "Where the seeds start.", **own)
+    flags.DEFINE_string("precision", "float32", f"{', '.join(options.PRECISIONS)}.", **own)
+    flags.DEFINE_string(
+        "batching",
+        "auto",
+        "Which runs share a vmap: none, seeds (and real-valued settings), depths (too), or auto.",
+        **own,
+    )
+    flags.DEFINE_string(
+        "implementation",
+        "auto",
+        f"Of the sparse product: {', '.join(options.IMPLEMENTATIONS)}.",
+        **own,
+    )
+    flags.DEFINE_string(
+        "remat", "auto", "Rematerialise layers: on, off, or auto where a run would not fit.", **own
+    )
+    flags.DEFINE_integer(
+        "workers", None, "Batches trained at once. By default one per core or accelerator.", **own
+    )
+    flags.DEFINE_float(
+        "memory_limit", None, "GB that training may take. By default what is free.", **own
+    )
+    flags.DEFINE_enum(
+        "platform", None, ["cpu", "gpu", "tpu"], "Fail rather than use another.", **own
+    )
+    flags.DEFINE_string(
+        "out",
+        None,
+        "The result folder. By default results/<the preset's or the data's name>.",
+        **own,
+    )
+
+
+def grid(flag_values: flags.FlagValues) -> Grid:
+    if flag_values.num_seeds < 1:
+        raise InputError(f"num_seeds must be 1 or more, got {flag_values.num_seeds}.")
+    settings = {name: flag_values[name].value for name in RUN_SETTINGS if flag_values[name].present}
+    seeds = range(flag_values.first_seed, flag_values.first_seed + flag_values.num_seeds)
+    return Grid(flag_values.models, flag_values.depths, settings, seeds, flag_values.precision)
+
+
+def execution(flag_values: flags.FlagValues) -> Execution:
+    given = {name: flag_values[name].value for name in vars(Execution()) if name in flag_values}
+    return Execution(**(given | {"track": tuple(given.get("track") or ())}))
+
+
+def out(flag_values: flags.FlagValues, suffix: str = "") -> str:
+    """The result folder. A preset names it, unless it is the `config.flags` of one."""
+    name = cli.preset_name(flag_values) or data_flags.dataset_name(flag_values)
+    return flag_values.out or f"results/{name}{suffix}"

@@ -1,0 +1,75 @@
+"""Running a sweep for a command: the stored flags, what is said, and how it ends."""
+
+from __future__ import annotations
+
+import logging
+from collections.abc import Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from absl import flags
+
+from experiments import cli, data_flags, progress
+
+if TYPE_CHECKING:
+    from jgcn.data import Dataset
+    from jgcn.sweep.execution import Execution
+    from jgcn.sweep.folder import ResultFolder
+    from jgcn.sweep.grid import Run
+    from jgcn.sweep.results import Results
+
+_PATH_FLAGS = ("dataset", "data_dir", "edges", "nodes", "features", "labels")
+_logger = logging.getLogger("jgcn.commands")
+
+
+def train_sweep(
+    flag_values: flags.FlagValues,
+    dataset: Dataset,
+    runs: Sequence[Run],
+    execution: Execution,
+    folder: ResultFolder,
+) -> Results:
+    """Trains the runs that the folder lacks, showing progress."""
+    import jax
+
+    from jgcn.propagation import active_implementation
+    from jgcn.sweep.runner import Sweep
+
+    for note in dataset.notes:
+        _logger.info("%s", note)
+    sweep = Sweep(dataset, runs, execution, folder)
+    sweep.check_memory()
+    folder.create()
+    flag_values.out = str(folder.path)
+    folder.save_config(cli.as_flagfile(flag_values, omit=["dry_run"]))
+    left = sum(len(batch.runs) for batch in sweep.plan.batches)
+    _logger.info(
+        "%s: %d of %d runs to train, on %d × %s (%d at a time; sparse products by %s).",
+        *(dataset.name, left, len(runs), jax.local_device_count()),
+        *(jax.local_devices()[0].device_kind, sweep.plan.workers),
+        active_implementation(execution.implementation),
+    )
+    if not left:
+        return sweep.run(source=_source(flag_values))
+    with progress.show() as on_progress:
+        return sweep.run(on_progress, _source(flag_values))
+
+
+def fail_on_failed_runs(results: Results) -> None:
+    failed = [r for r in results.records.values() if r["result"]["status"] == "failed"]
+    if failed:
+        raise cli.Failure(
+            f"{len(failed)} of {len(results.records)} runs failed. The first, {failed[0]['model']} of "
+            f"depth {failed[0]['settings']['depth']}: {failed[0]['result']['error']}. Mend that and "
+            "run the same command again; the finished runs are kept."
+        )
+
+
+def _source(flag_values: flags.FlagValues) -> dict[str, Any]:
+    """The data flags, with paths that hold from any folder."""
+    source = {name: flag_values[name].value for name in data_flags.NAMES}
+    for name in _PATH_FLAGS:
+        named = name == "dataset" and data_flags.known_shape(flag_values)
+        if source[name] and not named and Path(source[name]).exists():
+            source[name] = str(Path(source[name]).absolute())
+    return source

@@ -1,0 +1,28 @@
+"""The `jgcn` script: `jgcn depth_sweep …` does what `python -m experiments.depth_sweep …` does."""
+
+import importlib
+import sys
+from pathlib import Path
+
+from jgcn.errors import InputError, check_choice
+
+COMMANDS = ("depth_sweep", "describe", "diagnose", "stability", "predict", "report")
+
+
+def main() -> int:
+    name, *arguments = sys.argv[1:] or ["--help"]
+    if name in ("-h", "--help"):
+        print(
+            f"usage: jgcn {{{','.join(COMMANDS)}}} [flags]\n\n`jgcn COMMAND --help` lists its flags."
+        )
+        return 0
+    try:
+        check_choice("command", name, COMMANDS)
+    except InputError as error:
+        print(f"error: {error}", file=sys.stderr)
+        return 2
+    # Our `experiments` stands beside this package. A user's own may be earlier on the path.
+    sys.path.insert(0, str(Path(__file__).parents[1]))
+    importlib.import_module("experiments")
+    del sys.path[0]
+    return importlib.import_module(f"experiments.{name}").COMMAND.run(arguments)

@@ -1,0 +1,1 @@
+"""From a grid of runs to a plan, its execution, and the result folder."""

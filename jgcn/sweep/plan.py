@@ -1,0 +1,202 @@
+"""Decides which runs share a compiled program, which share a `vmap`, and how many run at once."""
+
+from __future__ import annotations
+
+import dataclasses
+import itertools
+import json
+import os
+from collections.abc import Sequence
+from typing import Any
+
+import jax
+
+from jgcn.data.catalogue import Shape
+from jgcn.models import registry
+from jgcn.sweep import memory
+from jgcn.sweep.execution import Execution
+from jgcn.sweep.grid import Run
+from jgcn.training.recipe import Hyper
+
+# An accelerator is busy once a batch's hidden state has about this many elements. Beyond that a
+# larger batch gains little and is saved later, and padding costs more than it wins.
+_BUSY_ELEMENTS = 1 << 26
+_PAD_BELOW_ELEMENTS = 1 << 22
+
+
+@dataclasses.dataclass(frozen=True)
+class Batch:
+    """Runs that are trained in one call.
+
+    Attributes:
+        runs: more than one makes a `vmap`.
+        traced: the model's fields that are arguments of the program.
+        remat: whether the model rematerialises.
+        bytes: about how much memory it takes, if the data's size is known.
+    """
+
+    runs: tuple[Run, ...]
+    traced: tuple[str, ...]
+    remat: bool
+    bytes: int | None
+
+    @property
+    def depth(self) -> int:
+        return max(map(_depth, self.runs))
+
+    @property
+    def padded(self) -> bool:
+        return any(_depth(run) != self.depth for run in self.runs)
+
+    @property
+    def program(self) -> str:
+        """Equal for the batches that one compiled program serves."""
+        static = _static(self.runs[0], (*self.traced, "depth"))
+        return json.dumps([static, self.depth, self.padded, self.remat, len(self.runs)])
+
+    @property
+    def epochs(self) -> int:
+        return max(run.settings["epochs"] for run in self.runs)
+
+    @property
+    def epoch_cost(self) -> float:
+        """Roughly proportional to the time of an epoch."""
+        width = self.runs[0].settings["width"]
+        return len(self.runs) * (self.depth + 1) * width * (width + 64)
+
+
+@dataclasses.dataclass(frozen=True)
+class Plan:
+    batches: tuple[Batch, ...]
+    workers: int
+    budget: int
+
+    def describe(self) -> str:
+        """A line of counts, and a line per program."""
+        programs = _grouped(self.batches, lambda batch: batch.program)
+        runs = sum(len(batch.runs) for batch in self.batches)
+        lines = [
+            f"{_count(runs, 'run')} in {_count(len(self.batches), 'batch', 'es')}, "
+            f"{_count(len(programs), 'program')} to compile, {self.workers} at a time, "
+            f"within {memory.format_bytes(self.budget)}"
+        ]
+        for group in sorted(programs, key=lambda g: (g[0].runs[0].model, g[0].depth)):
+            batch = group[0]
+            size = "unknown" if batch.bytes is None else f"about {memory.format_bytes(batch.bytes)}"
+            lines.append(
+                f"  {batch.runs[0].model}, depth {'up to ' * batch.padded}{batch.depth}: "
+                f"{_count(len(group), 'batch', 'es')} of {len(batch.runs)}, memory per batch {size}"
+                f"{', rematerialised' * batch.remat}"
+            )
+        return "\n".join(lines)
+
+
+def make_plan(runs: Sequence[Run], shape: Shape | None, execution: Execution) -> Plan:
+    """Plans the runs for JAX's default platform. `shape` is None if the data is not at hand."""
+    limit = execution.memory_limit
+    budget = memory.budget() if limit is None else int(limit * 1e9)
+    on_cpu = jax.default_backend() == "cpu"
+    workers = execution.workers or (_cores() if on_cpu else jax.local_device_count())
+    batches: list[Batch] = []
+    for family in _grouped(runs, lambda run: _static(run, (*_traceable(run), "depth"))):
+        # A rate that is 0 throughout stays a constant, so that its work is left out.
+        traced = tuple(n for n in _traceable(family[0]) if any(run.settings[n] for run in family))
+        mode = _batching(execution.batching, on_cpu, shape, family)
+        pad = mode == "depths" and not execution.track and "active_depth" in _opted_in(family[0])
+        for group in _grouped(family, _is_deep if pad else _depth):
+            most = 1 if mode == "none" else len(group)
+            if execution.batching == "auto":
+                busy = _BUSY_ELEMENTS // _elements(shape, group[:1]) if shape else most
+                most = max(min(most, busy, -(-len(runs) // workers)), 1)
+            batches += _split(group, traced, most, shape, execution.remat, budget)
+    largest = max((batch.bytes or 0 for batch in batches), default=0)
+    if on_cpu and largest and not execution.workers:  # The cores share one memory.
+        workers = min(workers, max(budget // largest, 1))
+    return Plan(_in_running_order(batches), max(min(workers, len(batches)), 1), budget)
+
+
+def _batching(asked: str, on_cpu: bool, shape: Shape | None, runs: Sequence[Run]) -> str:
+    if asked != "auto":
+        return asked
+    if on_cpu:  # A run per core stays in that core's cache, and a batch does not.
+        return "none"
+    return "depths" if shape and _elements(shape, runs) < _PAD_BELOW_ELEMENTS else "seeds"
+
+
+def _split(
+    runs: Sequence[Run],
+    traced: tuple[str, ...],
+    most: int,
+    shape: Shape | None,
+    remat: str,
+    budget: int,
+) -> list[Batch]:
+    """Cuts runs into the fewest, most even batches of at most `most` that fit."""
+    depth = max(map(_depth, runs))
+    can_remat = "remat" in registry.model_class(runs[0].model).__dataclass_fields__
+    on, each = remat == "on" and can_remat, None
+    if shape:
+        if remat == "auto" and can_remat:
+            on = memory.run_bytes(shape, runs[0].settings, depth, False) > budget
+        each = memory.run_bytes(shape, runs[0].settings, depth, on)
+        most = min(most, max(budget // each, 1))
+    count = -(-len(runs) // most)
+    ends = [len(runs) * i // count for i in range(count + 1)]
+    return [
+        Batch(tuple(runs[start:end]), traced, on, each and each * (end - start))
+        for start, end in itertools.pairwise(ends)
+    ]
+
+
+def _in_running_order(batches: Sequence[Batch]) -> tuple[Batch, ...]:
+    """Each program's first batch, then each one's second, and so on, the costly ones first.
+
+    So workers compile different programs, not wait for the same one, and they finish together.
+    """
+    programs = _grouped(batches, lambda batch: batch.program)
+    programs.sort(key=lambda group: -group[0].epoch_cost * group[0].epochs)
+    return tuple(batch for turn in itertools.zip_longest(*programs) for batch in turn if batch)
+
+
+def _depth(run: Run) -> int:
+    return run.settings["depth"]
+
+
+def _is_deep(run: Run) -> bool:
+    """A model of depth 1 may lack the stack that deeper ones have, so it is never padded."""
+    return _depth(run) > 1
+
+
+def _opted_in(run: Run) -> tuple[str, ...]:
+    return getattr(registry.model_class(run.model), "traced_settings", ())
+
+
+def _traceable(run: Run) -> tuple[str, ...]:
+    return tuple(name for name in _opted_in(run) if isinstance(run.settings.get(name), float))
+
+
+def _static(run: Run, traced: Sequence[str]) -> str:
+    varying = {*traced, *Hyper._fields} - (set(run.fields()) - set(traced))
+    fixed = {name: value for name, value in run.settings.items() if name not in varying}
+    return json.dumps([run.model, fixed], sort_keys=True)
+
+
+def _elements(shape: Shape, runs: Sequence[Run]) -> int:
+    return shape.nodes * runs[0].settings["width"] * len(runs)
+
+
+def _grouped(items: Sequence[Any], key: Any) -> list[list[Any]]:
+    groups: dict[Any, list[Any]] = {}
+    for item in items:
+        groups.setdefault(key(item), []).append(item)
+    return list(groups.values())
+
+
+def _cores() -> int:
+    if hasattr(os, "sched_getaffinity"):
+        return len(os.sched_getaffinity(0))
+    return os.cpu_count() or 1
+
+
+def _count(number: int, noun: str, plural: str = "s") -> str:
+    return f"{number} {noun}{plural * (number != 1)}"

@@ -1,0 +1,184 @@
+"""Full-batch training of one run: `init`, `step`, `evaluate`, and a loop over epochs."""
+
+import dataclasses
+import inspect
+from typing import Any, NamedTuple
+
+import flax.linen as nn
+import jax
+import jax.numpy as jnp
+import optax
+
+from jgcn.hashing import hash_key
+from jgcn.training import metrics, optimizers, stopping
+from jgcn.training.recipe import Hyper, Recipe
+from jgcn.training.task import Task
+
+MAX_CHUNK = 256  # The most epochs in one call of `advance`.
+CURVES = ("step_loss", "train_loss", "valid_loss", "train_score", "valid_score")
+_INIT, _DROPOUT = 0, 1  # The purposes that a seed's random streams have.
+
+
+class Scores(NamedTuple):
+    """One evaluation. `cut` is the log-odds threshold, and `classes` how many were predicted."""
+
+    train_loss: jax.Array
+    valid_loss: jax.Array
+    train_score: jax.Array
+    valid_score: jax.Array
+    test_score: jax.Array
+    cut: jax.Array
+    classes: jax.Array
+
+
+class Kept(NamedTuple):
+    """The selected epoch, counted from 1."""
+
+    epoch: jax.Array
+    variables: Any
+    scores: Scores
+
+
+class State(NamedTuple):
+    """All that a run carries. `epoch` counts the finished ones."""
+
+    epoch: jax.Array
+    variables: Any
+    moments: Any
+    kept: Kept
+    watch: stopping.Watch
+    stopped: jax.Array
+    diverged: jax.Array
+
+
+@dataclasses.dataclass(frozen=True)
+class Trainer:
+    """The pure functions of one run. Fields of `model` and all of `hyper` may be traced."""
+
+    model: nn.Module
+    recipe: Recipe
+    hyper: Hyper
+
+    def init(self, task: Task) -> State:
+        key = jax.random.fold_in(hash_key(self.hyper.seed), _INIT)
+        variables = dict(self.model.init(key, task.graph, task.features, False))
+        variables.setdefault("params", {})
+        dtype = self.hyper.learning_rate.dtype
+        unknown = Scores(*[jnp.full((), jnp.nan, dtype)] * len(Scores._fields))
+        return State(
+            epoch=jnp.int32(0),
+            variables=variables,
+            moments=optimizers.optimizer(self.recipe, self.hyper).init(variables["params"]),
+            kept=Kept(jnp.int32(0), variables, unknown),
+            watch=stopping.start(self.recipe, dtype),
+            stopped=jnp.bool(False),
+            diverged=jnp.bool(False),
+        )
+
+    def loss(self, params: Any, state: State, task: Task) -> tuple[jax.Array, Any]:
+        """The training-mode loss of the state's next epoch, and the other variables after it."""
+        train = task.split_of(self.hyper.seed).train
+        key = jax.random.fold_in(
+            jax.random.fold_in(hash_key(self.hyper.seed), _DROPOUT), state.epoch
+        )
+        logits, updates = self._logits(
+            {**state.variables, "params": params}, task, train.nodes, key
+        )
+        return metrics.loss(logits, train, self._class_weights(task, logits)), updates
+
+    def step(self, state: State, task: Task) -> tuple[State, jax.Array]:
+        """One step of the optimiser. Also returns the training-mode loss before it."""
+        params = state.variables["params"]
+        (loss, others), gradients = jax.value_and_grad(self.loss, has_aux=True)(params, state, task)
+        optimizer = optimizers.optimizer(self.recipe, self.hyper)
+        updates, moments = optimizer.update(gradients, state.moments, params)
+        variables = {**others, "params": optax.apply_updates(params, updates)}
+        moments = jax.tree.map(lambda new, old: new.astype(old.dtype), moments, state.moments)
+        return state._replace(epoch=state.epoch + 1, variables=variables, moments=moments), loss
+
+    def evaluate(self, variables: Any, task: Task) -> Scores:
+        subsets = task.split_of(self.hyper.seed)
+        train, valid, test = subsets
+        logits, _ = self._logits(variables, task, jnp.concatenate([s.nodes for s in subsets]), None)
+        parts = jnp.split(logits, [len(train.nodes), len(train.nodes) + len(valid.nodes)])
+        weights, metric, cut = self._class_weights(task, logits), self.recipe.metric, None
+        if self.recipe.threshold == "valid":
+            cut = metrics.best_cut(metric, parts[1], valid)
+        scores = Scores(
+            metrics.loss(parts[0], train, weights),
+            metrics.loss(parts[1], valid, weights),
+            metrics.score(metric, parts[0], train, cut),
+            metrics.score(metric, parts[1], valid, cut),
+            metrics.score(metric, parts[2], test, cut),
+            jnp.zeros(()) if cut is None else cut,
+            metrics.count_predicted(parts[1], valid, cut),
+        )
+        return Scores(*(value.astype(logits.dtype) for value in scores))
+
+    def epoch(self, state: State, task: Task) -> tuple[State, jax.Array]:
+        """A step, an evaluation, and the decisions that follow. Also returns a row of `CURVES`."""
+        state, step_loss = self.step(state, task)
+        scores = self.evaluate(state.variables, task)
+        penalty = optimizers.penalty(state.variables["params"], self.hyper)
+        watch, keep, give_up = stopping.update(
+            self.recipe, state.watch, scores.valid_score, scores.valid_loss, penalty
+        )
+        diverged = ~jnp.isfinite(step_loss + scores.train_loss + scores.valid_loss)
+        keep = (keep | (state.epoch == 1)) & ~diverged
+        now = Kept(state.epoch, state.variables, scores)
+        state = state._replace(
+            kept=jax.tree.map(lambda new, old: jnp.where(keep, new, old), now, state.kept),
+            watch=watch,
+            stopped=diverged | (give_up & (state.epoch > self.hyper.min_epochs)),
+            diverged=diverged,
+        )
+        return state, jnp.stack([step_loss, *scores[:4]])
+
+    def advance(self, state: State, task: Task, count: jax.Array) -> tuple[State, jax.Array]:
+        """Runs `count` epochs on the device, or fewer if the run ends first.
+
+        Under `vmap`, a run that has ended stays as it is while the others go on.
+
+        Returns:
+            The state, and `CURVES` as [MAX_CHUNK, 5], of which the epochs run fill the first rows.
+        """
+        first, last = state.epoch, jnp.minimum(state.epoch + count, self.hyper.epochs)
+
+        def one(carry: tuple[State, jax.Array]) -> tuple[State, jax.Array]:
+            state, row = self.epoch(carry[0], task)
+            return state, jax.lax.dynamic_update_index_in_dim(
+                carry[1], row, carry[0].epoch - first, 0
+            )
+
+        curves = jnp.zeros((MAX_CHUNK, len(CURVES)), self.hyper.learning_rate.dtype)
+        return jax.lax.while_loop(
+            lambda c: ~c[0].stopped & (c[0].epoch < last), one, (state, curves)
+        )
+
+    def _logits(
+        self, variables: Any, task: Task, nodes: jax.Array, key: jax.Array | None
+    ) -> tuple[jax.Array, Any]:
+        """The logits of `nodes`: in training mode if there is a dropout key."""
+        train = key is not None
+        selects = "nodes" in inspect.signature(self.model.__call__).parameters
+        selects &= 2 * len(nodes) < task.graph.num_nodes  # Or gathering costs more than it saves.
+        logits, updates = self.model.apply(
+            variables,
+            task.graph,
+            task.features,
+            train,
+            **({"nodes": nodes} if selects else {}),
+            rngs={"dropout": key} if train else None,
+            mutable=[name for name in variables if train and name != "params"],
+        )
+        shape = (len(nodes) if selects else task.graph.num_nodes, self.model.num_classes)
+        if logits.shape != shape:
+            raise ValueError(f"The model must return logits of shape {shape}, got {logits.shape}.")
+        logits = logits if selects else logits[nodes]
+        return logits.astype(self.hyper.learning_rate.dtype), updates
+
+    def _class_weights(self, task: Task, logits: jax.Array) -> jax.Array | None:
+        if self.recipe.class_weight == "none":
+            return None
+        train = task.split_of(self.hyper.seed).train
+        return metrics.balanced_weights(train, logits.shape[1], logits.dtype)
