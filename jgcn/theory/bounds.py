@@ -1,6 +1,6 @@
 """Theorems 3 and 4 and Table 1: uniform stability, and the generalisation bound that follows.
 
-On real graphs ε has thousands of digits, so every constant is kept as a logarithm. The functions
+On real graphs ε overflows float64, so every constant is kept as a logarithm. The functions
 broadcast over arrays. They compute in NumPy's float64, or with JAX if an argument is traced.
 """
 

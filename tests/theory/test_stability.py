@@ -1,3 +1,5 @@
+import functools
+
 import flax.linen as nn
 import jax
 import numpy as np
@@ -49,11 +51,12 @@ def small_model(rule, beta=0.4):
     return TheoremModel(rule, depth=2, width=3, propagation_weight=0.7, beta=beta)
 
 
-def run_theorem(model, params, graph, x, labels, learning_rate, epochs=10, margin=1.0):
+@functools.partial(jax.jit, static_argnums=0)
+def run_theorem(model, params, graph, x, labels, learning_rate, margin):
     return theorem_stability(
         *(model, as_variables(params), graph, x, labels, TRAIN, TEST),
         learning_rate=learning_rate,
-        epochs=epochs,
+        epochs=10,
         key=jax.random.key(0),
         num_swaps=100,
         margin=margin,
@@ -70,13 +73,13 @@ def test_the_theorems_models_match_dense_formulas(float64, random_graph, rule):
 
 @pytest.mark.parametrize("rule", RULES)
 def test_every_exchange_stays_under_a_bound_that_is_below_one(float64, random_graph, rule):
-    run, moved = jax.jit(run_theorem, static_argnums=0), 0
+    moved = 0
     for seed in range(12):
         graph, params = random_graph(seed, weighted=False), draw_params(rule, seed)
         margin, rate = [1.0, 0.5][seed % 2], 0.1
         # The largest rate, in steps of a factor of 3, at which the theorem says anything.
         while (
-            found := run(small_model(rule), params, graph, *task(seed), rate, margin=margin)
+            found := run_theorem(small_model(rule), params, graph, *task(seed), rate, margin)
         ).bound.vacuous.any():
             rate /= 3
         change = np.asarray(found.measured.largest_change)
@@ -91,20 +94,20 @@ def test_the_papers_constants_are_too_small_in_two_corners(
     float64, random_graph, rule, beta, scale
 ):
     params = draw_params(rule, 0, scale=scale)
-    found = run_theorem(small_model(rule, beta), params, random_graph(0), *task(0), 1e-6, epochs=1)
+    found = run_theorem(small_model(rule, beta), params, random_graph(0), *task(0), 1e-6, 1.0)
     assert found.head_norm[-1] <= 1
     assert found.measured.largest_change[-1] > 3 * 10 ** found.bound.log10_epsilon[-1]
 
 
 def test_matches_gradient_descent_written_by_hand(float64, random_graph):
     graph, (x, labels), params = random_graph(1), task(1), draw_params("appnp", 1)
-    found = run_theorem(small_model("appnp"), params, graph, x, labels, 0.5, epochs=4, margin=0.2)
+    found = run_theorem(small_model("appnp"), params, graph, x, labels, 0.5, 0.2)
     p = graph.operator.to_scipy().toarray()
     smooth, sign = 0.7 * p @ (0.7 * p @ x + 0.3 * x) + 0.3 * x, 2 * labels - 1
 
     def train(nodes):
         w, v = params["conv_1"], params["head"][:, 0]
-        for _ in range(5):
+        for _ in range(11):
             f = 1 / (1 + np.exp(-smooth @ w @ v))
             yield f, np.linalg.norm(w, 2), np.linalg.norm(v)
             agreement = sign * (2 * f - 1)
@@ -201,9 +204,9 @@ def test_bad_input(random_graph):
     graph, (x, labels) = random_graph(0), task(0)
     model, params = small_model("gcn"), draw_params("gcn", 0)
     with pytest.raises(InputError, match="labels must be from 0 to 1 on every"):
-        run_theorem(model, params, graph, x, np.arange(12) % 3, 0.1)
+        run_theorem.__wrapped__(model, params, graph, x, np.arange(12) % 3, 0.1, 1.0)
     with pytest.raises(InputError, match="Use measure_stability"):
-        run_theorem(Practical(), params, graph, x, labels, 0.1)
+        run_theorem(Practical(), params, graph, x, labels, 0.1, 1.0)
     with pytest.raises(InputError, match="Node 6 is in train_nodes and test_nodes"):
         run_practical(model, graph, x, labels, test=np.arange(6, 12))
     with pytest.raises(InputError, match="at least one node"):
