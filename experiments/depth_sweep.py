@@ -56,7 +56,10 @@ def main(flag_values: flags.FlagValues) -> None:
             return
         results = train_sweep(flag_values, data_flags.load(flag_values), runs, execution, folder)
 
-    print(results.summary.to_string())
+    from jgcn.report.build import write_report
+    from jgcn.report.terminal import print_report
+
+    print_report(results, write_report(folder, results))
     fail_on_failed_runs(results)
 
 

@@ -1,0 +1,99 @@
+"""Tables as CSV, Markdown and LaTeX. Whatever a user named stays text in each."""
+
+from __future__ import annotations
+
+import re
+from typing import Any
+
+import pandas as pd
+
+from jgcn.report.section import Cell, Table
+
+_NUMBER = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)(e[-+]?\d+)?", re.IGNORECASE | re.ASCII)
+_FORMULA = re.compile(r"\s*[-=+@]|[\t\r]")
+_LATEX = str.maketrans(
+    {character: f"\\{character}" for character in "&%$#_{}"}
+    | {character: f"{{{character}}}" for character in "[]*"}  # These would extend a `\\`.
+    | {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}"}
+    | {"<": r"\textless{}", ">": r"\textgreater{}", "|": r"\textbar{}"}
+    | {"±": r"$\pm$", "×": r"$\times$", "−": "$-$", "–": "--", "≤": r"$\le$", "≥": r"$\ge$"}
+    | {"α": r"$\alpha$", "β": r"$\beta$", "ε": r"$\epsilon$", "λ": r"$\lambda$", "ρ": r"$\rho$"}
+    | {subscript: f"$_{digit}$" for digit, subscript in enumerate("₀₁₂₃₄₅₆₇₈₉")}
+)
+
+
+def one_line(text: str) -> str:
+    """Puts a space for each line break and control character, which a terminal would obey."""
+    return "".join(character if character.isprintable() else " " for character in text)
+
+
+def starred(cell: Cell) -> str:
+    return f"{cell.text} {'*' * cell.stars}" if cell.stars else cell.text
+
+
+def csv_text(frame: pd.DataFrame) -> str:
+    """Text that a spreadsheet would run as a formula gets an apostrophe in front."""
+    frame = frame.copy(deep=False)
+    for position, dtype in enumerate(frame.dtypes):
+        if not pd.api.types.is_numeric_dtype(dtype):
+            frame.isetitem(position, frame.iloc[:, position].map(_inert, na_action="ignore"))
+    return frame.rename(columns=_inert).to_csv(index=False, lineterminator="\n")
+
+
+def table_csv(table: Table) -> str:
+    rows = [[starred(cell) for cell in row] for row in table.cells()]
+    return csv_text(pd.DataFrame(rows, columns=list(table.header)))
+
+
+def markdown(table: Table) -> str:
+    def entry(cell: Cell) -> str:
+        text = _markdown_text(starred(cell))
+        return f"**{text}**" if cell.stars == 2 else text
+
+    rows = [
+        [_markdown_text(name) for name in table.header],
+        [":--" if i in table.text_columns else "--:" for i in range(len(table.header))],
+        *([entry(cell) for cell in row] for row in table.cells()),
+    ]
+    lines = [f"| {' | '.join(row)} |" for row in rows]
+    return "\n".join([*lines, "", _markdown_text(table.caption), ""])
+
+
+def latex(table: Table) -> str:
+    def entry(cell: Cell) -> str:
+        text = _latex_text(cell.text)
+        text = f"\\textbf{{{text}}}" if cell.stars == 2 else text
+        return f"{text}$^{{{'*' * cell.stars}}}$" if cell.stars else text
+
+    columns = "".join("l" if i in table.text_columns else "r" for i in range(len(table.header)))
+    lines = [
+        r"% Needs \usepackage{booktabs}.",
+        r"\begin{table}",
+        r"\centering",
+        f"\\caption{{{_latex_text(table.caption)}}}",
+        f"\\begin{{tabular}}{{{columns}}}",
+        r"\toprule",
+        " & ".join(map(_latex_text, table.header)) + r" \\",
+        r"\midrule",
+        *(" & ".join(map(entry, row)) + r" \\" for row in table.cells()),
+        r"\bottomrule",
+        r"\end{tabular}",
+        r"\end{table}",
+    ]
+    return "\n".join([*lines, ""])
+
+
+def _inert(value: Any) -> Any:
+    if not isinstance(value, str):
+        return value
+    # Python before 3.13 does not quote a lone carriage return, which would then start a new row.
+    value = value.replace("\r\n", "\n").replace("\r", "\n")
+    return f"'{value}" if _FORMULA.match(value) and not _NUMBER.fullmatch(value) else value
+
+
+def _markdown_text(text: str) -> str:
+    return re.sub(r"[\\`*_\[\]<>|&~$#]", r"\\\g<0>", one_line(text))
+
+
+def _latex_text(text: str) -> str:
+    return one_line(text).translate(_LATEX)

@@ -1,0 +1,45 @@
+"""A colour and a marker for each model, the same in every figure."""
+
+from typing import NamedTuple
+
+# Okabe and Ito's colours, then some of Paul Tol's: both sets are made for colour-blind readers.
+_BUILT_IN = {
+    "gcn": "#0072B2",
+    "resgcn": "#E69F00",
+    "appnp": "#009E73",
+    "gcnii": "#CC79A7",
+    "dgcn": "#D55E00",
+    "linear_dgcn": "#882255",
+    "sgc": "#56B4E9",
+    "jknet": "#332288",
+    "dagnn": "#999933",
+    "mlp": "#777777",
+}
+_SPARE = ("#000000", "#44AA99", "#AA4499", "#117733", "#997700")
+_MARKERS = "os^Dv<>PXph"
+_DASHES = ("-", "--", ":", "-.")
+
+
+class Style(NamedTuple):
+    """A colour, with a line style and a marker as matplotlib names them. "" draws none."""
+
+    color: str
+    dash: str = "-"
+    marker: str = ""
+
+
+NEUTRAL = Style("#555555")
+
+
+class Palette:
+    """Users' models take the spare colours in the order in which they are first asked for."""
+
+    def __init__(self) -> None:
+        self._colors = dict(_BUILT_IN)
+
+    def style(self, model: str, variant: int = 0) -> Style:
+        """`variant` counts the lines of one model in a figure: they differ in dash and marker."""
+        spare = _SPARE[(len(self._colors) - len(_BUILT_IN)) % len(_SPARE)]
+        color = self._colors.setdefault(model, spare)
+        marker = _MARKERS[(list(self._colors).index(model) + variant) % len(_MARKERS)]
+        return Style(color, _DASHES[variant % len(_DASHES)], marker)

@@ -1,0 +1,32 @@
+"""What the runs were made from: the data, the flags, the versions and the devices."""
+
+from jgcn.report.section import Block, Notice, Section, Source, Template
+
+
+def section(source: Source) -> Section | None:
+    blocks: list[Block] = []
+    for data in source.results.datasets.values():
+        train, valid, test = data["split_sizes"][0]
+        kind = "tasks" if data["multi_label"] else "classes"
+        blocks.append(
+            f"{data['name']} has {data['nodes']:,} nodes, {data['features']:,} features and "
+            f"{data['classes']:,} {kind}. Its split ({data['split'] or 'given'}) has {train:,} "
+            f"training, {valid:,} validation and {test:,} test nodes. Its fingerprint is "
+            f"{data['fingerprint']}."
+        )
+        blocks += [Notice(note) if note.startswith("Warning:") else note for note in data["notes"]]
+    records = source.results.records.values()
+    setups = dict.fromkeys(
+        (record["devices"], *(f"{name} {version}" for name, version in record["versions"].items()))
+        for record in records
+        if "versions" in record
+    )
+    blocks += [
+        f"Trained on {devices}, with {', '.join(versions)}." for devices, *versions in setups
+    ]
+    errors = {(r["model"], r["result"]["error"]): None for r in records if "error" in r["result"]}
+    blocks += [Notice(f"{model} failed: {error}") for model, error in errors]
+    for path in sorted(source.folder.path.glob("*.flags")):
+        text = path.read_text(encoding="utf-8", errors="replace")
+        blocks.append(Template("listing.html.jinja", {"name": path.name, "text": text}))
+    return Section("Data and settings", blocks) if blocks else None

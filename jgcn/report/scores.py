@@ -1,0 +1,121 @@
+"""The paper's table, what a reader must know beside it, and score and gap against depth."""
+
+from typing import Any
+
+import pandas as pd
+
+from jgcn.report.palette import Palette
+from jgcn.report.section import Block, Cell, Chart, Line, Notice, Panel, Section, Source, Table
+from jgcn.report.studies import Study, studies
+
+_MOST_VARIANTS, _MOST_LINES, _MOST_NAMED = 6, 10, 5
+
+
+def section(source: Source) -> Section | None:
+    blocks: list[Block] = []
+    for study in studies(source.results):
+        blocks += [table(study), *remarks(study), *_charts(study, source.palette)]
+    return Section("Scores", blocks) if blocks else None
+
+
+def table(study: Study) -> Table:
+    depths = sorted(set(study.summary["depth"]))
+    cells: dict[str, dict[int, Cell]] = {}
+    for row in study.summary.itertuples():
+        cells.setdefault(row.variant, {})[row.depth] = _cell(row, _scored(study))
+    part = "Test" if _scored(study) == "test_score" else "Validation"
+    return Table(
+        f"scores{study.suffix}",
+        f"{part} {study.metric} on {study.dataset} in percent, mean ± deviation over seeds. "
+        "By validation, * marks a row's best depth and ** the best of all.",
+        ["model", *(f"depth {depth}" for depth in depths)],
+        [[name, *(row.get(depth, "") for depth in depths)] for name, row in cells.items()],
+    )
+
+
+def remarks(study: Study) -> list[str | Notice]:
+    summary = study.summary
+    planned, done, diverged, failed, missing = (
+        summary[name].sum() for name in ("planned", "done", "diverged", "failed", "missing")
+    )
+    counts = f"Runs: {planned} planned, {done} done, {diverged} diverged, {failed} failed"
+    counts += f", {missing} missing." if missing else "."
+    if summary["done"].between(1, summary["planned"] - 1).any():
+        counts += " (k/n) marks a mean over k of n seeds."
+    majority = 100 * summary["majority_score"].iloc[0]
+    found: list[str | Notice] = [counts, f"Always giving the majority class scores {majority:.2f}."]
+    if len(recipes := summary["synthetic_features"].dropna()):
+        found.append(
+            Notice(
+                f"Notice: the features are synthetic ({recipes.iloc[0]}), so these scores do not "
+                "compare with those on the data's own features."
+            )
+        )
+    if len(stuck := summary[summary["one_class"] > 0]):
+        named = [
+            f"{row.variant} at depth {row.depth} ({row.one_class} of {row.planned} seeds)"
+            for row in stuck.head(_MOST_NAMED).itertuples()
+        ]
+        more = f", and {len(stuck) - len(named)} more" if len(stuck) > len(named) else ""
+        found.append(
+            Notice(
+                f"Warning: one class only is predicted by {', '.join(named)}{more}. If a class is "
+                "rare, try --class_weight=balanced; otherwise `jgcn diagnose` looks for the cause."
+            )
+        )
+    return found
+
+
+def _scored(study: Study) -> str:
+    """A split may have no test nodes."""
+    untested = study.summary["done"].any() and study.summary["test_score_mean"].isna().all()
+    return "valid_score" if untested else "test_score"
+
+
+def _cell(row: Any, score: str) -> Cell:
+    if not row.done:
+        return Cell(", ".join(s for s in ("diverged", "failed", "missing") if getattr(row, s)))
+    mean, deviation = getattr(row, f"{score}_mean"), getattr(row, f"{score}_std")
+    text = f"{100 * mean:.2f}" + (f" ± {100 * deviation:.2f}" if row.done > 1 else "")
+    text = "undefined" if pd.isna(mean) else text
+    text += f" ({row.done}/{row.planned})" if row.done < row.planned else ""
+    return Cell(text, 2 if row.best else int(row.best_depth))
+
+
+def _charts(study: Study, palette: Palette) -> list[Chart]:
+    summary = study.summary
+    ranked = summary[summary["best_depth"]].sort_values(
+        ["best", "valid_score_mean"], ascending=False, kind="stable"
+    )
+    shown = ranked.groupby("model").head(_MOST_VARIANTS).sort_index()
+    if shown.empty:
+        return []
+    places = shown.groupby("model").cumcount()
+    by_model = len(shown) > _MOST_LINES
+
+    def panels(column: str, scale: float, y_label: str) -> list[Panel]:
+        lines: dict[str, list[Line]] = {}
+        for model, variant, place in zip(shown["model"], shown["variant"], places, strict=True):
+            rows = summary[summary["variant"] == variant].sort_values("depth")
+            mean, spread = (scale * rows[f"{column}_{part}"].to_numpy() for part in ("mean", "std"))
+            line = Line(variant, palette.style(model, place), rows["depth"], mean, spread)
+            lines.setdefault(model if by_model else study.dataset, []).append(line)
+        return [Panel(t, "depth", y_label, group, depth_axis=True) for t, group in lines.items()]
+
+    part = "test" if _scored(study) == "test_score" else "validation"
+    ending = " Bars span one deviation over seeds."
+    if len(shown) < len(ranked):
+        ending += f" Of each model, the {_MOST_VARIANTS} best variants by validation are drawn."
+    return [
+        Chart(
+            f"score_by_depth{study.suffix}",
+            f"The {part} {study.metric} on {study.dataset} against depth.{ending}",
+            panels(_scored(study), 100, f"{part} {study.metric} (%)"),
+        ),
+        Chart(
+            f"gap_by_depth{study.suffix}",
+            f"The generalisation gap on {study.dataset} at the last epoch. A wide gap means "
+            f"over-fitting; a narrow one beside a low score, too little fitting.{ending}",
+            panels("gap", 1, "validation loss − training loss"),
+        ),
+    ]

@@ -1,0 +1,113 @@
+"""What a section of the report is made of.
+
+A section is a module with a function `section(source: Source) -> Section | None`, listed in
+`build.SECTIONS`. It describes its content with the plain values below. All text is taken as it
+stands: each output format does its own escaping.
+"""
+
+from __future__ import annotations
+
+import dataclasses
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
+
+from numpy.typing import ArrayLike
+
+from jgcn.report.palette import Palette, Style
+from jgcn.sweep.folder import ResultFolder
+from jgcn.sweep.results import Results
+
+
+class Source(NamedTuple):
+    """What a section reads. `results.records` is empty in a folder that holds no sweep."""
+
+    folder: ResultFolder
+    results: Results
+    palette: Palette
+
+
+class Notice(NamedTuple):
+    """A paragraph that must not be overlooked."""
+
+    text: str
+
+
+class Template(NamedTuple):
+    """HTML from a file in `templates/`, which sees `values` as its variables, escaped."""
+
+    name: str
+    values: Mapping[str, Any]
+
+
+class Cell(NamedTuple):
+    """A table's cell with stars: one for the best of its row, two for the best of all."""
+
+    text: str
+    stars: int = 0
+
+
+@dataclasses.dataclass(frozen=True)
+class Table:
+    """Shown on the page, and saved as `tables/<name>.md`, `.tex` and `.csv`.
+
+    The columns at the positions in `text_columns` are aligned left and may wrap. The others hold
+    numbers.
+    """
+
+    name: str
+    caption: str
+    header: Sequence[str]
+    rows: Sequence[Sequence[str | Cell]]
+    text_columns: Sequence[int] = (0,)
+
+    def cells(self) -> list[list[Cell]]:
+        return [[c if isinstance(c, Cell) else Cell(c) for c in row] for row in self.rows]
+
+
+class Line(NamedTuple):
+    """A series. Values that are not finite leave a gap.
+
+    Attributes:
+        label: its entry in the chart's legend, which lists each label once. "" makes none.
+        style: from `Palette.style`; `_replace(dash="--", marker="")` varies it.
+        x: [n].
+        y: [n].
+        spread: [n]. Draws a bar from y − spread to y + spread.
+    """
+
+    label: str
+    style: Style
+    x: ArrayLike
+    y: ArrayLike
+    spread: ArrayLike | None = None
+
+
+class Panel(NamedTuple):
+    """One pair of axes. `depth_axis` puts the ticks at the x values, by ratio if they span much."""
+
+    title: str
+    x_label: str
+    y_label: str
+    lines: Sequence[Line]
+    log_y: bool = False
+    depth_axis: bool = False
+
+
+class Chart(NamedTuple):
+    """Panels, two to a row. Shown on the page, and saved as `figures/<name>.png` and `.pdf`."""
+
+    name: str
+    caption: str
+    panels: Sequence[Panel]
+
+
+Block = str | Notice | Template | Table | Chart
+
+
+@dataclasses.dataclass(frozen=True)
+class Section:
+    """A heading, what stands under it (a `str` is a paragraph), and further files by name."""
+
+    title: str
+    blocks: Sequence[Block]
+    files: Mapping[str, str] = dataclasses.field(default_factory=dict)

@@ -1,0 +1,50 @@
+"""Parts the runs into studies: those on one data set, by one metric, which can be compared."""
+
+import re
+from typing import Any, NamedTuple
+
+import pandas as pd
+
+from jgcn.sweep import tables
+from jgcn.sweep.results import Results
+
+_METRICS = {"macro_f1": "macro-F1", "roc_auc": "ROC-AUC", "average_precision": "average precision"}
+
+
+class Study(NamedTuple):
+    """Rows of `Results.runs` and `Results.summary`. `suffix` keeps the studies' files apart."""
+
+    dataset: str
+    metric: str
+    suffix: str
+    runs: pd.DataFrame
+    summary: pd.DataFrame
+
+    def best_rows(self) -> list[Any]:
+        """For each model and depth, the best variant by validation, or else one that diverged."""
+        summary = self.summary.assign(won=tables.winners(self.summary, ["model", "depth"]))
+        trained = summary[summary["done"] + summary["diverged"] > 0]
+        best = trained.sort_values("won", ascending=False, kind="stable")
+        return list(best.drop_duplicates(["model", "depth"]).sort_index().itertuples())
+
+    def runs_of(self, row: Any, status: str) -> pd.DataFrame:
+        """The runs behind a row of the summary."""
+        runs = self.runs
+        same = (runs["variant"] == row.variant) & (runs["depth"] == row.depth)
+        return runs[same & (runs["status"] == status)]
+
+
+def studies(results: Results) -> list[Study]:
+    if not results.records:
+        return []
+    keys = ["dataset", "metric"]
+    groups, runs = results.summary.groupby(keys, sort=False), results.runs.groupby(keys)
+    found = []
+    for number, ((dataset, metric), summary) in enumerate(groups, 1):
+        name = re.sub(r"[^a-z0-9]+", "-", dataset.lower())[:40].strip("-")
+        suffix = f"-{number}-{name}".rstrip("-") if len(groups) > 1 else ""
+        metric_name = _METRICS.get(metric, metric)
+        found.append(
+            Study(dataset, metric_name, suffix, runs.get_group((dataset, metric)), summary)
+        )
+    return found
