@@ -38,17 +38,17 @@ def write_tables(folder: Path, rows: int, ids: str) -> None:
     (folder / "labels.csv").write_text("id,label\n" + "".join(labels))
 
 
-def measure(folder: Path) -> tuple[float, int]:
+def measure(folder: Path) -> tuple[float, float, int]:
     from jgcn.data import load_dataset
 
-    start = time.perf_counter()
+    start, cpu_start = time.perf_counter(), time.process_time()
     data = load_dataset(
         edges=folder / "edges.csv", labels=folder / "labels.csv", synthetic_features="constant"
     )
     data.graph.operator.values.block_until_ready()
-    seconds = time.perf_counter() - start
+    seconds, cpu_seconds = time.perf_counter() - start, time.process_time() - cpu_start
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
-    return seconds, peak * (1 if sys.platform == "darwin" else 1024)
+    return seconds, cpu_seconds, peak * (1 if sys.platform == "darwin" else 1024)
 
 
 def in_new_process(function: Callable[..., Any], *arguments: Any) -> Any:
@@ -66,17 +66,15 @@ def main() -> int:
     )
     arguments = parser.parse_args()
 
-    print(f"{'ids':<8}{'rows':>12}{'seconds':>10}{'s per million':>15}{'peak GB':>10}")
+    print(f"{'ids':<8}{'rows':>12}{'seconds':>10}{'CPU s':>10}{'peak GB':>10}")
     over_budget = False
     for ids in arguments.ids:
         for rows in arguments.rows:
             with tempfile.TemporaryDirectory() as folder:
                 in_new_process(write_tables, Path(folder), rows, ids)
-                seconds, peak = in_new_process(measure, Path(folder))
-            rate = seconds / rows * 1e6
-            print(
-                f"{ids:<8}{rows:>12,}{seconds:>10.1f}{rate:>15.2f}{peak / 1e9:>10.2f}", flush=True
-            )
+                seconds, cpu_seconds, peak = in_new_process(measure, Path(folder))
+            figures = f"{seconds:>10.1f}{cpu_seconds:>10.1f}{peak / 1e9:>10.2f}"
+            print(f"{ids:<8}{rows:>12,}{figures}", flush=True)
             is_over = seconds > _BUDGET_SECONDS or peak > _BUDGET_BYTES
             over_budget |= rows <= _BUDGET_ROWS and is_over
     return int(over_budget)

@@ -62,6 +62,8 @@ def _check_ids(raw: RawData) -> None:
             f"{raw.source} has {raw.num_nodes:,} nodes, but ids of shape {raw.node_ids.shape}. "
             "Give one id to each node."
         )
+    if len(set(raw.node_ids.tolist())) == raw.num_nodes:
+        return
     seen = set()
     for node_id in raw.node_ids.tolist():
         if node_id in seen:

@@ -66,7 +66,8 @@ class Dataset:
         graph = self.graph
         digest = hashlib.sha256(f"{self.num_classes} {graph.normalization}".encode())
         indices = [graph.senders, graph.receivers, self.labels, *sum(self.splits, ())]
-        for arrays, dtype in ((indices, "<i4"), ([graph.weights, self.features], "<f4")):
+        groups: dict[str, list[Any]] = {"<i4": indices, "<f4": [graph.weights, self.features]}
+        for dtype, arrays in groups.items():
             for array in arrays:
                 digest.update(repr(array.shape).encode())
                 digest.update(np.ascontiguousarray(array, dtype).data)

@@ -1,6 +1,7 @@
 """Turns labels, given as indices or as text, into class indices and class names."""
 
 import re
+import unicodedata
 from collections.abc import Sequence
 
 import numpy as np
@@ -24,6 +25,7 @@ _LOOK_MISSING = {
     "-",
 }
 _MAX_UNUSED_CLASSES = 1000
+_INTEGER = re.compile("0{0,9}[0-9]{1,18}|-[1-9][0-9]{0,17}")
 
 
 def make_labels(raw: RawData, options: Options) -> tuple[np.ndarray, tuple[str, ...]]:
@@ -83,16 +85,28 @@ def as_text(value: object) -> str:
     return "" if value is None or type(value).__name__ in ("NAType", "NaTType") else str(value)
 
 
-def natural_order(names: Sequence[str]) -> list[str]:
-    """Sorts by value if all names are integers, and as text otherwise."""
-    if all(re.fullmatch(r"-?[0-9]{1,30}", name) for name in names):
-        return sorted(names, key=lambda name: (int(name), name))
-    return sorted(names)
+def natural_order(names: Sequence[str]) -> np.ndarray:
+    """The indices that sort by value if all names are integers, and as text otherwise."""
+    if not all(map(_INTEGER.fullmatch, names)):
+        return np.array(sorted(range(len(names)), key=names.__getitem__))
+    lengths, values = (np.fromiter(map(part, names), np.int64) for part in (len, int))
+    return np.lexsort((lengths, values))
+
+
+def look_alike(names: Sequence[str]) -> tuple[str, str] | None:
+    """Returns two names that differ only in case, width of letters or a final full stop."""
+    seen: dict[str, str] = {}
+    for name in names:
+        plain = unicodedata.normalize("NFKC", name).casefold().rstrip(".")
+        if (first := seen.setdefault(plain, name)) != name:
+            return first, name
+    return None
 
 
 def _from_text(given: np.ndarray) -> tuple[np.ndarray, tuple[str, ...]]:
-    texts = [as_text(value) for value in given.tolist()]
-    names = natural_order(list(set(texts) - {""}))
+    texts = [value if type(value) is str else as_text(value) for value in given.tolist()]
+    distinct = list(set(texts) - {""})
+    names = [distinct[k] for k in natural_order(distinct)]
     indices = {"": UNLABELLED} | {name: index for index, name in enumerate(names)}
     return np.array([indices[text] for text in texts], np.int32), tuple(names)
 
@@ -149,10 +163,8 @@ def _check_classes(raw: RawData, labels: np.ndarray, names: tuple[str, ...]) -> 
             f"Warning: {listed(suspects)} counts as a class. If it marks a missing label, add "
             f"--unlabelled_values={','.join(suspects)}."
         )
-    spellings: dict[str, str] = {}
-    for name in present:
-        if (first := spellings.setdefault(name.casefold(), name)) != name:
-            raw.notes.append(f"Warning: {first!r} and {name!r} count as different classes.")
+    if alike := look_alike(present):
+        raw.notes.append(f"Warning: {alike[0]!r} and {alike[1]!r} count as different classes.")
     if tiny := [name for name, size in zip(names, sizes, strict=True) if 0 < size < 3]:
         raw.notes.append(
             f"Warning: classes of fewer than 3 nodes miss a part of the split: {listed(tiny)}."

@@ -159,8 +159,8 @@ def _by_time(raw: RawData, labelled: np.ndarray, recipe: recipes.SplitRecipe) ->
             f"nodes have {len(sizes)}. Use a finer column, or {_FIX}."
         )
     reached = np.cumsum(sizes) / len(times)
-    first, second, third = (np.argmin(abs(reached - goal)) for goal in np.cumsum(recipe.sizes))
+    first, second, third = (int(np.argmin(abs(reached - goal))) for goal in np.cumsum(recipe.sizes))
     first = min(first, len(sizes) - 3)
-    second = np.clip(second, first + 1, len(sizes) - 2)
+    second = min(max(second, first + 1), len(sizes) - 2)
     parts = np.searchsorted([first, second, max(third, second + 1)], ranks)
     return Split(*(labelled[parts == part] for part in range(3)))

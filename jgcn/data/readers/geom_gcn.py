@@ -18,7 +18,8 @@ NODES = "out1_node_feature_label.txt"
 
 def read(nodes: Path, edges: Path, trained_width: int = 0) -> RawData:
     notes: list[str] = []
-    header, records = "", []
+    header = ""
+    records: list[tuple] = []
     for number, line in text.numbered_lines(nodes, notes):
         cells = [cell.strip() for cell in line.split("\t")]
         if not records and not header and not cells[0].isdecimal():

@@ -32,7 +32,6 @@ def read(content: Path, cites: Path) -> RawData:
     features = lines.dense_rows(content, numbers, rows, None)
     indices = lines.index_ids(content, numbers, ids)
     data = lines.graph_of(content, cites, text.numbered_lines(cites, notes), indices)
-    data.senders, data.receivers = data.receivers, data.senders  # From citing to cited, as in OGB.
     data.features, data.labels = features, np.array(labels, object)
     data.notes += notes
     return data

@@ -11,6 +11,7 @@ import numpy as np
 import pandas as pd
 
 from jgcn.data import limits
+from jgcn.data.labels import look_alike
 from jgcn.data.raw import count, listed
 from jgcn.data.tables import values
 from jgcn.data.tables.layout import key
@@ -54,6 +55,8 @@ def make_plan(
                 left_out[name] = reason
                 continue
             plan.append({"name": name, "categories": categories})
+            if alike := look_alike(categories):
+                notes.append(f"Warning: in column {name!r}, {listed(alike)} count as different.")
         if classes is not None and _gives_away(
             cells[classes >= 0], classes[classes >= 0], is_numeric
         ):
@@ -95,7 +98,10 @@ def _gives_away(cells: np.ndarray, classes: np.ndarray, is_ordered: bool) -> boo
     clauses = (
         1 + np.count_nonzero(np.diff(pairs[winners] % num_classes)) if is_ordered else len(distinct)
     )
-    is_short = clauses <= max(len(np.unique(classes)), mistakes_of_majority / 5)
+    present = len(np.unique(classes))
+    is_short = clauses <= max(
+        present, min(2 * present, len(classes) / 10), mistakes_of_majority / 5
+    )
     return bool(is_short and mistakes < 0.05 * mistakes_of_majority)
 
 

@@ -1,15 +1,16 @@
 """Reads an edge list in chunks, in time and memory linear in its length."""
 
-import collections
-import itertools
+import contextlib
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
+from jgcn.data import files
 from jgcn.data.options import Options
-from jgcn.data.tables import values
+from jgcn.data.tables import numbering, values
+from jgcn.data.tables.layout import is_number
 from jgcn.data.tables.table import Table, open_table
 from jgcn.errors import InputError
 
@@ -50,6 +51,13 @@ class EdgeList(NamedTuple):
     weights: np.ndarray | None
     has_header: bool
 
+    @property
+    def sure_ids(self) -> np.ndarray:
+        """The ids, less those of a first row that may be a header: text that never recurs."""
+        if self.has_header or len(self.ends) < 2 or any(map(is_number, self.ids[:2])):
+            return self.ids
+        return self.ids[2:] if self.ends[1:].min() == 2 == self.ends[0, 1] + 1 else self.ids
+
 
 def read_edges(path: Path, options: Options, notes: list[str]) -> EdgeList:
     asked = (options.source_column, options.target_column, options.weight_column)
@@ -57,10 +65,7 @@ def read_edges(path: Path, options: Options, notes: list[str]) -> EdgeList:
     weight = _weight_column(table, options, notes)
     columns = _end_columns(table, options, weight, notes)
 
-    found = _scan(table, columns, weight, as_text=False) if table.has_plain_integers() else None
-    found = found or _scan(table, columns, weight, as_text=True)
-    assert found is not None
-    codes, spellings, weights = found
+    codes, spellings, weights = _scan(table, columns, weight)
     merged, ids = pd.factorize(np.array(values.cleaned(spellings), object))
     ends = merged.astype(np.int32)[codes].reshape(-1, 2)
 
@@ -112,33 +117,23 @@ def _end_columns(table: Table, options: Options, weight: int | None, notes: list
 
 
 def _scan(
-    table: Table, columns: list[int], weight: int | None, as_text: bool
-) -> tuple[np.ndarray, list, np.ndarray | None] | None:
-    """Returns each end's position among the ids as spelt, those ids, and the weights.
+    table: Table, columns: list[int], weight: int | None
+) -> tuple[np.ndarray, list, np.ndarray | None]:
+    """Returns each end's position among the ids as spelt, those ids, and the weights."""
 
-    Integers parse several times faster than text. Without `as_text`, gives up at any other id.
-    """
-    positions: dict[object, int] = collections.defaultdict(itertools.count().__next__)
-    parts, weights = [], []
-    for frame in table.chunks(columns if as_text else ()):
-        if as_text:
-            cells = frame[columns].astype(object).to_numpy().ravel()
-            try:
-                parts.append(np.fromiter(map(positions.__getitem__, cells), np.int32, len(cells)))
-            except TypeError:
-                raise InputError(f"{table.path}: node ids must be text or integers.") from None
-        elif all(frame[column].dtype.kind == "i" for column in columns):
-            parts.append(frame[columns].to_numpy(np.int64).ravel())
-        else:
-            return None
-        if weight is not None:
-            weights.append(_weights(table, frame[weight]))
-    codes, spellings = np.concatenate(parts), list(positions)
-    del parts
-    if not as_text:
-        codes, integers = pd.factorize(codes)
-        spellings = list(map(str, integers.tolist()))
-    return codes, spellings, np.concatenate(weights) if weights else None
+    def scan(numbers: numbering.ByHash | numbering.ByValue, text_type: str) -> tuple:
+        codes, weights = [], []
+        for frame in table.chunks(columns, text_type):
+            codes.append(numbers.add([frame[column].to_numpy() for column in columns]))
+            if weight is not None:
+                weights.append(_weights(table, frame[weight]))
+        return np.concatenate(codes), numbers.distinct(), np.hstack(weights) if weights else None
+
+    for text_type in ("S16", "S48"):
+        with contextlib.suppress(numbering.Unsuitable):
+            return scan(numbering.ByHash(), text_type)
+    with files.reading(table.path, TypeError):  # Parquet's lists cannot be ids.
+        return scan(numbering.ByValue(), "O")
 
 
 def _weights(table: Table, column: pd.Series) -> np.ndarray:

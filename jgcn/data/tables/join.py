@@ -29,7 +29,7 @@ def read(options: Options) -> RawData:
         "labels": options.labels,
     }
     tables = {
-        role: NodeTable(_path(path), options, notes, edges.ids)
+        role: NodeTable(_path(path), options, notes, edges.sure_ids)
         for role, path in paths.items()
         if path
     }
@@ -41,16 +41,18 @@ def read(options: Options) -> RawData:
     named = [*(table.ids for table in tables.values()), np.array(list(lists or ()), object)]
     edges = _without_header(edges, edge_path, named, notes)
     roster = tables.get("nodes") or tables.get("features")
-    if roster:
-        ids = _index(roster.ids)
-    elif array is not None:
-        ids = _index(np.arange(len(array)).astype(str))
+    fixed = roster.ids if roster else None if array is None else np.arange(len(array)).astype(str)
+    if fixed is not None:
+        ids = _index(fixed)
+        positions = ids.get_indexer(_index(edges.ids)).astype(np.int32)
     else:
-        ids = _index(natural_order(list(pd.unique(np.concatenate([edges.ids, *named])))))
+        codes, distinct = pd.factorize(np.concatenate([edges.ids, *named]))
+        order = natural_order(distinct.tolist())
+        ids = _index(distinct[order])
+        positions = np.argsort(order).astype(np.int32)[codes[: len(edges.ids)]]
         _note_isolated(edges, edge_path, named, ids, notes)
 
     source = roster.table.path if roster else _path(options.labels or options.edges)
-    positions = ids.get_indexer(_index(edges.ids)).astype(np.int32)
     ends = positions[edges.ends]
     kept = (ends >= 0).all(axis=1)
     data = RawData(str(source), len(ids), ends[kept, 0], ends[kept, 1], notes=notes)
@@ -90,11 +92,9 @@ def _without_header(
 ) -> EdgeList:
     """Drops a first row of text whose two ids appear nowhere else, in any file."""
     first = edges.ids[:2]
-    if edges.has_header or len(edges.ends) < 2 or not any(map(len, named)):
+    if len(edges.sure_ids) == len(edges.ids) or not any(map(len, named)):
         return edges
-    if edges.ends[1:].min() < 2 or any(
-        name.isdecimal() or name in ids for name in first for ids in named
-    ):
+    if any(name in ids for name in first for ids in named):
         return edges
     notes.append(f"Took the first row of {path.name}, {listed(first)}, as its header.")
     weights = None if edges.weights is None else edges.weights[1:]
@@ -152,7 +152,7 @@ def _add_task(
         data.labels = np.append(labels, "")[rows[role]]
         data.encoding["label_column"] = name
         for other in tables.values():
-            if other.table.has_header and (column := other.table.lookup([name])) is not None:
+            if nodes.table.has_header and (column := other.table.lookup([name])) is not None:
                 other.taken.setdefault(column, "the labels")
     elif not encoding:
         problem = f"Give --label_column one of {listed(nodes.table.names, 30)}."
@@ -198,7 +198,8 @@ def _make_plans(
         for nodes in holders or list(tables.values())[:1]:
             nodes.taken.setdefault(nodes.table.find(name, "--exclude_columns"), "excluded")
 
-    plans, left_out = {}, {}
+    plans = {}
+    left_out: dict[str, str] = {}
     for role, nodes in tables.items():
         if role == "labels":
             spare = [name for k, name in enumerate(nodes.table.names) if k not in nodes.taken]

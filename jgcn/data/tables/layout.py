@@ -105,12 +105,8 @@ def find_layout(path: Path, content: bytes, names: Collection[str], has_header: 
     if is_header:
         return Layout(delimiter, top.cells[margin:], top.stop, len(top.cells), margin, first)
 
-    width = _commonest(len(row.cells) for row in sample[first:])
-    width = max(
-        width,
-        len(top.cells),
-        2 if len(sample[first:]) > 1 and any(len(row.cells) == 2 for row in sample[first:]) else 1,
-    )
+    lengths = [len(row.cells) for row in sample[first:]]
+    width = max(_commonest(lengths), lengths[0], min(2, max(lengths)))
     # SNAP and numpy.savetxt write the header as the last comment.
     above = [row.cells for row in rows([comment], delimiter)]
     is_named = above and len(above[0]) == width - margin and any(key(c) in names for c in above[0])
@@ -153,15 +149,19 @@ def _delimiter(lines: list[str]) -> str:
         return (len(cut) + cut.count(_commonest(cut))) / max(len(widths), 1)
 
     best = max(_DELIMITERS, key=agreement)
-    words = [line.split() for line in lines[-20:]]
-    # Numbers with decimal commas, or with a mix of tabs and spaces between them.
-    if best in ",\t" and all(
-        len(cells) > 1 and all(is_number(c) and c[-1] != "," for c in cells) for cells in words[1:]
-    ):
-        widths = {len(cells) for cells in words[1:]}
-        if len(widths) == 1 and any(len(line.split(best)) < min(widths) for line in lines[-19:]):
-            return WHITESPACE
+    if best in ",\t" and _are_spaced_numbers(lines[1:][-20:], best):
+        return WHITESPACE
     return best if agreement(best) else WHITESPACE
+
+
+def _are_spaced_numbers(lines: list[str], rival: str) -> bool:
+    """Whether blanks part the numbers, while `rival` is a decimal comma or a stray tab."""
+    words = [line.split() for line in lines]
+    return (
+        len(set(map(len, words))) == 1
+        and all(is_number(word) and word[-1] != "," for cells in words for word in cells)
+        and any(len(line.split(rival)) < len(words[0]) for line in lines)
+    )
 
 
 def _named_header(sample: list[Row], names: Collection[str]) -> int | None:
@@ -177,12 +177,10 @@ def _named_header(sample: list[Row], names: Collection[str]) -> int | None:
             if key(cell) in names
             and not any(cells[position : position + 1] == [cell] for cells in others)
         ]
-        is_wide = len(row.cells) >= usual
-        if (
-            len(hits) > 1
-            and len(hits) >= len(filled) / 2
-            or (hits and is_wide and (not index or hits[0] == 0 or len(hits) > 1))
-        ):
+        # A title may hold such a name too, so one name alone counts only in a likely place.
+        is_mostly_names = len(hits) >= max(2, len(filled) / 2)
+        is_likely = len(hits) > 1 or hits == [0] or (bool(hits) and index == 0)
+        if is_mostly_names or (is_likely and len(row.cells) >= usual):
             return index
     return None
 
@@ -205,10 +203,11 @@ def _looks_like_header(sample: list[Row], margin: int, otherwise: bool) -> bool:
         return True
     if is_number(top[0]):
         return False
-    matches = False
+    values = {cell for cells in below for cell in cells}
+    is_like_data = any(name in values or is_number(name) for name in top)
     for position, name in enumerate(top):
         column = [cells[position] for cells in below if len(cells) > position and cells[position]]
-        if column and all(map(is_number, column)) and not is_number(name):
+        is_above_numbers = column and all(map(is_number, column)) and not is_number(name)
+        if is_above_numbers and (otherwise or not is_like_data):
             return True
-        matches |= name in column or is_number(name)
-    return otherwise and not matches
+    return otherwise and not is_like_data

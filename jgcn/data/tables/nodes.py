@@ -14,6 +14,7 @@ from jgcn.errors import InputError
 
 _IDS = ("id", "node_id", "node", "vertex", "vertex_id")
 _LABELS = ("label", "class", "target", "y", "labels", "category")
+_TOTALS = ("total", "totals", "grand total", "sum")
 _PARTS = {
     "train": ("train", "training"),
     "valid": ("valid", "val", "validation", "dev"),
@@ -43,11 +44,17 @@ class NodeTable:
             self.table = table = open_table(path, names, [], has_header=True)
             column = self._id_column()
             self.frame = table.read(self._text_columns(column))
+            if table.has_header:
+                notes.append(f"Took the first row of {path.name} as its header.")
 
         self.taken = {column: "the ids"}
         if table.names[0] == "" or key(table.names[0]) == "unnamed0":
             self.taken.setdefault(0, "a row number")
         self.ids = values.texts(self.frame[column])
+        if self.ids[-1].lower() in _TOTALS and self.ids[-1] not in graph_ids and len(self.ids) > 1:
+            notes.append(f"Skipped the row {self.ids[-1]!r} at the end of {path.name}.")
+            self.frame = self.frame.iloc[:-1]
+            self.ids = values.texts(self.frame[column])
         values.check_ids(self.ids, lambda row: table.where(row, column))
         if (repeats := pd.Index(self.ids, dtype=object).duplicated()).any():
             row = np.argmax(repeats)

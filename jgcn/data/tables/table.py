@@ -35,16 +35,15 @@ class Table(abc.ABC):
     has_semicolons = False
 
     @abc.abstractmethod
-    def chunks(self, as_text: Collection[int]) -> Iterator[pd.DataFrame]:
-        """Yields the rows. Columns in `as_text` keep their spelling; others may become numbers."""
+    def chunks(self, as_text: Collection[int], text_type: str = "O") -> Iterator[pd.DataFrame]:
+        """Yields the rows. Columns in `as_text` keep their spelling; others may become numbers.
+
+        A `text_type` such as "S16" asks for them as bytes cut to that length, which is faster.
+        """
 
     @abc.abstractmethod
     def place(self, row: int) -> str:
         """Names a row in a message."""
-
-    def has_plain_integers(self) -> bool:
-        """Whether every integer is spelt as Python prints it, so that its value says it all."""
-        return True
 
     def read(self, as_text: Collection[int]) -> pd.DataFrame:
         """Returns all rows. A column that is text in one chunk keeps its spelling in all."""
@@ -132,31 +131,38 @@ class _TextTable(Table):
                 body = re.sub(rb"[ \t]#[ \t].*", b"", body)
         if comments:
             notes.append(f"Skipped {count(comments, 'comment line')} in {self.path.name}.")
-        blank = rb'\n(?:[ \t,;|]|""|\xc2\xa0)++(?=\n|\Z)'
-        body = re.sub(blank, b"\n", b"\n" + body)[1:]
-        if self._layout.delimiter != layout.WHITESPACE:
-            body = re.sub(re.escape(self._layout.delimiter.encode()) + rb"{2,}+(?=\n)", b"", body)
+        # The bytes around line ends show, far faster than a search, whether there is more to do.
+        codes = np.frombuffer(body, np.uint8)
+        breaks = np.flatnonzero(codes[:-1] == ord("\n"))
+        delimiter = self._layout.delimiter.encode()
+        if np.isin(np.append(codes[:1], codes[breaks + 1]), list(b' \t,;|"\xc2')).any():
+            blank = rb'\n(?:[ \t,;|]|""|\xc2\xa0)++(?=\n|\Z)'
+            body = re.sub(blank, b"\n", b"\n" + body)[1:]
+        if delimiter != b" " and ord(delimiter) in np.append(codes[-2:], codes[breaks - 1]):
+            body = re.sub(b"(?<!%b)%b{2,}+(?=\n)" % ((re.escape(delimiter),) * 2), b"", body)
         return body
 
     def _check_end(self) -> None:
-        last = self._content.rpartition(b"\n")[2].decode()
+        last = self._content[self._content.rfind(b"\n") + 1 :].decode()
         delimiter = self._layout.delimiter
         fields = len(last.split(None if delimiter == layout.WHITESPACE else delimiter))
-        if last and '"' not in last and fields < self._layout.width and last[-1] != delimiter:
+        if (
+            last.strip()
+            and '"' not in last
+            and fields < self._layout.width
+            and last[-1] != delimiter
+        ):
             line = self._layout.first_line + self._content.count(b"\n") + 1
             raise InputError(
                 f"{self.path}, line {line}: the file ends after {fields} of this row's "
                 f"{self._layout.width} fields. It looks cut short: save or download it again."
             )
 
-    def has_plain_integers(self) -> bool:
-        unusual = (rb"0(?<![0-9.]0)[0-9]", rb"\+(?<![eE]\+)", rb"-0(?<![eE]-0)(?![.,0-9])")
-        return not any(re.search(pattern, self._content) for pattern in unusual)
-
-    def chunks(self, as_text: Collection[int]) -> Iterator[pd.DataFrame]:
+    def chunks(self, as_text: Collection[int], text_type: str = "O") -> Iterator[pd.DataFrame]:
         found = self._layout
+        types = dict.fromkeys(as_text, text_type)
         if self.has_semicolons and b"." in self._content:  # 1.234 may be above a thousand.
-            as_text = range(len(self.names))
+            types = dict.fromkeys(range(len(self.names)), "O") | types
         # One spare field catches rows that are too long, which pandas would cut silently.
         spare = [*range(found.margin), found.width]
         limits.check_dense(
@@ -169,7 +175,7 @@ class _TextTable(Table):
                     io.BytesIO(self._content),
                     sep=r"\s+" if found.delimiter == layout.WHITESPACE else found.delimiter,
                     header=None,
-                    dtype=dict.fromkeys([*spare, *(k + found.margin for k in as_text)], object),
+                    dtype=dict.fromkeys(spare, "O") | {k + found.margin: types[k] for k in types},
                     na_filter=False,
                     skipinitialspace=True,
                     low_memory=False,
@@ -180,7 +186,8 @@ class _TextTable(Table):
                     if any(cell.strip() for k in spare for cell in set(frame[k].to_numpy())):
                         raise self._malformed()
                     total += len(frame)
-                    yield frame.drop(columns=spare).set_axis(range(len(self.names)), axis=1)
+                    if total:
+                        yield frame.drop(columns=spare).set_axis(range(len(self.names)), axis=1)
             except pd.errors.ParserError:
                 raise self._malformed() from None
         if not total:
@@ -239,7 +246,7 @@ class _ParquetTable(Table):
         self._order = sorted(range(len(names)), key=lambda k: names[k] != "")
         self.names = [names[k] for k in self._order]
 
-    def chunks(self, as_text: Collection[int]) -> Iterator[pd.DataFrame]:
+    def chunks(self, as_text: Collection[int], text_type: str = "O") -> Iterator[pd.DataFrame]:
         start = 0
         with files.reading(self.path, *self._errors):
             for batch in self._file.iter_batches(max(4096, _CHUNK_CELLS // len(self.names))):

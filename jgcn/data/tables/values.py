@@ -91,7 +91,7 @@ def is_mostly_distinct(cells: np.ndarray) -> bool:
 
 def _bare(cell: str) -> str:
     """Drops signs of currency and spaces between thousands, and spells signs in ASCII."""
-    cell = _WORDS.get(cell.lower(), cell).replace("−", "-")
+    cell = unicodedata.normalize("NFKC", _WORDS.get(cell.lower(), cell)).replace("−", "-")
     cell = re.sub(r"(?<=[0-9])[\s'’](?=[0-9]{3}(?![0-9]))|\s?[$€£¥]\s?", "", cell)
     cell = re.sub(r"^\((.*)\)$", r"-\1", cell)
     return re.sub(r"\s?%$", "e-2", cell)
@@ -146,7 +146,7 @@ def numbers(table: Table, column: pd.Series, fix: str) -> np.ndarray:
                 "without thousands separators, in a file with commas between fields and "
                 "decimal points.",
             )
-        has_commas = table.has_semicolons and commas.any()
+        has_commas = table.has_semicolons and bool(commas.any())
     if has_commas:
         cells = [cell.replace(".", "").replace(",", ".") for cell in cells]
     return np.array([float(cell.replace(",", "")) if cell else math.nan for cell in cells])[codes]

@@ -1,0 +1,137 @@
+"""Downloads, from a server on the loopback interface."""
+
+import concurrent.futures
+import hashlib
+import http.server
+import io
+import threading
+import zipfile
+
+import pytest
+
+from jgcn.data import download
+from jgcn.data.catalogue import ENTRIES, Entry
+from jgcn.data.checksums import checksum
+from jgcn.errors import InputError
+
+CONTENT = bytes(range(256)) * 4000
+
+
+class Handler(http.server.BaseHTTPRequestHandler):
+    """Gives each path's answers in turn, and the last one from then on."""
+
+    def do_GET(self):
+        self.server.asked.append(self.path)
+        answers = self.server.answers.get(self.path, [404])
+        answer = answers.pop(0) if len(answers) > 1 else answers[0]
+        answer = answer() if callable(answer) else answer
+        if answer == "hang up":
+            return
+        if isinstance(answer, int):
+            self.send_error(answer)
+            return
+        self.send_response(200)
+        self.send_header("Content-Length", len(CONTENT if answer == "half" else answer))
+        self.end_headers()
+        self.wfile.write(CONTENT[:1000] if answer == "half" else answer)
+
+    def log_message(self, *_):
+        pass
+
+
+@pytest.fixture
+def server(monkeypatch):
+    monkeypatch.setenv("no_proxy", "127.0.0.1")
+    monkeypatch.setattr(download, "_SECONDS_BEFORE_ATTEMPTS", (0, 0, 0))
+    with http.server.ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
+        server.answers, server.asked = {}, []
+        server.url = f"http://127.0.0.1:{server.server_port}"
+        threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
+        yield server
+        server.shutdown()
+
+
+def entry(server, *served):
+    return Entry("toy", None, "toy", ("a", "b"), tuple(f"{server.url}/{s}" for s in served), ())
+
+
+def files_in(folder):
+    return sorted(p.relative_to(folder).as_posix() for p in folder.rglob("*") if p.is_file())
+
+
+def archive(*names):
+    result = io.BytesIO()
+    with zipfile.ZipFile(result, "w") as contents:
+        for name in names:
+            contents.writestr(name, CONTENT)
+    return result.getvalue()
+
+
+@pytest.mark.parametrize("terminal", ["0", "1"])
+def test_retries_and_downloads_once(server, tmp_path, capsys, caplog, monkeypatch, terminal):
+    monkeypatch.setenv("TTY_COMPATIBLE", terminal)
+    caplog.set_level("INFO", "jgcn")
+    server.answers = {"/a": [503, "half", CONTENT], "/b": [b"b"]}
+    for _ in range(2):
+        assert download.fetch(entry(server, "a", "b"), tmp_path).read_bytes() == CONTENT
+    assert server.asked == ["/a", "/a", "/a", "/b"]
+    assert files_in(tmp_path) == ["toy/a", "toy/b"]
+    assert "Downloaded a" in caplog.text
+    assert not capsys.readouterr().out
+
+
+@pytest.mark.parametrize(
+    ("answer", "reason", "attempts"),
+    [("hang up", "connection", 3), (404, "answered 404", 1), (b"forged", "checksum", 3)],
+)
+def test_a_failure_says_what_to_put_where(server, tmp_path, monkeypatch, answer, reason, attempts):
+    monkeypatch.setattr(download, "checksum", lambda _: hashlib.sha256(CONTENT).hexdigest())
+    server.answers = {"/a": [CONTENT], "/b": [answer]}
+    with pytest.raises(InputError, match=reason) as caught:
+        download.fetch(entry(server, "a", "b"), tmp_path)
+    assert f"in {tmp_path / 'toy'}: b from {server.url}" in str(caught.value)
+    assert (server.asked.count("/b"), files_in(tmp_path)) == (attempts, ["toy/a"])
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        archive("x/a", "x/b", "../../../outside"),
+        archive("x/a", "x/b", "x\\..\\..\\outside"),
+        archive("x/a"),
+        archive("x/a", "x/b")[:-100],
+    ],
+    ids=["parent", "backslashes", "incomplete", "cut short"],
+)
+def test_bad_archives_leave_nothing(server, tmp_path, content):
+    server.answers = {"/toy.zip": [content]}
+    with pytest.raises(InputError, match="Unpack http://127.0.0.1"):
+        download.fetch(entry(server, "toy.zip"), tmp_path / "data")
+    assert not files_in(tmp_path)
+
+
+@pytest.mark.parametrize("served", [("a", "b"), ("toy.zip",)])
+def test_jobs_can_share_a_folder(server, tmp_path, served):
+    together = threading.Barrier(3, timeout=30)
+    first = archive("x/a", "x/b") if len(served) == 1 else CONTENT
+
+    def answer():
+        together.wait()
+        return first
+
+    def job(_):
+        path = download.fetch(entry(server, *served), tmp_path)
+        return path.read_bytes() == path.with_name("b").read_bytes() == CONTENT
+
+    server.answers = {f"/{served[0]}": [answer], "/b": [CONTENT]}
+    with concurrent.futures.ThreadPoolExecutor(3) as pool:
+        assert all(pool.map(job, range(3)))
+    assert files_in(tmp_path) == ["toy/a", "toy/b"]
+
+
+@pytest.mark.parametrize("name", ["cora", "citeseer", "pubmed", "texas", "minesweeper"])
+def test_checksums_are_those_of_the_real_files(data_dir, name):
+    known = ENTRIES[name]
+    for file, url in zip(known.files, known.urls, strict=True):
+        content = (data_dir / known.folder / file).read_bytes()
+        assert checksum(url) == hashlib.sha256(content).hexdigest()
