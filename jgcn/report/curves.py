@@ -12,6 +12,7 @@ from jgcn.report.section import Chart, Line, Panel, Section, Source
 from jgcn.report.studies import Study, studies
 
 _MOST_DEPTHS = 6
+_HIGH_LOSS = 10  # Above this, a linear axis would flatten the other runs' curves.
 _NAMING = ["run_id", "dataset", "variant", "depth", "seed"]
 
 
@@ -66,7 +67,8 @@ def _chart(study: Study, source: Source, curves: Mapping[str, Any]) -> Chart:
                     Line("", style._replace(marker=""), epochs, valid),
                     Line("", style, epochs[kept], valid[kept]),
                 ]
-            panels.append(Panel(f"depth {depth}", "epoch", y_label, lines, log_y=kind == "loss"))
+            steep = kind == "loss" and any(np.any(np.greater(line.y, _HIGH_LOSS)) for line in lines)
+            panels.append(Panel(f"depth {depth}", "epoch", y_label, lines, log_y=steep))
     if panels:
         key = [
             Line("validation", NEUTRAL, [], []),

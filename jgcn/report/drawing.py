@@ -2,6 +2,7 @@
 
 import io
 import math
+import re
 import warnings
 from typing import Any
 
@@ -59,8 +60,8 @@ def make_figure(chart: Chart) -> Figure:
     for line in (line for panel in chart.panels for line in panel.lines if line.label):
         entries.setdefault(line.label, line.style)
     labels = [_fitted(label, width - 2 * _LEGEND_HANDLE) for label in entries]
-    entry_width = _LEGEND_HANDLE + _CHARACTER * max(map(len, labels), default=0)
-    legend_rows = math.ceil(len(labels) / max(int((width - 0.2) / entry_width), 1))
+    legend_columns = _legend_columns(labels, width)
+    legend_rows = math.ceil(len(labels) / legend_columns)
     height = rows * _PANEL_HEIGHT + (legend_rows * _LEGEND_ROW + 0.15 if labels else 0)
 
     figure = Figure(figsize=(width, height))
@@ -80,13 +81,23 @@ def make_figure(chart: Chart) -> Figure:
             [Line2D([], [], **_look(style)) for style in entries.values()],
             [f" {label}" for label in labels],  # A label that starts with "_" would be left out.
             loc="upper center",
-            ncols=math.ceil(len(labels) / legend_rows),
+            ncols=legend_columns,
             frameon=False,
             handlelength=2.6,
             handletextpad=0.3,
             columnspacing=1.2,
         )
     return figure
+
+
+def _legend_columns(labels: list[str], width: float) -> int:
+    """The fewest columns that give the fewest rows within the width."""
+    widths = np.array([_LEGEND_HANDLE + _CHARACTER * len(label) for label in labels])
+    for rows in range(1, len(labels)):
+        columns = math.ceil(len(labels) / rows)
+        if sum(column.max() for column in np.array_split(widths, columns)) <= width:
+            return columns
+    return 1
 
 
 def _fill(axes: Axes, panel: Panel) -> None:
@@ -113,7 +124,7 @@ def _fill(axes: Axes, panel: Panel) -> None:
         axes.set_yscale("log")
         axes.yaxis.set_major_locator(ticker.LogLocator(numticks=6))
     else:
-        axes.yaxis.set_major_locator(ticker.MaxNLocator(5, steps=[1, 2, 5, 10]))
+        axes.yaxis.set_major_locator(ticker.MaxNLocator(7, steps=[1, 2, 5, 10]))
     if panel.depth_axis:
         if x[0] > 0 and x[-1] >= 8 * x[0] and np.ptp(np.diff(x, prepend=2 * x[0] - x[1])) > 0:
             axes.set_xscale("log")
@@ -128,8 +139,7 @@ def _fill(axes: Axes, panel: Panel) -> None:
 
 
 def _tick_label(value: float, _: int) -> str:
-    text = f"{value:.0e}" if 0 < abs(value) < 1e-3 and f"{value:.3e}"[-7:-4] == "000" else ""
-    return (text or f"{value:.5g}").replace("e-0", "e-").replace("e+0", "e").replace("-", "−")
+    return re.sub(r"e\+?(-?)0?", r"e\1", f"{value:.5g}").replace("-", "−")
 
 
 def _look(style: Style) -> dict[str, Any]:

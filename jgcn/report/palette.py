@@ -41,5 +41,5 @@ class Palette:
         """`variant` counts the lines of one model in a figure: they differ in dash and marker."""
         spare = _SPARE[(len(self._colors) - len(_BUILT_IN)) % len(_SPARE)]
         color = self._colors.setdefault(model, spare)
-        marker = _MARKERS[(list(self._colors).index(model) + variant) % len(_MARKERS)]
+        marker = _MARKERS[(list(self._colors).index(model) + 6 * variant) % len(_MARKERS)]
         return Style(color, _DASHES[variant % len(_DASHES)], marker)

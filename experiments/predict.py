@@ -1,0 +1,194 @@
+"""Writes each node's id, class and probabilities as CSV, from a run in a result folder.
+
+By default that is the best run by validation, on the graph that it was trained on. For another
+graph with the same feature columns, give --dataset or --edges with the other data flags.
+"""
+
+from __future__ import annotations
+
+import logging
+import os
+import sys
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from absl import flags
+
+from experiments import cli, data_flags, runtime
+from jgcn.errors import InputError
+
+if TYPE_CHECKING:
+    import numpy as np
+
+    from jgcn.data import Dataset
+    from jgcn.sweep.prediction import Prediction
+
+_PATHS = ("dataset", "data_dir", "edges", "nodes", "features", "labels")
+_FIXED = ("symmetrize", "self_loops", "normalization", "normalize_features", "synthetic_features")
+_HEADERS = {"output": b"id,class,p_", "embeddings": b"id,embedding_0"}
+_logger = logging.getLogger("jgcn.commands")
+
+
+def define(flag_values: flags.FlagValues) -> None:
+    own: dict[str, Any] = {"flag_values": flag_values}
+    flags.DEFINE_string("results", None, "The result folder of a sweep.", **own)
+    flags.DEFINE_string("run_id", None, "A run from runs.csv, in place of the best.", **own)
+    flags.DEFINE_string("model", None, "Take the best run of this model or variant.", **own)
+    flags.DEFINE_integer("depth", None, "Take the best run of this depth.", **own)
+    flags.DEFINE_bool(
+        "average_seeds", False, "Average the probabilities over the run's seeds.", **own
+    )
+    flags.DEFINE_string("output", None, "The CSV file to write. By default, print it.", **own)
+    flags.DEFINE_string("embeddings", None, "A CSV file for each node's embedding.", **own)
+    data_flags.define(flag_values)
+
+
+def main(flag_values: flags.FlagValues) -> None:
+    if not flag_values.results:
+        raise InputError("--results is missing. Give the result folder of a sweep.")
+    if flag_values.run_id and (flag_values.model or flag_values.depth is not None):
+        raise InputError("--run_id names one run. Leave out --model and --depth.")
+    given = {n: flag_values[n].value for n in data_flags.NAMES if flag_values[n].present}
+    new_graph = "dataset" in given or "edges" in given
+    if new_graph:
+        data_flags.check(flag_values)
+    targets = {name: Path(flag_values[name].value) for name in _HEADERS if flag_values[name].value}
+    _check_targets(targets, given)
+
+    from jgcn.sweep.results import Results
+
+    results = Results.load([flag_values.results], all_runs=bool(flag_values.run_id))
+    with runtime.jax_session():
+        from jgcn.sweep import prediction
+
+        choice = (flag_values.run_id or None, flag_values.model or None, flag_values.depth)
+        run_ids = prediction.choose_runs(results, *choice, flag_values.average_seeds)
+        record = results.records[run_ids[0]]
+        trained = results.datasets[record["data"]]
+        source = given if new_graph else _stored_source(trained, given)
+        _check_targets(targets, source)
+        dataset = _load(source, trained, new_graph)
+        found = prediction.predict(results, run_ids, dataset)
+        if "embeddings" in targets:
+            vectors = prediction.embed(results, run_ids[0], dataset)
+            _write(targets["embeddings"], _embeddings_csv(dataset, vectors))
+
+    _logger.info(
+        "Predicted %s nodes of %s with run %s (%s, depth %d, seed %d)%s.",
+        *(f"{dataset.graph.num_nodes:,}", dataset.name, run_ids[0], record["model"]),
+        *(record["settings"]["depth"], record["settings"]["seed"]),
+        f", averaged over {len(run_ids)} seeds" * (len(run_ids) > 1),
+    )
+    if found.threshold is not None:
+        second = trained["class_names"][1]
+        _logger.info("Validation chose %r above a probability of %.6g.", second, found.threshold)
+    if len(found.classes) > 1 and found.classes.min() == found.classes.max():
+        _logger.warning("Every node gets the same class. `jgcn diagnose` looks for the cause.")
+    _write(targets.get("output"), _predictions_csv(dataset, trained["class_names"], found))
+
+
+def _stored_source(trained: dict[str, Any], given: dict[str, Any]) -> dict[str, Any]:
+    """The data flags of the sweep. Those given now win, so a file that moved can be named anew."""
+    if not trained.get("source"):
+        raise InputError(
+            "These runs were trained from Python, so the folder does not say where their graph is. "
+            "Give it with --dataset, or with --edges and --nodes."
+        )
+    for name in _PATHS:
+        path = Path(trained["source"].get(name) or "")
+        if name not in given and path.is_absolute() and not path.exists():
+            fix = "--edges, with the other files" if name == "edges" else f"--{name}"
+            raise InputError(
+                f"The sweep read {path}, which is no longer there. Give its new place with {fix}."
+            )
+    return trained["source"] | given
+
+
+def _load(source: dict[str, Any], trained: dict[str, Any], new_graph: bool) -> Dataset:
+    from jgcn.data import load_dataset
+
+    encoding = trained["encoding"]
+    for name in _FIXED:
+        if name in source and name in encoding and (source[name] or 0) != (encoding[name] or 0):
+            raise InputError(f"--{name} was {encoding[name]} in training, and must stay. Omit it.")
+    arguments = dict(source, encoding=encoding or None, for_training=False)
+    dataset = load_dataset(arguments.pop("dataset", "csbm"), **arguments)
+    if dataset.fingerprint == trained["fingerprint"]:
+        return dataset
+    for note in dataset.notes:
+        _logger.info("%s", note)
+    if not new_graph:
+        _logger.warning("The data has changed since training. Predicting on it as it is now.")
+    if (trained["synthetic_features"] or "").startswith(("random", "identity")):
+        _logger.warning(
+            "The features (%s) only tell the training graph's nodes apart, and mean nothing on "
+            "other nodes.",
+            trained["synthetic_features"],
+        )
+    return dataset
+
+
+def _check_targets(targets: dict[str, Path], source: dict[str, Any]) -> None:
+    """Only our own earlier output is replaced: some formats read files that no flag names."""
+    if len({path.resolve() for path in targets.values()}) < len(targets):
+        raise InputError("--output and --embeddings name the same file. Give each its own.")
+    inputs = [Path(source[name]).expanduser() for name in _PATHS if source.get(name)]
+    for name, path in targets.items():
+        if path.is_dir():
+            raise InputError(f"--{name}={path} is a folder. Give a file, such as {name}.csv.")
+        if not path.is_file():
+            continue
+        if any(other.is_file() and path.samefile(other) for other in inputs):
+            raise InputError(f"--{name}={path} is an input file. Give another name.")
+        with path.open("rb") as file:
+            start = file.read(len(_HEADERS[name]))
+        if start not in (b"", _HEADERS[name]):
+            raise InputError(
+                f"--{name}={path} exists, and is not an earlier --{name} of predict. Give another "
+                "name, or delete the file."
+            )
+
+
+def _predictions_csv(dataset: Dataset, names: list[str], found: Prediction) -> str:
+    import pandas as pd
+
+    from jgcn.report.formats import csv_text
+
+    if found.classes.ndim == 2:
+        classes = [";".join(names[task] for task in row.nonzero()[0]) for row in found.classes]
+    else:
+        classes = [names[index] for index in found.classes]
+    table = pd.DataFrame(found.probabilities, columns=[f"p_{name}" for name in names])
+    table.insert(0, "class", classes)
+    table.insert(0, "id", dataset.node_ids)
+    return csv_text(table)
+
+
+def _embeddings_csv(dataset: Dataset, vectors: np.ndarray) -> str:
+    import pandas as pd
+
+    from jgcn.report.formats import csv_text
+
+    table = pd.DataFrame(vectors).add_prefix("embedding_")
+    table.insert(0, "id", dataset.node_ids)
+    return csv_text(table)
+
+
+def _write(path: Path | None, text: str) -> None:
+    content = text.encode(errors="replace")
+    if path:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_bytes(content)
+        _logger.info("Wrote %s.", path)
+        return
+    try:
+        sys.stdout.buffer.write(content)
+        sys.stdout.flush()
+    except BrokenPipeError:  # The reader, such as `head`, has what it wants.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+
+
+COMMAND = cli.Command("predict", __doc__, define, main)
+
+if __name__ == "__main__":
+    sys.exit(COMMAND.run(sys.argv[1:]))
