@@ -104,6 +104,9 @@ def test_saved_forms_mean_the_same(load, edges_of, file, form):
         "# Nodes: 6 Edges: 5\n# FromNodeId\tToNodeId\tweight\n"
         + EDGES.partition("\n")[2].replace(",", "\t"),
         EDGES.replace("source,target", "buyer,seller"),
+        EDGES.replace("source,target", "Export, May, 2024\nbuyer,seller"),
+        EDGES.replace("0.5", "0.5  # a, b"),
+        FORMS["pandas index"](EDGES).replace(",source,target", "id,u,v"),
         each_line(lambda line: ",".join(line.split(",")[::-1]))(EDGES),
     ],
 )
@@ -114,6 +117,24 @@ def test_edge_lists_with_other_headers(load, edges_of, edges):
 def test_a_first_edge_with_a_text_id_is_no_header(write, edges_of):
     data = load_dataset(edges=write("e.txt", "x7 1\n1 2\n2 3\n"), for_training=False)
     assert ("x7", "1") in edges_of(data)
+
+
+def test_floats_from_savetxt_are_exact_ids(tmp_path, edges_of):
+    np.savetxt(tmp_path / "e.txt", [[0, 123456789012]])
+    assert ("0", "123456789012") in edges_of(load_dataset(tmp_path / "e.txt", for_training=False))
+
+
+def test_ids_are_the_column_that_the_edges_name(load):
+    nodes = FORMS["pandas index"](NODES.replace("id,", "account,"))
+    assert load(nodes=nodes).fingerprint == load().fingerprint
+
+
+def test_parquet_with_ids_in_its_index(tmp_path, write):
+    pytest.importorskip("pyarrow")
+    table = pd.DataFrame({"x": range(6), "label": [0, 1] * 3}, pd.RangeIndex(1, 7))
+    table.to_parquet(tmp_path / "n.parquet")
+    data = load_dataset(edges=write("e.txt", "1 2\n5 6\n"), nodes=tmp_path / "n.parquet")
+    assert (data.node_ids.tolist(), data.features.shape) == (list("123456"), (6, 1))
 
 
 def test_parquet(tmp_path, load):

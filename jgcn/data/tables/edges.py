@@ -10,7 +10,7 @@ import pandas as pd
 from jgcn.data import files
 from jgcn.data.options import Options
 from jgcn.data.tables import numbering, values
-from jgcn.data.tables.layout import is_number
+from jgcn.data.tables.layout import is_number, key
 from jgcn.data.tables.table import Table, open_table
 from jgcn.errors import InputError
 
@@ -99,7 +99,9 @@ def _end_columns(table: Table, options: Options, weight: int | None, notes: list
         )
     ]
     taken = (*ends, weight, table.lookup(_WEIGHTS))
-    spare = [k for k, name in enumerate(table.names) if name and k not in taken]
+    spare = [k for k in range(len(table.names)) if k not in (*taken, *table.row_labels)]
+    if len(spare) > 2 and key(table.names[spare[0]]) in ("id", "edgeid", "index"):
+        del spare[0]
     if len(spare) < ends.count(None) or (ends[0] is not None and ends[0] == ends[1]):
         raise InputError(
             f"{table.path} needs two columns of node ids, for where edges start and end. Part them "

@@ -92,9 +92,13 @@ def _without_header(
 ) -> EdgeList:
     """Drops a first row of text whose two ids appear nowhere else, in any file."""
     first = edges.ids[:2]
-    if len(edges.sure_ids) == len(edges.ids) or not any(map(len, named)):
+    if len(edges.sure_ids) == len(edges.ids) or any(name in ids for name in first for ids in named):
         return edges
-    if any(name in ids for name in first for ids in named):
+    if not any(map(len, named)):
+        notes.append(
+            f"Warning: the first row, {listed(first)}, was read as an edge. If it is a header, "
+            "name its columns with --source_column and --target_column."
+        )
         return edges
     notes.append(f"Took the first row of {path.name}, {listed(first)}, as its header.")
     weights = None if edges.weights is None else edges.weights[1:]

@@ -13,6 +13,7 @@ from typing import NamedTuple
 from jgcn.errors import InputError
 
 WHITESPACE = " "
+COMMENT_AFTER_NUMBERS = r"(?m)^([-0-9.,;|\t ]*[0-9])[ \t]+#[ \t].*"
 
 _DELIMITERS = ("\t", ";", "|", ",")
 _SAMPLE_LINES = 200
@@ -124,7 +125,7 @@ def _top(content: bytes) -> tuple[list[str], str, str | None]:
             declared, line = match[1], "\n"
         elif is_comment(line) or (not filled and line.startswith(("%", "//"))):
             comment, line = comment if filled else line.lstrip("#%/ "), "\n"
-        lines.append(line)
+        lines.append(re.sub(COMMENT_AFTER_NUMBERS, r"\1", line) if "#" in line else line)
         filled += bool(line.strip(" \t\n,;|"))
         if filled == _SAMPLE_LINES:
             break
@@ -188,6 +189,10 @@ def _named_header(sample: list[Row], names: Collection[str]) -> int | None:
 def _count_titles(sample: list[Row], delimiter: str) -> int:
     """Counts the rows of text at the top that are too short, or too wordy, to be of the table."""
     usual = _commonest(len(row.cells) for row in sample)
+    has_number = [is_number(row.cells[0]) for row in sample]
+    above = has_number.index(True) if any(has_number[:_MAX_TITLE_ROWS]) else 0
+    if above > 1 and all(has_number[above:]) and not any(map(is_number, sample[above - 1].cells)):
+        return above - (len(sample[above - 1].cells) == usual)  # Text, and then only numbers.
 
     def is_title(row: Row) -> bool:
         if is_number(row.cells[0]):

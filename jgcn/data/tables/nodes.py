@@ -36,20 +36,16 @@ class NodeTable:
         self._options, self._notes = options, notes
         names = (options.id_column, options.label_column, *_IDS, *_LABELS, "split", "name")
         self.table = table = open_table(path, names, notes)
-        column = self._id_column()
-        self.frame = table.read(self._text_columns(column))
+        column = self._read(graph_ids)
         first = values.texts(self.frame[column].iloc[:1])[0]
         if not table.has_header and not is_number(first) and first not in graph_ids:
             # All cells are text, so only the graph can tell that the first row names no node.
             self.table = table = open_table(path, names, [], has_header=True)
-            column = self._id_column()
-            self.frame = table.read(self._text_columns(column))
+            column = self._read(graph_ids)
             if table.has_header:
                 notes.append(f"Took the first row of {path.name} as its header.")
 
-        self.taken = {column: "the ids"}
-        if table.names[0] == "" or key(table.names[0]) == "unnamed0":
-            self.taken.setdefault(0, "a row number")
+        self.taken = dict.fromkeys(table.row_labels, "a row number") | {column: "the ids"}
         self.ids = values.texts(self.frame[column])
         if self.ids[-1].lower() in _TOTALS and self.ids[-1] not in graph_ids and len(self.ids) > 1:
             notes.append(f"Skipped the row {self.ids[-1]!r} at the end of {path.name}.")
@@ -64,15 +60,29 @@ class NodeTable:
                 "row, or name the column of ids with --id_column."
             )
 
-    def _id_column(self) -> int:
+    def _read(self, graph_ids: np.ndarray) -> int:
+        """Fills `frame`, and returns the column of ids."""
+        candidates = self._id_candidates()
+        self.frame = self.table.read(self._text_columns(candidates))
+        if len(candidates) == 1:
+            return candidates[0]
+        known = set(graph_ids)
+        found = [len(known.intersection(values.texts(self.frame[k]))) for k in candidates]
+        return candidates[int(np.argmax(found))]
+
+    def _id_candidates(self) -> list[int]:
         asked, table = self._options.id_column, self.table
         # A label file may call its ids otherwise than the node table does.
         is_second = self._options.nodes and Path(self._options.nodes).expanduser() != table.path
         if asked and not (is_second and table.lookup([asked]) is None):
-            return table.find(asked, "--id_column")
-        return table.lookup(_IDS) or 0
+            return [table.find(asked, "--id_column")]
+        if (usual := table.lookup(_IDS)) is not None:
+            return [usual]
+        first = [k for k in range(len(table.names)) if k not in table.row_labels][:1]
+        named = [k for k, name in enumerate(table.names) if key(name) == "name"]
+        return list(dict.fromkeys([*table.row_labels, *first, *named]))
 
-    def _text_columns(self, id_column: int) -> list[int]:
+    def _text_columns(self, ids: list[int]) -> list[int]:
         """Columns that may hold ids, labels or categories, where `007` is not `7`."""
         names, encoding = self.table.names, self._options.encoding or {}
         steps = [step for plan in encoding.get("columns", {}).values() for step in plan]
@@ -82,7 +92,7 @@ class NodeTable:
         return [
             k
             for k, name in enumerate(names)
-            if len(names) <= 4 or k == id_column or key(name) in wanted or str(k + 1) in wanted
+            if len(names) <= 4 or k in ids or key(name) in wanted or str(k + 1) in wanted
         ]
 
     def labels(self, asked: str | None, required: bool) -> tuple[str, np.ndarray] | None:
@@ -116,11 +126,9 @@ class NodeTable:
             # Gephi's "Label" is each node's display name.
             cells = {k: values.texts(self.frame[k]) for k in candidates}
             found = [k for k in cells if cells[k].any() and not values.is_mostly_distinct(cells[k])]
-            if len(found) == 1 and (
-                candidates is named
-                or len(free) == 1
-                or not any(values.is_numeric(self.frame[k]) for k in free if k not in found)
-            ):
+            # Beside another column of numbers, the one with fewer values need not be the label.
+            rest = [k for k in candidates if k not in found and candidates is not named]
+            if len(found) == 1 and not any(values.is_numeric(self.frame[k]) for k in rest):
                 self._notes.append(
                     f"The labels are from column {self.table.names[found[0]]!r}. "
                     "--label_column chooses another."

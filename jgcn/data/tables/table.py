@@ -53,6 +53,11 @@ class Table(abc.ABC):
             frames = list(self.chunks([*as_text, *mixed]))
         return pd.concat(frames)
 
+    @property
+    def row_labels(self) -> list[int]:
+        """The columns in which pandas saved an index without a name."""
+        return [k for k, name in enumerate(self.names) if key(name) in ("", "unnamed0")]
+
     def where(self, row: int | np.integer, column: int) -> str:
         return f"{self.path}, {self.place(int(row))}, column {self.names[column]!r}"
 
@@ -87,7 +92,13 @@ def open_table(
 ) -> Table:
     """Opens a table. `names` mark a row as the header, and `has_header` settles a doubt."""
     if files.read_bytes(path, 4) == b"PAR1":
-        return _ParquetTable(path)
+        try:
+            from jgcn.data.tables.parquet import ParquetTable
+        except ImportError:
+            raise InputError(
+                f"{path} is a Parquet file, which needs pyarrow. Install jgcn[parquet]."
+            ) from None
+        return ParquetTable(path)
     with files.reading(path, csv.Error):
         keys = {key(str(name)) for name in names if name and not str(name).isdecimal()}
         return _TextTable(path, keys, notes, has_header)
@@ -129,6 +140,8 @@ class _TextTable(Table):
             body = re.sub(rb"(?m)^[ \t]*#.*|" + _QUOTED, blanked, body)
             if self._layout.delimiter == layout.WHITESPACE:
                 body = re.sub(rb"[ \t]#[ \t].*", b"", body)
+            elif b" #" in body or b"\t#" in body:
+                body = re.sub(layout.COMMENT_AFTER_NUMBERS.encode(), rb"\1", body)
         if comments:
             notes.append(f"Skipped {count(comments, 'comment line')} in {self.path.name}.")
         # The bytes around line ends show, far faster than a search, whether there is more to do.
@@ -218,44 +231,3 @@ class _TextTable(Table):
             f"{self.path}, line {line}: a quote is never closed. Close it, or if the file is cut "
             "short, save it again."
         )
-
-
-class _ParquetTable(Table):
-    def __init__(self, path: Path) -> None:
-        try:
-            import pyarrow
-            import pyarrow.parquet
-        except ImportError:
-            raise InputError(
-                f"{path} is a Parquet file, which needs pyarrow. Install jgcn[parquet]."
-            ) from None
-        self.path = path
-        self._errors = (pyarrow.ArrowException, TypeError)
-        with files.reading(path, *self._errors):
-            self._file = pyarrow.parquet.ParquetFile(path)
-            facts = self._file.metadata
-            groups = (facts.row_group(k) for k in range(facts.num_row_groups))
-            unpacked = sum(group.total_byte_size for group in groups)
-            stored = self._file.schema_arrow.names
-        size = max(unpacked, 8 * facts.num_rows * facts.num_columns)
-        limits.check_bytes(f"Reading {path}", size, "Use a smaller file.")
-        if not facts.num_rows or not stored:
-            raise InputError(f"{path} has no rows. Save it again in full.")
-        # pandas stores an unnamed index last, and in CSV first.
-        names = ["" if name.startswith("__index_level_") else name.strip() for name in stored]
-        self._order = sorted(range(len(names)), key=lambda k: names[k] != "")
-        self.names = [names[k] for k in self._order]
-
-    def chunks(self, as_text: Collection[int], text_type: str = "O") -> Iterator[pd.DataFrame]:
-        start = 0
-        with files.reading(self.path, *self._errors):
-            for batch in self._file.iter_batches(max(4096, _CHUNK_CELLS // len(self.names))):
-                columns = (
-                    batch.column(k).to_pandas(integer_object_nulls=True) for k in self._order
-                )
-                frame = pd.DataFrame(dict(enumerate(columns)))
-                yield frame.set_axis(range(start, start + len(frame)))
-                start += len(frame)
-
-    def place(self, row: int) -> str:
-        return f"row {row + 1}"

@@ -25,6 +25,7 @@ _WORDS = {
 _WHOLE = re.compile(r"(-?(?:0|[1-9][0-9]*))[.,]0+")
 _FRACTION = re.compile(r"-?[0-9]+[.,][0-9]*[1-9][0-9]*")
 _ROUNDED = re.compile(r"[0-9]([.,][0-9]+)?[eE]\+[0-9]{2}")
+_AS_SAVETXT = re.compile(r"-?[0-9]\.[0-9]{18}e\+(0[0-9]|1[0-4])")  # Exact, unlike 1E+12.
 _AS_FORMULA = re.compile(r'="(.*)"')
 _EXPONENT = r"([eE][-+]?[0-9]+)?"
 _WITH_POINT = re.compile(
@@ -45,6 +46,8 @@ def cleaned(values: Iterable[object]) -> list[str]:
         ]
     if '="' in joined:
         texts = [match[1] if (match := _AS_FORMULA.fullmatch(t)) else t for t in texts]
+    if "e+" in joined:
+        texts = [as_text(float(t)) if _AS_SAVETXT.fullmatch(t) else t for t in texts]
     # Among ids such as 1.5, the id 1.0 is itself.
     if (".0" in joined or ",0" in joined) and not any(map(_FRACTION.fullmatch, texts)):
         texts = [match[1] if (match := _WHOLE.fullmatch(t)) else t for t in texts]
