@@ -44,7 +44,7 @@ def define(flag_values: flags.FlagValues) -> None:
 
 
 def main(flag_values: flags.FlagValues) -> None:
-    if not flag_values.results:
+    if not flag_values["results"].value:
         raise InputError("--results is missing. Give the result folder of a sweep.")
     if flag_values.run_id and (flag_values.model or flag_values.depth is not None):
         raise InputError("--run_id names one run. Leave out --model and --depth.")
@@ -52,21 +52,22 @@ def main(flag_values: flags.FlagValues) -> None:
     new_graph = "dataset" in given or "edges" in given
     if new_graph:
         data_flags.check(flag_values)
-    targets = {name: Path(flag_values[name].value) for name in _HEADERS if flag_values[name].value}
+    targets = {name: Path(path) for name in _HEADERS if (path := flag_values[name].value)}
     _check_targets(targets, given)
 
     from jgcn.sweep.results import Results
 
     results = Results.load([flag_values.results], all_runs=bool(flag_values.run_id))
-    with runtime.jax_session():
-        from jgcn.sweep import prediction
 
-        choice = (flag_values.run_id or None, flag_values.model or None, flag_values.depth)
-        run_ids = prediction.choose_runs(results, *choice, flag_values.average_seeds)
-        record = results.records[run_ids[0]]
-        trained = results.datasets[record["data"]]
-        source = given if new_graph else _stored_source(trained, given)
-        _check_targets(targets, source)
+    from jgcn.sweep import prediction
+
+    choice = (flag_values.run_id or None, flag_values.model or None, flag_values.depth)
+    run_ids = prediction.choose_runs(results, *choice, flag_values.average_seeds)
+    record = results.records[run_ids[0]]
+    trained = results.datasets[record["data"]]
+    source = given if new_graph else _stored_source(trained, given)
+    _check_targets(targets, source)
+    with runtime.jax_session(precision=record["settings"]["precision"]):
         dataset = _load(source, trained, new_graph)
         found = prediction.predict(results, run_ids, dataset)
         if "embeddings" in targets:
@@ -111,7 +112,7 @@ def _load(source: dict[str, Any], trained: dict[str, Any], new_graph: bool) -> D
     for name in _FIXED:
         if name in source and name in encoding and (source[name] or 0) != (encoding[name] or 0):
             raise InputError(f"--{name} was {encoding[name]} in training, and must stay. Omit it.")
-    arguments = dict(source, encoding=encoding or None, for_training=False)
+    arguments: dict[str, Any] = dict(source, encoding=encoding or None, for_training=False)
     dataset = load_dataset(arguments.pop("dataset", "csbm"), **arguments)
     if dataset.fingerprint == trained["fingerprint"]:
         return dataset

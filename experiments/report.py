@@ -27,7 +27,7 @@ def define(flag_values: flags.FlagValues) -> None:
 
 
 def main(flag_values: flags.FlagValues) -> None:
-    paths = [path for value in flag_values.results for path in _folders(value)]
+    paths = [path for value in flag_values["results"].value or [] for path in _folders(value)]
     if not paths:
         raise InputError("--results is missing. Give the --out of an earlier command.")
     if len(paths) > 1 and not flag_values.out:

@@ -1,9 +1,11 @@
 """Draws a `Chart`. The layout is fixed in inches, since matplotlib's own takes extra passes."""
 
+import contextlib
 import io
 import math
 import re
 import warnings
+from collections.abc import Iterator
 from typing import Any
 
 import matplotlib
@@ -19,7 +21,7 @@ from jgcn.report.section import Chart, Panel
 
 _DPI = 150
 _PANEL_WIDTH, _LONE_WIDTH, _PANEL_HEIGHT = 4.3, 5.6, 3.0
-_LEFT, _RIGHT, _BOTTOM, _TOP = 0.8, 0.15, 0.55, 0.35
+_LEFT, _RIGHT, _BOTTOM, _TOP = 0.9, 0.1, 0.55, 0.35
 _LEGEND_ROW, _LEGEND_HANDLE, _CHARACTER = 0.205, 0.6, 0.078
 _MOST_MARKERS, _MOST_DEPTH_TICKS = 16, 10
 _SETTINGS: dict[Any, Any] = {
@@ -42,11 +44,18 @@ _SETTINGS: dict[Any, Any] = {
 }
 
 
-def draw(chart: Chart) -> dict[str, bytes]:
-    """Returns the chart as "png" and as "pdf"."""
+@contextlib.contextmanager
+def settings() -> Iterator[None]:
+    """Our look, whatever the user's matplotlibrc says."""
     defaults = {k: v for k, v in matplotlib.rcParamsDefault.items() if k != "backend"}
     with matplotlib.rc_context(defaults | _SETTINGS), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing")  # The tables have the name in full.
+        yield
+
+
+def draw(chart: Chart) -> dict[str, bytes]:
+    """Returns the chart as "png" and as "pdf"."""
+    with settings():
         figure, png, pdf = make_figure(chart), io.BytesIO(), io.BytesIO()
         figure.savefig(png, format="png", dpi=_DPI, pil_kwargs={"compress_level": 3})
         figure.savefig(pdf, format="pdf", metadata={"CreationDate": None})
@@ -74,7 +83,7 @@ def make_figure(chart: Chart) -> Figure:
         axes.set_xlabel(one_line(panel.x_label))
         axes.set_ylabel(one_line(panel.y_label))
         axes.xaxis.set_label_coords(0.5, -0.3 / inner[1])
-        axes.yaxis.set_label_coords(-0.58 / inner[0], 0.5)
+        axes.yaxis.set_label_coords(-0.7 / inner[0], 0.5)
         _fill(axes, panel)
     if labels:
         figure.legend(

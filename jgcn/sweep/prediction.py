@@ -61,7 +61,8 @@ def choose_runs(
 def predict(results: Results, run_ids: Sequence[str], dataset: Dataset) -> Prediction:
     """Averages the runs' probabilities, and their thresholds if validation chose those.
 
-    Load `dataset` with the `encoding` of the data that the runs were trained on.
+    Load `dataset` with the `encoding` of the data that the runs were trained on, and for float64
+    runs under `jax.enable_x64`, so that P is not rounded.
     """
     runs = [_restore(results, run_id, dataset) for run_id in run_ids]
     multi_label = results.datasets[results.records[run_ids[0]]["data"]]["multi_label"]
