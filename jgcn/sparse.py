@@ -76,7 +76,9 @@ class SparseMatrix:
             csr.indices, transposed.indices
         )
         pattern = _pattern(csr.indptr, csr.indices)
-        values = csr.data.astype(jax.dtypes.canonicalize_dtype(np.result_type(csr.dtype, np.float32)))
+        values = csr.data.astype(
+            jax.dtypes.canonicalize_dtype(np.result_type(csr.dtype, np.float32))
+        )
         return cls(
             values=jax.device_put(values),
             pattern=pattern,
@@ -107,6 +109,20 @@ class SparseMatrix:
         if values.shape != self.values.shape:
             raise ValueError(f"Expected values of shape {self.values.shape}, got {values.shape}.")
         return dataclasses.replace(self, values=values, symmetric=False)
+
+    def transposed(self) -> SparseMatrix:
+        if self.symmetric:
+            return self
+        order = self.transposed_order
+        return dataclasses.replace(
+            self,
+            values=self.values[order],
+            pattern=self.transposed_pattern,
+            transposed_pattern=self.pattern,
+            transposed_order=jnp.zeros_like(order)
+            .at[order]
+            .set(jnp.arange(len(order), dtype=order.dtype)),
+        )
 
 
 def _pattern(starts: np.ndarray, columns: np.ndarray) -> Pattern:

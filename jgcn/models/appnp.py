@@ -33,11 +33,11 @@ class APPNP(GraphModel):
         ogb = self.family == "ogb"
         h0 = nn.relu(ops.linear("stem", ops.drop(x))) if ogb else ops.linear("stem", x)
 
-        def layer(h: jax.Array, _: jax.Array) -> tuple[jax.Array, jax.Array]:
+        def layer(ops: Ops, h: jax.Array, _: jax.Array) -> tuple[jax.Array, jax.Array]:
             h = ops.norm(ops.mix(h, h0, self.propagation_weight))
             return h, h
 
-        h, _ = ops.stack(layer, h0)
+        h, _ = ops.stack(layer, h0, fusable=not ogb)
         return ops.head(ops.drop(h) if ogb else h)
 
     @nn.nowrap
@@ -46,10 +46,10 @@ class APPNP(GraphModel):
         if self.num_classes:
             h0 = ops.linear("head", h0, self.num_classes, bias=None)
 
-        def layer(h: jax.Array, number: jax.Array) -> tuple[jax.Array, jax.Array]:
+        def layer(ops: Ops, h: jax.Array, number: jax.Array) -> tuple[jax.Array, jax.Array]:
             thinned = dataclasses.replace(ops.graph, operator=ops.drop(ops.graph.operator))
             h = dataclasses.replace(ops, graph=thinned).mix(h, h0, self.propagation_weight)
             h = jnp.where(number < ops.depth, ops.pair_norm(h), h)  # Never on the logits.
             return h, h
 
-        return ops.select(ops.stack(layer, h0)[0])
+        return ops.select(ops.stack(layer, h0, fusable=False)[0])

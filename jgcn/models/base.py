@@ -12,7 +12,7 @@ from jgcn.errors import InputError
 from jgcn.graph import Graph
 from jgcn.models.drop_edge import DropEdge
 from jgcn.models.dropout import Dropout, Scalar, is_off
-from jgcn.models.ops import Input, Ops, Propagated
+from jgcn.models.ops import Input, Ops, Propagated, Targets
 from jgcn.propagation import propagate
 from jgcn.sparse import SparseMatrix
 
@@ -73,7 +73,7 @@ class GraphModel(nn.Module):
 
     @nn.compact
     def __call__(
-        self, graph: Graph, x: Input, train: bool = False, nodes: jax.Array | None = None
+        self, graph: Graph, x: Input, train: bool = False, nodes: jax.Array | Targets | None = None
     ) -> jax.Array:
         """Returns the logits, [nodes, num_classes].
 
@@ -93,7 +93,7 @@ class GraphModel(nn.Module):
             x = jnp.asarray(x, dtype)
         graph = DropEdge(self.drop_edge_rate)(graph, train)
         x = Dropout(self.input_dropout, name="input_dropout")(x, train)  # type: ignore[type-var]
-        return self.forward(Ops(self, graph, train, nodes, dtype), x)
+        return self.forward(Ops.of(self, graph, train, nodes, dtype), x)
 
     def forward(self, ops: Ops, x: Input) -> jax.Array:
         raise NotImplementedError

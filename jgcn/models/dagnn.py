@@ -29,7 +29,7 @@ class DAGNN(GraphModel):
             s = ops.select(s)
             return nn.sigmoid(matmul(s, gate) + gate_bias) * s
 
-        def layer(sums: Sums, _: jax.Array) -> tuple[Sums, jax.Array]:
+        def layer(ops: Ops, sums: Sums, _: jax.Array) -> tuple[Sums, jax.Array]:
             s = ops.propagate(sums[0])
             return (ops.pair_norm(s), sums[1] + gated(s)), s
 

@@ -48,16 +48,16 @@ class DGCN(GraphModel):
         by_row = not ogb and self.pair_norm == "none"
         rows = ops.select if by_row else lambda h: h
 
-        def layer(sums: Sums, number: jax.Array) -> tuple[Sums, jax.Array]:
-            s = ops.propagate(sums[0])
-            h = ops.linear(
-                "conv", rows(s), beta=beta[number - 1], bias=ops.layer_bias, before_norm=True
-            )
-            h = ops.activate(h) if ogb else nn.relu(ops.norm(h))
-            return (s, sums[1] + alpha[number - 1].astype(h.dtype) * h), h
+        def layer(ops: Ops, sums: Sums, number: jax.Array) -> tuple[Sums, jax.Array]:
+            s, a, b = ops.propagate(sums[0]), alpha[number - 1], beta[number - 1]
+            if ogb:
+                hop, h = ops.weighted_transform("conv", s, a, beta=b)
+            else:
+                h = nn.relu(ops.norm(ops.linear("conv", rows(s), beta=b, bias=None)))
+                hop = a.astype(h.dtype) * h
+            return (s, sums[1] + hop), h
 
-        s = ops.linear("stem", x, before_norm=True)
-        s = ops.activate(s) if ogb else s
+        s = ops.transform("stem", x) if ogb else ops.linear("stem", x)
         (_, total), _ = ops.stack(layer, (s, jnp.zeros_like(rows(s))))
         return ops.head(total, selected=by_row)
 
@@ -101,7 +101,7 @@ class LinearDGCN(GraphModel):
         width, out = s.shape[1], self.num_classes or s.shape[1]
         head, bias = ops.weights("head", (width, out)) if self.num_classes else (None, None)
 
-        def layer(sums: Sums, number: jax.Array) -> tuple[Sums, jax.Array]:
+        def layer(ops: Ops, sums: Sums, number: jax.Array) -> tuple[Sums, jax.Array]:
             s = ops.pair_norm(ops.propagate(sums[0]))
             kernel, _ = ops.weights("conv", (width, width), bias=None, beta=beta[number - 1])
             # All is linear, so the narrow head goes into the kernel before that meets the nodes.

@@ -5,8 +5,10 @@ from typing import TypeVar
 import flax.linen as nn
 import jax
 import jax.numpy as jnp
+from jax.typing import DTypeLike
 
 from jgcn.hashing import grid_bits
+from jgcn.kernels.fused import NO_DROPOUT, Draw
 from jgcn.sparse import SparseMatrix
 
 Scalar = float | jax.Array
@@ -42,8 +44,22 @@ class Dropout(nn.Module):
         rows, columns = jnp.arange(len(x)), jnp.arange(x.size // max(len(x), 1))
         return _drop(x, grid_bits(key, rows[:, None], columns[None]).reshape(x.shape), self.rate)
 
+    def draw(self, train: bool) -> Draw:
+        """The mask that a call would apply, for a kernel that applies it itself."""
+        if not train or is_off(self.rate):
+            return NO_DROPOUT
+        key_data = jax.random.key_data(self.make_rng("dropout"))
+        return Draw(key_data, _dropped(self.rate), _scale(self.rate, jnp.float32))
+
 
 def _drop(x: jax.Array, bits: jax.Array, rate: Scalar) -> jax.Array:
-    dropped = (jnp.asarray(rate, jnp.float32) * 2**24).astype(jnp.uint32)
-    scale = 1 / jnp.maximum(1 - jnp.asarray(rate, jnp.promote_types(x.dtype, jnp.float32)), 2**-24)
-    return jnp.where(bits >> 8 >= dropped, (x * scale).astype(x.dtype), 0)
+    return jnp.where(bits >> 8 >= _dropped(rate), (x * _scale(rate, x.dtype)).astype(x.dtype), 0)
+
+
+def _dropped(rate: Scalar) -> jax.Array:
+    """How many of the 2²⁴ values of a hash's top bits drop an element."""
+    return (jnp.asarray(rate, jnp.float32) * 2**24).astype(jnp.uint32)
+
+
+def _scale(rate: Scalar, dtype: DTypeLike) -> jax.Array:
+    return 1 / jnp.maximum(1 - jnp.asarray(rate, jnp.promote_types(dtype, jnp.float32)), 2**-24)

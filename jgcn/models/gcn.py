@@ -33,20 +33,19 @@ class GCN(GraphModel):
         original, conv_head = self.family == "original", self.family != "plain"
         options = {"bias": ops.layer_bias or ("zero" if self.bias else None), "glorot": original}
 
-        def convolve(name: str, h: Input) -> jax.Array:
-            return ops.activate(ops.conv(name, h, before_norm=True, **options))
-
-        def layer(h: jax.Array, _: jax.Array) -> tuple[jax.Array, jax.Array]:
-            h = convolve("conv", h)
+        def layer(ops: Ops, h: jax.Array, _: jax.Array) -> tuple[jax.Array, jax.Array]:
+            h = ops.convolve("conv", h, **options)
             return h, h
 
         h = ops.drop(x) if original else x
         if self.stem:
             h, _ = ops.stack(layer, ops.linear("stem", h), but_last=conv_head)
         elif self.depth > 1 or not conv_head:
-            h, _ = ops.stack(layer, ops.hidden(convolve("first", h)), first=2, but_last=conv_head)
+            h = ops.hidden(ops.at(1).convolve("first", h, **options))
+            h, _ = ops.stack(layer, h, first=2, but_last=conv_head)
         if not conv_head:
             return ops.head(h)
+        ops = ops.at(ops.depth)
         if not self.num_classes:
             return ops.select(ops.hidden(ops.propagate(ops.dense(h, ops.dtype))))
         return ops.select(ops.hidden(ops.conv("last", h, self.num_classes, **options)))

@@ -35,13 +35,12 @@ class GCNII(GraphModel):
         if self.family != "plain":
             h0 = nn.relu(h0)
 
-        def layer(h: jax.Array, number: jax.Array) -> tuple[jax.Array, jax.Array]:
+        def layer(ops: Ops, h: jax.Array, number: jax.Array) -> tuple[jax.Array, jax.Array]:
             beta = self.kernel_weight
             if beta is None:
                 beta = jnp.log1p(self.identity_decay / number.astype(float))
             s = ops.mix(h, h0, self.propagation_weight)
-            s = ops.linear("conv", s, beta=beta, bias=ops.layer_bias, before_norm=True)
-            h = ops.activate(s)
+            h = ops.transform("conv", s, beta=beta, bias=ops.layer_bias)
             return h, h
 
         h, _ = ops.stack(layer, ops.drop(h0) if original else h0)

@@ -30,14 +30,11 @@ class JKNet(GraphModel):
         if self.active_depth is not None:
             raise ValueError("JKNet cannot be padded. Leave active_depth at None.")
 
-        def convolve(name: str, h: Input) -> jax.Array:
-            return ops.activate(ops.conv(name, h, bias="zero", glorot=True, before_norm=True))
-
-        def layer(h: jax.Array, _: jax.Array) -> tuple[jax.Array, jax.Array]:
-            h = convolve("conv", h)
+        def layer(ops: Ops, h: jax.Array, _: jax.Array) -> tuple[jax.Array, jax.Array]:
+            h = ops.convolve("conv", h, bias="zero", glorot=True)
             return h, h
 
-        first = ops.hidden(convolve("first", x))
+        first = ops.hidden(ops.at(1).convolve("first", x, bias="zero", glorot=True))
         _, later = ops.stack(layer, first, first=2)
         states = ops.select(jnp.concatenate([first[None], later]).swapaxes(0, 1))
         joined = states.max(axis=1) if self.jump == "max" else states.reshape(len(states), -1)

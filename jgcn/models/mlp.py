@@ -18,9 +18,9 @@ class MLP(GraphModel):
 
     @nn.nowrap
     def forward(self, ops: Ops, x: Input) -> jax.Array:
-        def layer(h: jax.Array, _: jax.Array) -> tuple[jax.Array, jax.Array]:
-            h = ops.activate(ops.linear("conv", h, before_norm=True))
+        def layer(ops: Ops, h: jax.Array, _: jax.Array) -> tuple[jax.Array, jax.Array]:
+            h = ops.transform("conv", h)
             return h, h
 
-        first = ops.hidden(ops.activate(ops.linear("first", x, before_norm=True)))
+        first = ops.hidden(ops.transform("first", x))
         return ops.head(ops.stack(layer, first, first=2)[0])

@@ -15,32 +15,48 @@ STATISTIC = "jgcn_statistic"  # The name by which a `jax.checkpoint` policy can 
 class BatchNorm(nn.Module):
     """Batch norm per column. Unlike Flax's, it stores the unbiased variance, as PyTorch does."""
 
+    width: int
     param_dtype: Any = jnp.float32
     momentum: float = 0.9
     epsilon: float = 1e-5
 
-    @nn.compact
+    def setup(self) -> None:
+        shape, stored = (self.width,), jnp.promote_types(self.param_dtype, jnp.float32)
+        self.scale = self.param("scale", nn.initializers.ones, shape, self.param_dtype)
+        self.offset = self.param("offset", nn.initializers.zeros, shape, self.param_dtype)
+        self.mean = self.variable("batch_stats", "mean", jnp.zeros, shape, stored)
+        self.var = self.variable("batch_stats", "var", jnp.ones, shape, stored)
+
     def __call__(self, h: jax.Array, mask: jax.Array | None, train: bool) -> jax.Array:
         """[nodes, width] -> [nodes, width]."""
-        shape, stored = h.shape[1:], jnp.promote_types(self.param_dtype, jnp.float32)
-        scale = self.param("scale", nn.initializers.ones, shape, self.param_dtype)
-        offset = self.param("offset", nn.initializers.zeros, shape, self.param_dtype)
-        running_mean = self.variable("batch_stats", "mean", jnp.zeros, shape, stored)
-        running_var = self.variable("batch_stats", "var", jnp.ones, shape, stored)
-
         wide = h.astype(jnp.promote_types(h.dtype, jnp.float32))
-        mean, var = running_mean.value, running_var.value
+        mean, var = self.mean.value, self.var.value
         if train:
             mean = _node_mean(wide, mask)
             var = _node_mean(jnp.square(wide - jax.lax.stop_gradient(mean)[None]), mask)
-            if not self.is_initializing():
-                count = len(h) if mask is None else mask.sum()
-                unbiased = var * count / jnp.maximum(count - 1, 1)
-                for running, new in ((running_mean, mean), (running_var, unbiased)):
-                    blend = self.momentum * running.value + (1 - self.momentum) * new
-                    running.value = blend.astype(stored)
-        gain = scale * jax.lax.rsqrt(var + self.epsilon)
-        return ((wide - mean[None]) * gain[None] + offset[None]).astype(h.dtype)
+            self.record(mean, var, len(h) if mask is None else mask.sum())
+        gain = self.scale * jax.lax.rsqrt(var + self.epsilon)
+        return ((wide - mean[None]) * gain[None] + self.offset[None]).astype(h.dtype)
+
+    def record(self, mean: jax.Array, var: jax.Array, count: jax.Array | int) -> None:
+        """Moves the running statistics towards a batch's mean and biased variance."""
+        if self.is_initializing():
+            return
+        for running, new in (
+            (self.mean, mean),
+            (self.var, var * count / jnp.maximum(count - 1, 1)),
+        ):
+            blend = self.momentum * running.value + (1 - self.momentum) * new
+            running.value = blend.astype(running.value.dtype)
+
+    def affine(self) -> jax.Array:
+        """The scale and the offset, as [2, width]."""
+        return jnp.stack([self.scale, self.offset])
+
+    def folded(self, kernel: jax.Array, bias: jax.Array) -> tuple[jax.Array, jax.Array]:
+        """The linear map that this one followed by the norm amounts to, in evaluation mode."""
+        gain = self.scale * jax.lax.rsqrt(self.var.value + self.epsilon)
+        return kernel * gain[None], (bias - self.mean.value) * gain + self.offset
 
 
 def pair_norm(h: jax.Array, mode: str, scale: Scalar, mask: jax.Array | None = None) -> jax.Array:

@@ -25,14 +25,14 @@ class ResGCN(GraphModel):
 
     @nn.nowrap
     def forward(self, ops: Ops, x: Input) -> jax.Array:
-        def layer(h: jax.Array, _: jax.Array) -> tuple[jax.Array, jax.Array]:
-            h = ops.activate(ops.conv("conv", h, bias=ops.layer_bias, before_norm=True)) + h
+        def layer(ops: Ops, h: jax.Array, _: jax.Array) -> tuple[jax.Array, jax.Array]:
+            h = ops.convolve("conv", h, bias=ops.layer_bias) + h
             return h, h
 
         if self.stem or self.family == "ogb":
             h, _ = ops.stack(layer, ops.linear("stem", x))
         else:
-            h, _ = ops.stack(layer, ops.hidden(ops.activate(ops.conv("first", x, bias=None))), 2)
+            h, _ = ops.stack(layer, ops.hidden(ops.at(1).convolve("first", x, bias=None)), first=2)
         return ops.head(h)
 
     @nn.nowrap

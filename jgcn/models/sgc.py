@@ -23,7 +23,7 @@ class SGC(GraphModel):
         if isinstance(x, Propagated):
             return ops.head(x.features)
 
-        def layer(h: jax.Array, _: jax.Array) -> tuple[jax.Array, jax.Array]:
+        def layer(ops: Ops, h: jax.Array, _: jax.Array) -> tuple[jax.Array, jax.Array]:
             h = ops.pair_norm(ops.propagate(h))
             return h, h
 

@@ -38,7 +38,7 @@ def layer_stack(
     *,
     first: int = 1,
     active_depth: jax.Array | int | None = None,
-    remat: bool = False,
+    remat: bool | None = False,
     name: str = "layers",
 ) -> tuple[Carry, jax.Array]:
     """Applies `layer` for the numbers `first` to `depth`, each with variables of its own.
@@ -56,6 +56,7 @@ def layer_stack(
             depths can share one `vmap`.
         remat: stores only each layer's sparse products for the backward pass, and not its dense
             ones too. That about halves the memory, for one more dense product per layer.
+            None computes nothing twice, and stores whatever differentiation asks for.
         name: tells several stacks in one module apart.
 
     Returns:
@@ -104,8 +105,8 @@ def layer_stack(
         return new, (hidden, updates)
 
     policy = _SAVE_SPARSE if remat else _SAVE_ALL_PRODUCTS
-    step_once = jax.checkpoint(step, prevent_cse=False, policy=policy)
-    carry, (hidden, updates) = jax.lax.scan(step_once, carry, (numbers, variables))
+    body = step if remat is None else jax.checkpoint(step, prevent_cse=False, policy=policy)
+    carry, (hidden, updates) = jax.lax.scan(body, carry, (numbers, variables))
     if not module.is_initializing():
         for collection, values in updates.items():
             module.put_variable(collection, name, values)

@@ -14,8 +14,9 @@ from jax.extend.core import Primitive
 from jax.interpreters import ad, batching, mlir
 
 from jgcn.errors import InputError, check_choice
+from jgcn.kernels import library
 from jgcn.options import IMPLEMENTATIONS
-from jgcn.propagation import csr, segments
+from jgcn.propagation import segments
 from jgcn.sparse import Pattern, SparseMatrix
 
 _product = Primitive("jgcn_sparse_product")
@@ -42,7 +43,7 @@ def resolve(implementation: str, platform: str) -> str:
     """Returns the back end that `implementation` stands for on a platform."""
     if implementation not in ("auto", "csr"):
         return implementation
-    if platform == "cpu" and csr.available():
+    if platform == "cpu" and library.available():
         return "csr"
     if implementation == "csr":
         cause = "could not be built" if platform == "cpu" else "runs on CPUs only"
@@ -50,8 +51,14 @@ def resolve(implementation: str, platform: str) -> str:
     return "segment_sum"
 
 
+def _by_kernel(pattern: Pattern, values: jax.Array, x: jax.Array) -> jax.Array:
+    shape = (*x.shape[:-2], len(pattern.starts) - 1, x.shape[-1])
+    call = library.call("csr_product", jax.ShapeDtypeStruct(shape, values.dtype))
+    return call(pattern.starts, pattern.columns, values, x.astype(values.dtype)).astype(x.dtype)
+
+
 _BACK_ENDS = {
-    "csr": csr.multiply,
+    "csr": _by_kernel,
     "segment_sum": segments.by_segment_sum,
     "deterministic": segments.by_segment_scan,
 }

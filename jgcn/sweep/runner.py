@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import concurrent.futures
+import contextlib
 import dataclasses
 import functools
 import logging
@@ -18,6 +19,7 @@ import numpy as np
 from jgcn.data import Dataset
 from jgcn.data.catalogue import Shape
 from jgcn.errors import InputError
+from jgcn.kernels import library
 from jgcn.models import registry
 from jgcn.models.base import GraphModel
 from jgcn.propagation import active_implementation
@@ -152,10 +154,10 @@ class Sweep:
         def work(device: Any) -> None:
             with jax.enable_x64(self._precision == "float64"), jax.default_device(device):
                 while not self._stop.is_set() and (batch := waiting.get()):
-                    self._train_batch(batch, device, report)
+                    with library.sharing_threads() if on_kernels else contextlib.nullcontext():
+                        self._train_batch(batch, device, report)
 
-        if batches:
-            active_implementation(self._execution.implementation)
+        on_kernels = active_implementation(self._execution.implementation) == "csr"
         with concurrent.futures.ThreadPoolExecutor(self.plan.workers) as pool:
             try:
                 jobs = [

@@ -21,16 +21,20 @@ def loss(logits: jax.Array, subset: Subset, class_weights: jax.Array | None = No
     """The weighted mean cross-entropy: softmax, or a sigmoid per task if there are many."""
     if subset.labels.ndim == 2:
         losses = optax.sigmoid_binary_cross_entropy(logits, subset.labels)
-        weights = jnp.broadcast_to(subset.present[:, None], losses.shape)
-        if class_weights is not None:
-            weights *= jnp.take_along_axis(class_weights, subset.labels, axis=0)
-    else:
-        truth = _one_hot(subset.labels, subset, logits.shape[1])
-        losses = -jnp.where(truth, jax.nn.log_softmax(logits), 0).sum(axis=1)
-        weights = subset.present
-        if class_weights is not None:
-            weights *= class_weights[subset.labels]
-    return jnp.sum(losses * weights) / jnp.sum(weights, dtype=logits.dtype)
+        if class_weights is None:
+            return _mean(losses.mean(axis=1), subset)
+        weights = jnp.take_along_axis(class_weights, subset.labels, axis=0)
+        return _mean(
+            (losses * weights).sum(axis=1) / weights.sum(axis=1), subset, weights.sum(axis=1)
+        )
+    truth = subset.labels[:, None] == jnp.arange(logits.shape[1])[None]
+    losses = -jnp.where(truth, jax.nn.log_softmax(logits), 0).sum(axis=1)
+    return _mean(losses, subset, None if class_weights is None else class_weights[subset.labels])
+
+
+def accuracy(logits: jax.Array, subset: Subset, cut: jax.Array | None = None) -> jax.Array:
+    right = predictions(logits, subset.labels.ndim == 2, cut) == subset.labels
+    return _mean(right.reshape(len(right), -1).mean(axis=1, dtype=logits.dtype), subset)
 
 
 def predictions(logits: jax.Array, multi_label: bool, cut: jax.Array | None = None) -> jax.Array:
@@ -50,6 +54,8 @@ def score(
     ROC-AUC and average precision are those of the second class if there are two. Otherwise they
     are means over the classes, or tasks, that have both members and non-members in the subset.
     """
+    if metric == "accuracy":
+        return accuracy(logits, subset, cut)
     multi_label, classes = subset.labels.ndim == 2, logits.shape[1]
     present = subset.present[:, None]
     truth = (
@@ -62,9 +68,6 @@ def score(
         area = _roc_auc if metric == "roc_auc" else _average_precision
         return jnp.nanmean(jax.vmap(area, in_axes=1)(ranked, truth, present & ~truth))
     predicted = predictions(logits, multi_label, cut)
-    if metric == "accuracy":
-        where = present if multi_label else subset.present
-        return jnp.mean(predicted == subset.labels, where=where, dtype=logits.dtype)
     chosen = (predicted > 0) & present if multi_label else _one_hot(predicted, subset, classes)
     hits, chosen, truth = (a.sum(0, dtype=logits.dtype) for a in (chosen & truth, chosen, truth))
     return jnp.nanmean(2 * hits / (chosen + truth))
@@ -100,6 +103,14 @@ def count_predicted(logits: jax.Array, subset: Subset, cut: jax.Array | None = N
     predicted = predictions(logits, multi_label, cut).reshape(len(logits), -1, 1)
     classes = jnp.arange(2 if multi_label else logits.shape[1])[None, None]
     return jnp.any((predicted == classes) & subset.present[:, None, None], axis=(0, 1)).sum()
+
+
+def _mean(values: jax.Array, subset: Subset, weights: jax.Array | None = None) -> jax.Array:
+    """The mean over each row of `present`. As a product, which needs no code to be compiled."""
+    weights = jnp.ones_like(values) if weights is None else weights
+    columns = jnp.stack([values * weights, weights], axis=1)
+    sums = jnp.matmul(subset.present.astype(values.dtype), columns, precision="highest")
+    return sums[..., 0] / sums[..., 1]
 
 
 def _one_hot(classes: jax.Array, subset: Subset, count: int) -> jax.Array:

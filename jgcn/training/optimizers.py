@@ -16,7 +16,8 @@ def optimizer(recipe: Recipe, hyper: Hyper) -> optax.GradientTransformation:
         return jax.tree.map(lambda g, d, p: g + d * p, gradients, _decays(params, hyper), params)
 
     descend = optax.adam if recipe.optimizer == "adam" else optax.sgd
-    return optax.chain(optax.stateless(add_decay), descend(hyper.learning_rate))
+    # On one flat vector the update compiles once, and not once for each array.
+    return optax.chain(optax.stateless(add_decay), optax.flatten(descend(hyper.learning_rate)))
 
 
 def penalty(params: Any, hyper: Hyper) -> jax.Array:

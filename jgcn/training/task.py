@@ -1,16 +1,15 @@
 """A data set as the arrays that a training program takes as an argument."""
 
-from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 
-from jgcn.data import Dataset
+from jgcn.data import Dataset, Split
 from jgcn.errors import InputError
 from jgcn.graph import Graph
-from jgcn.sparse import SparseMatrix
+from jgcn.sparse import MAX_INDEX, SparseMatrix
 
 # With fewer non-zero features than this share, the sparse product beats the dense one.
 SPARSE_BELOW = 0.15
@@ -22,7 +21,7 @@ class Subset(NamedTuple):
     Attributes:
         nodes: [n] indices.
         labels: [n] classes, or [n, tasks] of 0 and 1.
-        present: [n]. False marks padding.
+        present: [n]. False marks padding. [k, n] makes k subsets of the same nodes.
     """
 
     nodes: jax.Array
@@ -31,9 +30,20 @@ class Subset(NamedTuple):
 
 
 class Subsets(NamedTuple):
+    """One split.
+
+    Attributes:
+        scored: the three subsets one after another, with `present` of shape [3, n].
+        train_hops: [all nodes]. How many multiplications by P carry each to a training node.
+        scored_hops: the same, to any node of the three subsets.
+    """
+
     train: Subset
     valid: Subset
     test: Subset
+    scored: Subset
+    train_hops: jax.Array
+    scored_hops: jax.Array
 
 
 class Task(NamedTuple):
@@ -55,8 +65,11 @@ class Task(NamedTuple):
             features = matrix.with_values(matrix.values.astype(dtype))
         else:
             features = jax.device_put(np.asarray(features, dtype))
-        parts = (_subset(nodes, dataset.labels) for nodes in zip(*dataset.splits, strict=True))
-        return cls(dataset.graph, features, jax.device_put(Subsets(*parts)))
+        lengths = np.max([[max(len(nodes), 1) for nodes in split] for split in dataset.splits], 0)
+        splits = [_subsets(dataset, split, lengths) for split in dataset.splits]
+        return cls(
+            dataset.graph, features, jax.device_put(jax.tree.map(lambda *a: np.stack(a), *splits))
+        )
 
     def split_of(self, seed: jax.Array) -> Subsets:
         """Seed k trains on split k mod n."""
@@ -64,9 +77,31 @@ class Task(NamedTuple):
         return jax.tree.map(lambda part: part[seed % count if count > 1 else 0], self.splits)
 
 
-def _subset(splits: Sequence[np.ndarray], labels: np.ndarray) -> Subset:
-    lengths = np.array([len(nodes) for nodes in splits])
-    present = np.arange(max(lengths.max(), 1)) < lengths[:, None]
-    nodes = np.zeros(present.shape, np.int32)
-    nodes[present] = np.concatenate(splits)
-    return Subset(nodes, np.maximum(labels[nodes], 0).astype(np.int32), present)  # type: ignore[arg-type]
+def _subsets(dataset: Dataset, split: Split, lengths: np.ndarray) -> Subsets:
+    def subset(nodes: np.ndarray, present: np.ndarray) -> Any:
+        labels: Any = np.maximum(dataset.labels[nodes], 0).astype(np.int32)
+        return Subset(nodes.astype(np.int32), labels, present)  # type: ignore[arg-type]
+
+    parts = [
+        subset(
+            np.append(nodes, np.full(n - len(nodes), split.train[0])).astype(int),
+            np.arange(n) < len(nodes),
+        )
+        for nodes, n in zip(split, lengths, strict=True)
+    ]
+    nodes, _, present = map(np.concatenate, zip(*parts, strict=True))
+    scored = subset(nodes, present & (np.repeat(range(3), lengths) == np.arange(3)[:, None]))
+    return Subsets(
+        *parts, scored, hops_to(dataset.graph, split.train), hops_to(dataset.graph, nodes)
+    )  # type: ignore[call-arg]
+
+
+def hops_to(graph: Graph, targets: np.ndarray) -> Any:
+    """For each node, the fewest multiplications by P that carry its state to one of `targets`."""
+    from scipy.sparse.csgraph import dijkstra
+
+    sources = np.unique(targets)
+    if len(sources) == graph.num_nodes:
+        return np.zeros(graph.num_nodes, np.int32)
+    hops = dijkstra(graph.operator.to_scipy(), indices=sources, unweighted=True, min_only=True)
+    return np.minimum(hops, MAX_INDEX).astype(np.int32)

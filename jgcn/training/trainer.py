@@ -1,15 +1,17 @@
 """Full-batch training of one run: `init`, `step`, `evaluate`, and a loop over epochs."""
 
 import dataclasses
-import inspect
 from typing import Any, NamedTuple
 
 import flax.linen as nn
 import jax
 import jax.numpy as jnp
+import numpy as np
 import optax
 
 from jgcn.hashing import hash_key
+from jgcn.models.base import GraphModel
+from jgcn.models.ops import Targets
 from jgcn.training import metrics, optimizers, stopping
 from jgcn.training.recipe import Hyper, Recipe
 from jgcn.training.task import Task
@@ -32,11 +34,15 @@ class Scores(NamedTuple):
 
 
 class Kept(NamedTuple):
-    """The selected epoch, counted from 1."""
+    """The selected epoch, counted from 1. `record` is its `Scores` as one vector."""
 
     epoch: jax.Array
     variables: Any
-    scores: Scores
+    record: jax.Array
+
+    @property
+    def scores(self) -> Scores:
+        return Scores(*self.record)
 
 
 class State(NamedTuple):
@@ -51,6 +57,11 @@ class State(NamedTuple):
     diverged: jax.Array
 
 
+def init_key(seed: jax.Array | int) -> jax.Array:
+    """The key that a seed's parameters are drawn with."""
+    return jax.random.fold_in(hash_key(seed), _INIT)
+
+
 @dataclasses.dataclass(frozen=True)
 class Trainer:
     """The pure functions of one run. Fields of `model` and all of `hyper` may be traced."""
@@ -60,11 +71,12 @@ class Trainer:
     hyper: Hyper
 
     def init(self, task: Task) -> State:
-        key = jax.random.fold_in(hash_key(self.hyper.seed), _INIT)
-        variables = dict(self.model.init(key, task.graph, task.features, False))
+        variables = dict(
+            self.model.init(init_key(self.hyper.seed), task.graph, task.features, False)
+        )
         variables.setdefault("params", {})
         dtype = self.hyper.learning_rate.dtype
-        unknown = Scores(*[jnp.full((), jnp.nan, dtype)] * len(Scores._fields))
+        unknown = jnp.full(len(Scores._fields), jnp.nan, dtype)
         return State(
             epoch=jnp.int32(0),
             variables=variables,
@@ -77,14 +89,15 @@ class Trainer:
 
     def loss(self, params: Any, state: State, task: Task) -> tuple[jax.Array, Any]:
         """The training-mode loss of the state's next epoch, and the other variables after it."""
-        train = task.split_of(self.hyper.seed).train
-        key = jax.random.fold_in(
-            jax.random.fold_in(hash_key(self.hyper.seed), _DROPOUT), state.epoch
-        )
+        split = task.split_of(self.hyper.seed)
+        stream = jax.random.fold_in(hash_key(self.hyper.seed), _DROPOUT)
         logits, updates = self._logits(
-            {**state.variables, "params": params}, task, train.nodes, key
+            {**state.variables, "params": params},
+            task,
+            Targets(split.train.nodes, split.train_hops),
+            jax.random.fold_in(stream, state.epoch),
         )
-        return metrics.loss(logits, train, self._class_weights(task, logits)), updates
+        return metrics.loss(logits, split.train, self._class_weights(task, logits)), updates
 
     def step(self, state: State, task: Task) -> tuple[State, jax.Array]:
         """One step of the optimiser. Also returns the training-mode loss before it."""
@@ -97,23 +110,20 @@ class Trainer:
         return state._replace(epoch=state.epoch + 1, variables=variables, moments=moments), loss
 
     def evaluate(self, variables: Any, task: Task) -> Scores:
-        subsets = task.split_of(self.hyper.seed)
-        train, valid, test = subsets
-        logits, _ = self._logits(variables, task, jnp.concatenate([s.nodes for s in subsets]), None)
-        parts = jnp.split(logits, [len(train.nodes), len(train.nodes) + len(valid.nodes)])
-        weights, metric, cut = self._class_weights(task, logits), self.recipe.metric, None
-        if self.recipe.threshold == "valid":
-            cut = metrics.best_cut(metric, parts[1], valid)
-        scores = Scores(
-            metrics.loss(parts[0], train, weights),
-            metrics.loss(parts[1], valid, weights),
-            metrics.score(metric, parts[0], train, cut),
-            metrics.score(metric, parts[1], valid, cut),
-            metrics.score(metric, parts[2], test, cut),
-            jnp.zeros(()) if cut is None else cut,
-            metrics.count_predicted(parts[1], valid, cut),
+        split, metric, cut = task.split_of(self.hyper.seed), self.recipe.metric, None
+        logits, _ = self._logits(
+            variables, task, Targets(split.scored.nodes, split.scored_hops), None
         )
-        return Scores(*(value.astype(logits.dtype) for value in scores))
+        parts = jnp.split(logits, np.cumsum([len(split.train.nodes), len(split.valid.nodes)]))
+        if self.recipe.threshold == "valid":
+            cut = metrics.best_cut(metric, parts[1], split.valid)
+        losses = metrics.loss(logits, split.scored, self._class_weights(task, logits))
+        if metric == "accuracy":
+            scores = metrics.accuracy(logits, split.scored, cut)
+        else:
+            scores = jnp.stack([metrics.score(metric, parts[i], split[i], cut) for i in range(3)])  # type: ignore[arg-type]
+        others = 0 if cut is None else cut, metrics.count_predicted(parts[1], split.valid, cut)
+        return Scores(*losses[:2], *scores, *(jnp.asarray(value, logits.dtype) for value in others))
 
     def epoch(self, state: State, task: Task) -> tuple[State, jax.Array]:
         """A step, an evaluation, and the decisions that follow. Also returns a row of `CURVES`."""
@@ -125,7 +135,7 @@ class Trainer:
         )
         diverged = ~jnp.isfinite(step_loss + scores.train_loss + scores.valid_loss)
         keep = (keep | (state.epoch == 1)) & ~diverged
-        now = Kept(state.epoch, state.variables, scores)
+        now = Kept(state.epoch, state.variables, jnp.stack(scores))
         state = state._replace(
             kept=jax.tree.map(lambda new, old: jnp.where(keep, new, old), now, state.kept),
             watch=watch,
@@ -156,25 +166,23 @@ class Trainer:
         )
 
     def _logits(
-        self, variables: Any, task: Task, nodes: jax.Array, key: jax.Array | None
+        self, variables: Any, task: Task, targets: Targets, key: jax.Array | None
     ) -> tuple[jax.Array, Any]:
-        """The logits of `nodes`: in training mode if there is a dropout key."""
-        train = key is not None
-        selects = "nodes" in inspect.signature(self.model.__call__).parameters
-        selects &= 2 * len(nodes) < task.graph.num_nodes  # Or gathering costs more than it saves.
+        """The logits of the targets: in training mode if there is a dropout key."""
+        train, ours = key is not None, isinstance(self.model, GraphModel)
         logits, updates = self.model.apply(
             variables,
             task.graph,
             task.features,
             train,
-            **({"nodes": nodes} if selects else {}),
+            *([targets] if ours else []),
             rngs={"dropout": key} if train else None,
             mutable=[name for name in variables if train and name != "params"],
         )
-        shape = (len(nodes) if selects else task.graph.num_nodes, self.model.num_classes)
-        if logits.shape != shape:
+        shape = task.graph.num_nodes, self.model.num_classes
+        if not ours and logits.shape != shape:
             raise ValueError(f"The model must return logits of shape {shape}, got {logits.shape}.")
-        logits = logits if selects else logits[nodes]
+        logits = logits if ours else logits[targets.nodes]
         return logits.astype(self.hyper.learning_rate.dtype), updates
 
     def _class_weights(self, task: Task, logits: jax.Array) -> jax.Array | None:

@@ -1,27 +1,17 @@
-// y = A x for a CSR matrix A and a dense x, as an XLA FFI call on XLA's own thread pool.
+// y = scale A x + (1 - scale) anchor, for a CSR matrix A and a dense x.
 //
 // Work is cut into tasks of equal cost (rows plus entries), so a hub's row is shared among
 // threads. The cuts depend on the matrix alone, so the result has the same bits on any number
 // of threads and in any batch. Indices are checked as they are read: an entry that points
 // outside a buffer counts as zero.
+#pragma once
 
-#include <algorithm>
-#include <atomic>
-#include <cstdint>
-#include <cstdlib>
 #include <cstring>
-#include <memory>
-#include <thread>
 #include <vector>
 
-#include "xla/ffi/api/ffi.h"
+#include "parallel.h"
 
-#define JGCN_INLINE inline __attribute__((always_inline))
-#define JGCN_EXPORT extern "C" __attribute__((visibility("default")))
-
-namespace ffi = xla::ffi;
-
-namespace {
+namespace jgcn::csr {
 
 constexpr int64_t kTaskCost = 4096;             // rows plus entries in a task
 constexpr int64_t kWorkPerThread = 1 << 20;     // multiply-adds that repay waking a thread
@@ -37,6 +27,9 @@ struct Product {
   const T* x;
   T* y;
   int64_t num_rows, num_columns, num_entries, width;
+  T scale = 1;
+  const T* anchor = nullptr;  // shaped like y; none counts as zero
+  Reach reach;                // the other rows are set to zero
 
   int64_t Start(int64_t row) const { return std::clamp<int64_t>(starts[row], 0, num_entries); }
 };
@@ -59,7 +52,8 @@ Cut CutAt(const Product<T>& p, int64_t cost) {
 
 // Sums entries [begin, end) over kCount vectors of kBytes, starting at column `offset`.
 template <typename T, int kBytes, int kCount, bool kPrefetch>
-JGCN_INLINE void SumTile(const Product<T>& p, int64_t begin, int64_t end, int64_t offset, T* out) {
+JGCN_INLINE void SumTile(const Product<T>& p, int64_t begin, int64_t end, int64_t offset,
+                         const T* anchor, T* out) {
   typedef T Vector __attribute__((vector_size(kBytes), aligned(sizeof(T)), may_alias));
   Vector sums[kCount] = {};
   for (int64_t e = begin; e < end; ++e) {
@@ -78,28 +72,32 @@ JGCN_INLINE void SumTile(const Product<T>& p, int64_t begin, int64_t end, int64_
     for (int i = 0; i < kCount; ++i) sums[i] += value * source[i];
   }
 #pragma GCC unroll 8
-  for (int i = 0; i < kCount; ++i) reinterpret_cast<Vector*>(out + offset)[i] = sums[i];
+  for (int i = 0; i < kCount; ++i) {
+    Vector sum = p.scale * sums[i];
+    if (anchor) sum += (1 - p.scale) * reinterpret_cast<const Vector*>(anchor + offset)[i];
+    reinterpret_cast<Vector*>(out + offset)[i] = sum;
+  }
 }
 
 // Sums entries [begin, end) over the whole width, which is at least one vector of kBytes.
 template <typename T, int kBytes, bool kPrefetch>
-JGCN_INLINE void SumRow(const Product<T>& p, int64_t begin, int64_t end, T* out) {
+JGCN_INLINE void SumRow(const Product<T>& p, int64_t begin, int64_t end, const T* anchor, T* out) {
   constexpr int64_t kLanes = kBytes / sizeof(T);
   int64_t offset = 0;
   for (; p.width - offset >= kMaxVectors * kLanes; offset += kMaxVectors * kLanes)
-    SumTile<T, kBytes, kMaxVectors, kPrefetch>(p, begin, end, offset, out);
+    SumTile<T, kBytes, kMaxVectors, kPrefetch>(p, begin, end, offset, anchor, out);
   if (offset == p.width) return;
   switch ((p.width - offset) / kLanes) {
-    case 1: SumTile<T, kBytes, 1, kPrefetch>(p, begin, end, offset, out); break;
-    case 2: SumTile<T, kBytes, 2, kPrefetch>(p, begin, end, offset, out); break;
-    case 3: SumTile<T, kBytes, 3, kPrefetch>(p, begin, end, offset, out); break;
-    case 4: SumTile<T, kBytes, 4, kPrefetch>(p, begin, end, offset, out); break;
-    case 5: SumTile<T, kBytes, 5, kPrefetch>(p, begin, end, offset, out); break;
-    case 6: SumTile<T, kBytes, 6, kPrefetch>(p, begin, end, offset, out); break;
-    case 7: SumTile<T, kBytes, 7, kPrefetch>(p, begin, end, offset, out); break;
+    case 1: SumTile<T, kBytes, 1, kPrefetch>(p, begin, end, offset, anchor, out); break;
+    case 2: SumTile<T, kBytes, 2, kPrefetch>(p, begin, end, offset, anchor, out); break;
+    case 3: SumTile<T, kBytes, 3, kPrefetch>(p, begin, end, offset, anchor, out); break;
+    case 4: SumTile<T, kBytes, 4, kPrefetch>(p, begin, end, offset, anchor, out); break;
+    case 5: SumTile<T, kBytes, 5, kPrefetch>(p, begin, end, offset, anchor, out); break;
+    case 6: SumTile<T, kBytes, 6, kPrefetch>(p, begin, end, offset, anchor, out); break;
+    case 7: SumTile<T, kBytes, 7, kPrefetch>(p, begin, end, offset, anchor, out); break;
   }
   // A last vector that overlaps the one before it covers a ragged width.
-  if (p.width % kLanes) SumTile<T, kBytes, 1, false>(p, begin, end, p.width - kLanes, out);
+  if (p.width % kLanes) SumTile<T, kBytes, 1, false>(p, begin, end, p.width - kLanes, anchor, out);
 }
 
 // Writes the rows that end between two cuts, and puts the share of the row left open in `open`.
@@ -109,7 +107,13 @@ JGCN_INLINE void SumRows(const Product<T> p, Cut from, Cut to, T* open) {
   for (int64_t row = from.row; row <= to.row; ++row) {
     const bool closed = row < to.row;
     const int64_t end = closed ? p.Start(row + 1) : to.entry;
-    SumRow<T, kBytes, kPrefetch>(p, begin, end, closed ? p.y + row * p.width : open);
+    T* out = closed ? p.y + row * p.width : open;
+    const T* anchor = closed && p.anchor ? p.anchor + row * p.width : nullptr;
+    if (row < p.num_rows && p.reach.Has(row)) {
+      SumRow<T, kBytes, kPrefetch>(p, begin, end, anchor, out);
+    } else {
+      std::memset(out, 0, p.width * sizeof(T));
+    }
     begin = end;
   }
 }
@@ -137,7 +141,7 @@ void BaselineTask(const Product<T>& p, Cut from, Cut to, T* open) {
 
 #if defined(__x86_64__)
 template <typename T>
-__attribute__((target("avx2,fma"))) void Avx2Task(const Product<T>& p, Cut from, Cut to, T* open) {
+JGCN_AVX2 void Avx2Task(const Product<T>& p, Cut from, Cut to, T* open) {
   RunTask<T, 32>(p, from, to, open);
 }
 #endif
@@ -145,27 +149,9 @@ __attribute__((target("avx2,fma"))) void Avx2Task(const Product<T>& p, Cut from,
 template <typename T>
 Task<T> BestTask() {
 #if defined(__x86_64__)
-  if (__builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma") &&
-      !std::getenv("JGCN_KERNEL_BASELINE"))
-    return Avx2Task<T>;
+  if (HasAvx2()) return Avx2Task<T>;
 #endif
   return BaselineTask<T>;
-}
-
-// Calls body(0) to body(count - 1). The caller takes tasks too, so this ends even when every
-// thread of the pool is busy; a helper that starts late finds nothing left, and leaves.
-template <typename Body>
-void ParallelFor(ffi::ThreadPool& pool, int64_t threads, int64_t count, const Body& body) {
-  struct Progress {
-    std::atomic<int64_t> taken{0}, done{0};
-  };
-  auto progress = std::make_shared<Progress>();
-  auto work = [progress, count, &body] {
-    for (int64_t i; (i = progress->taken++) < count; ++progress->done) body(i);
-  };
-  for (int64_t i = 1; i < threads; ++i) pool.Schedule(decltype(work)(work));
-  work();
-  while (progress->done < count) std::this_thread::yield();
 }
 
 template <typename T>
@@ -177,8 +163,8 @@ void Multiply(ffi::ThreadPool& pool, const Product<T>& first, int64_t batch, boo
   for (int64_t t = 0; t <= tasks; ++t) cuts[t] = CutAt(first, std::min(t * kTaskCost, cost));
 
   std::vector<T> open(batch * tasks * width);
-  const int64_t threads = std::min(pool.num_threads(), batch * cost * width / kWorkPerThread);
-  ParallelFor(pool, threads, batch * tasks, [&](int64_t i) {
+  PreferHugePages(first.y, batch * first.num_rows * width * sizeof(T));
+  ParallelFor(pool, batch * cost * width / kWorkPerThread, batch * tasks, [&](int64_t i) {
     const int64_t b = i / tasks, t = i % tasks;
     Product<T> p = first;
     p.values += shared_values ? 0 : b * p.num_entries;
@@ -195,39 +181,4 @@ void Multiply(ffi::ThreadPool& pool, const Product<T>& first, int64_t batch, boo
   }
 }
 
-// starts [rows + 1], columns [entries], values [entries] or [..., entries],
-// x [..., columns, width] -> y [..., rows, width]
-ffi::Error Call(ffi::ThreadPool pool, ffi::BufferR1<ffi::S32> starts,
-                ffi::BufferR1<ffi::S32> columns, ffi::AnyBuffer values, ffi::AnyBuffer x,
-                ffi::Result<ffi::AnyBuffer> y) {
-  if (y->element_count() == 0) return ffi::Error::Success();
-  const auto shape = x.dimensions();
-  const int64_t rows = starts.element_count() - 1, entries = columns.element_count();
-  const int64_t width = shape.back(), batch = y->element_count() / (rows * width);
-  const auto run = [&](auto* out) {
-    using T = std::remove_pointer_t<decltype(out)>;
-    const Product<T> product{starts.typed_data(), columns.typed_data(), values.typed_data<T>(),
-                             x.typed_data<T>(), out, rows, shape[shape.size() - 2], entries, width};
-    Multiply(pool, product, batch, values.dimensions().size() == 1);
-    return ffi::Error::Success();
-  };
-  if (x.element_type() == ffi::F32) return run(y->typed_data<float>());
-  if (x.element_type() == ffi::F64) return run(y->typed_data<double>());
-  return ffi::Error::InvalidArgument("The CSR kernel takes float32 or float64.");
-}
-
-XLA_FFI_DEFINE_HANDLER(kHandler, Call,
-                       ffi::Ffi::Bind()
-                           .Ctx<ffi::ThreadPool>()
-                           .Arg<ffi::BufferR1<ffi::S32>>()
-                           .Arg<ffi::BufferR1<ffi::S32>>()
-                           .Arg<ffi::AnyBuffer>()
-                           .Arg<ffi::AnyBuffer>()
-                           .Ret<ffi::AnyBuffer>());
-
-}  // namespace
-
-JGCN_EXPORT XLA_FFI_Error* jgcn_csr_product(XLA_FFI_CallFrame* frame) { return kHandler(frame); }
-
-// Lets the loader refuse a library that was built from another version of this file.
-JGCN_EXPORT uint32_t jgcn_source_checksum() { return JGCN_SOURCE_CHECKSUM; }
+}  // namespace jgcn::csr

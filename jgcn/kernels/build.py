@@ -1,4 +1,4 @@
-"""How the CSR kernel is compiled. `setup.py` runs this file too, so it imports no part of jgcn."""
+"""How the kernels are compiled. `setup.py` runs this file too, so it imports no part of jgcn."""
 
 import os
 import shlex
@@ -9,15 +9,15 @@ import zlib
 from importlib.util import find_spec
 from pathlib import Path
 
-SOURCE = Path(__file__).with_name("csr.cc")
+SOURCE = Path(__file__).with_name("kernels.cc")
 
 
 def source_checksum() -> int:
-    return zlib.crc32(SOURCE.read_bytes())
+    return zlib.crc32(b"".join(map(Path.read_bytes, [SOURCE, *sorted(SOURCE.parent.glob("*.h"))])))
 
 
 def compiler_flags() -> list[str]:
-    """No `-march`: the kernel picks its instruction set when it runs."""
+    """No `-march`: the kernels pick their instruction set when they run."""
     jaxlib = find_spec("jaxlib")
     folders = (jaxlib and jaxlib.submodule_search_locations) or []
     return [
@@ -28,7 +28,7 @@ def compiler_flags() -> list[str]:
 
 
 def compile_to(library: Path) -> None:
-    """Compiles the kernel with `$CXX`, or else `c++`. The file appears whole or not at all."""
+    """Compiles the kernels with `$CXX`, or else `c++`. The file appears whole or not at all."""
     library.parent.mkdir(parents=True, exist_ok=True)
     compiler = shlex.split(os.environ.get("CXX") or "c++")
     link = ["-shared", "-fPIC"] + ([] if sys.platform == "darwin" else ["-pthread"])
