@@ -30,6 +30,8 @@ class NodeTable:
         taken: the job of each special column, by position.
     """
 
+    frame: pd.DataFrame
+
     def __init__(
         self, path: Path, options: Options, notes: list[str], graph_ids: np.ndarray
     ) -> None:
