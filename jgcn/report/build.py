@@ -9,7 +9,7 @@ from pathlib import Path
 import jinja2
 import numpy as np
 
-from jgcn.report import curves, formats, gates, provenance, scores, tracked
+from jgcn.report import curves, diagnosis, formats, gates, provenance, scores, stability, tracked
 from jgcn.report.palette import Palette
 from jgcn.report.section import Chart, Section, Source, Table
 from jgcn.sweep.folder import ResultFolder
@@ -17,10 +17,12 @@ from jgcn.sweep.results import Results
 
 # In the order of the page. Each has `section(source: Source) -> Section | None`.
 SECTIONS = (
+    diagnosis,
     scores,
     curves,
     tracked,
     gates,
+    stability,
     provenance,
 )
 

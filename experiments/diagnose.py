@@ -1,0 +1,113 @@
+"""Says why each model and depth does well or badly, with the evidence and what to try next.
+
+The verdicts are: fits and generalises, over-smoothed, under-trained, over-fitting, and unclear.
+It trains what depth_sweep would, or takes a sweep that is done with --results. No test label has
+any effect on it.
+"""
+
+from __future__ import annotations
+
+import dataclasses
+import sys
+from typing import TYPE_CHECKING, Any
+
+from absl import flags
+
+from experiments import cli, data_flags, runtime, sweep_flags
+from experiments.sweeping import fail_on_failed_runs, train_sweep
+from jgcn.errors import InputError
+from jgcn.sweep.grid import RUN_SETTINGS
+
+if TYPE_CHECKING:
+    from jgcn.data import Dataset
+    from jgcn.sweep.folder import ResultFolder
+
+_OF_GRID = ("models", "depths", "num_seeds", "first_seed", "precision", *RUN_SETTINGS)
+
+
+def define(flag_values: flags.FlagValues) -> None:
+    own: dict[str, Any] = {"flag_values": flag_values}
+    flags.DEFINE_string(
+        "results",
+        None,
+        "A sweep's result folder, to diagnose in place of training one. Its data is loaded as it "
+        "was then; give data flags if the files have moved. With --out, a copy is diagnosed.",
+        **own,
+    )
+    flags.DEFINE_integer(
+        "longer_epochs",
+        None,
+        "A model that does not fit is trained again for so many epochs, with one seed. By default "
+        "four times its own, and at least 400. 0 leaves that out.",
+        lower_bound=0,
+        **own,
+    )
+    sweep_flags.define(flag_values, depths=(2, 8, 32))
+    data_flags.define(flag_values)
+
+
+def main(flag_values: flags.FlagValues) -> None:
+    grid, execution = sweep_flags.grid(flag_values), sweep_flags.execution(flag_values)
+    if flag_values.results is None:
+        data_flags.check(flag_values)
+    elif given := [name for name in _OF_GRID if flag_values[name].present]:
+        raise InputError(f"--results diagnoses the runs as they are. Leave out it or --{given[0]}.")
+    with runtime.jax_session(flag_values.platform, flag_values.precision):
+        from jgcn.diagnosis import diagnose
+        from jgcn.sweep.folder import ResultFolder
+        from jgcn.sweep.results import Results
+
+        if flag_values.results is None:
+            folder, runs = ResultFolder(sweep_flags.out(flag_values, "-diagnosis")), grid.runs()
+            dataset = data_flags.load(flag_values)
+            train_sweep(flag_values, dataset, runs, execution, folder)
+        else:
+            dataset, folder = _stored(flag_values)
+        how = dataclasses.asdict(execution)
+        document = diagnose(dataset, folder.path, longer_epochs=flag_values.longer_epochs, **how)
+
+    from jgcn.report import diagnosis
+    from jgcn.report.build import write_report
+
+    results = Results.load([folder.path])
+    diagnosis.print_diagnosis(document, write_report(folder, results))
+    fail_on_failed_runs(results)
+
+
+def _stored(flag_values: flags.FlagValues) -> tuple[Dataset, ResultFolder]:
+    """The data of the sweep in --results, and the folder to diagnose."""
+    from jgcn.diagnosis.gathering import check_data
+    from jgcn.report.merge import merge
+    from jgcn.sweep.folder import ResultFolder
+    from jgcn.sweep.results import Results
+
+    path = flag_values.results
+    results, out = Results.load([path]), ResultFolder(flag_values.out or path)
+    if len(results.datasets) != 1:
+        raise InputError(
+            f"{path} holds runs on {len(results.datasets)} data sets. Give the --out of one sweep."
+        )
+    is_copy = out.path.resolve() != ResultFolder(path).path.resolve()
+    if is_copy and out.exists() and set(Results.load([out.path]).records) - set(results.records):
+        raise InputError(f"{out.path} holds another sweep. Give a new folder as --out.")
+    (facts,) = results.datasets.values()
+    given = {name for name in data_flags.NAMES if flag_values[name].present}
+    if not (facts.get("source") or given):
+        raise InputError(
+            f"{path} does not say where its data came from. Give the data flags too, such as "
+            "--dataset, or call jgcn.diagnosis.diagnose from Python."
+        )
+    for name, value in (facts.get("source") or {}).items():
+        if name in data_flags.NAMES and name not in given:
+            flag_values[name].value = value
+    dataset = data_flags.load(flag_values)
+    check_data(dataset, results, path)
+    if is_copy:
+        merge(results, out)
+    return dataset, out
+
+
+COMMAND = cli.Command("diagnose", __doc__, define, main)
+
+if __name__ == "__main__":
+    sys.exit(COMMAND.run(sys.argv[1:]))

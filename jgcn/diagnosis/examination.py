@@ -1,0 +1,133 @@
+"""Looks inside a model before and after training: its layers, gradients and response to noise."""
+
+import dataclasses
+import logging
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from jgcn import theory
+from jgcn.data import Dataset
+from jgcn.errors import InputError
+from jgcn.hashing import hash_key
+from jgcn.models import registry
+from jgcn.models.base import GraphModel
+from jgcn.models.inspection import layer_kernels
+from jgcn.sparse import SparseMatrix
+from jgcn.sweep.api import restore
+from jgcn.sweep.grid import Run
+from jgcn.sweep.results import Results
+from jgcn.training.recipe import Hyper, Recipe
+from jgcn.training.task import Task
+from jgcn.training.trainer import State, Trainer
+
+STAGES = ("before", "after")
+_OF_STATES = ("relative_subspace_distance", "mad_neighbors", "effective_rank")
+_logger = logging.getLogger(__name__)
+
+
+@dataclasses.dataclass(frozen=True)
+class Examination:
+    """Medians over seeds, each by stage. What a model does not allow is absent.
+
+    Attributes:
+        gradient: the root mean square gradient of the first weights that the features meet.
+        roughness: the mean cosine distance between neighbours' responses to noise on the features.
+        layers: by measure and stage, a value for each layer.
+    """
+
+    gradient: dict[str, float]
+    roughness: dict[str, float]
+    layers: dict[str, dict[str, list[float]]]
+
+
+def examine(
+    dataset: Dataset, results: Results, records: Sequence[Mapping[str, Any]], implementation: str
+) -> Examination:
+    """Examines the finished runs of one configuration, with one compiled program for all."""
+    name, settings = records[0]["model"], records[0]["settings"]
+    precision, recipe = settings["precision"], Recipe.of(settings)
+    model = Run(name, settings).build(dataset.num_classes, remat=True)
+    start = jax.jit(lambda hyper, task: Trainer(model, recipe, hyper).init(task))
+    measure = jax.jit(lambda hyper, *rest: _measure(Trainer(model, recipe, hyper), *rest))
+    seen: dict[str, list[Any]] = {stage: [] for stage in STAGES}
+    with jax.enable_x64(precision == "float64"):
+        sparse = issubclass(registry.model_class(name), GraphModel)
+        task = Task.from_dataset(dataset, precision, sparse)
+        task = task._replace(graph=task.graph.with_implementation(implementation))
+        subspace = theory.smooth_subspace(task.graph) if task.graph.operator.symmetric else None
+        for record in records:
+            trained = restore(results, record["run_id"]).variables
+            hyper = Hyper.of(record["settings"], "float64" if precision == "float64" else "float32")
+            state = start(hyper, task)
+            after = state._replace(variables={**state.variables, **trained})
+            for stage, own in zip(STAGES, (state, after), strict=True):
+                seen[stage].append(jax.device_get(measure(hyper, own, task, subspace)))
+    pooled = {stage: jax.tree.map(_median, *found) for stage, found in seen.items()}
+    scalars = [
+        {stage: found[key] for stage, found in pooled.items() if key in found}
+        for key in ("gradient", "roughness")
+    ]
+    names = [key for key in (*_OF_STATES, "gradient_norm") if key in pooled["after"]]
+    return Examination(
+        scalars[0], scalars[1], {key: {s: pooled[s][key] for s in STAGES} for key in names}
+    )
+
+
+def _median(*values: np.ndarray) -> Any:
+    return np.median(np.asarray(values, np.float64), axis=0).tolist()
+
+
+def _measure(trainer: Trainer, state: State, task: Task, subspace: Any) -> dict[str, jax.Array]:
+    model, variables, graph = trainer.model, state.variables, task.graph
+    variables = {name: tree for name, tree in variables.items() if name != "intermediates"}
+    # In training mode, as the optimiser sees it: an untrained batch norm does nothing otherwise.
+    gradients, _ = jax.grad(trainer.loss, has_aux=True)(variables["params"], state, task)
+    found = {}
+    if first := jax.tree.leaves(_first_weights(gradients)):
+        flat = jnp.concatenate([leaf.ravel() for leaf in first])[:, None]
+        found["gradient"] = theory.gradient_norms({"first": {"kernel": flat}})[0] / len(flat) ** 0.5
+    if (norms := theory.gradient_norms(gradients)).size:
+        found["gradient_norm"] = norms
+    names = [n for n in _OF_STATES if subspace is not None or not theory.MEASURES[n].spectral]
+    try:
+        found |= theory.layer_measures(
+            model, variables, graph, task.features, names, subspace=subspace
+        )
+    except InputError as error:
+        _logger.info("No per-layer measures: %s", error)
+    try:
+        found["roughness"] = theory.mean_average_distance(graph, _response(model, variables, task))
+    except (TypeError, NotImplementedError):  # A custom_vjp has no forward derivative.
+        _logger.info("%s has no forward derivative, so no roughness.", type(model).__name__)
+    return found
+
+
+def _first_weights(gradients: Mapping[str, Any]) -> Any:
+    stem = gradients.get("stem")
+    if isinstance(stem, Mapping) and "kernel" in stem:
+        return stem["kernel"]
+    kernels = layer_kernels(gradients) if gradients else []
+    return kernels[:1] or gradients
+
+
+def _response(model: Any, variables: Mapping[str, Any], task: Task) -> jax.Array:
+    """The derivative of the logits along noise on the features.
+
+    Unlike a hidden state, it is blind to biases and covers every path to the output. So it is the
+    same for neighbours just when all that reaches the output has been smoothed.
+    """
+    x = task.features
+    sparse = isinstance(x, SparseMatrix)
+    values = x.values if sparse else x
+
+    def logits(values: jax.Array) -> jax.Array:
+        return model.apply(
+            variables, task.graph, x.with_values(values) if sparse else values, False
+        )
+
+    noise = jax.random.uniform(hash_key(0), values.shape, jnp.float32, -1, 1)
+    return jax.jvp(logits, (values,), (noise.astype(values.dtype),))[1]

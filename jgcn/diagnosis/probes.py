@@ -1,0 +1,126 @@
+"""The controls that need no model: chance, and a linear classifier on PᵏX."""
+
+import functools
+from collections.abc import Collection, Iterator
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from jgcn.data import Dataset
+from jgcn.diagnosis.rules import ERASED
+from jgcn.graph import Graph
+from jgcn.propagation import propagate
+from jgcn.training import metrics
+from jgcn.training.task import Subset
+
+_MOST_ROWS, _LARGEST_GRAM = 50_000, 2048
+_RIDGES = (1e1, 1e0, 1e-1, 1e-3, 1e-6)  # Times the mean variance of a direction.
+
+
+class Probe(NamedTuple):
+    """Of one number of steps: the spread of the rows, and the score by (metric, split)."""
+
+    spread: float
+    scores: dict[tuple[str, int], float]
+
+
+def chance(metric: str, labels: np.ndarray) -> float:
+    """The score on these labels of the best guess that is blind to the nodes."""
+    if metric == "roc_auc":
+        return 0.5
+    multi_label = labels.ndim == 2
+    shares = labels.mean(axis=0) if multi_label else np.bincount(labels) / len(labels)
+    if metric == "accuracy":
+        return float(np.maximum(shares, 1 - shares).mean() if multi_label else shares.max())
+    if metric == "average_precision" and not multi_label and len(shares) == 2:
+        return float(shares[1])
+    shares = shares[shares > 0]
+    if metric == "macro_f1" and multi_label:
+        shares = 2 * shares / (1 + shares)  # By saying yes to all.
+    return float(shares.mean()) if shares.size else 1.0
+
+
+def steps_for(depth: int) -> list[int]:
+    """The steps that a depth is compared with: 0, itself, and powers of two to beyond it."""
+    powers = (2**k for k in range(depth.bit_length() + 1 + (depth < 8)))
+    return sorted({0, *powers, depth})
+
+
+def run_probes(
+    dataset: Dataset, steps: Collection[int], wanted: Collection[tuple[str, int]]
+) -> dict[int, Probe]:
+    """Fits ridge regression to the training nodes' rows of PᵏX, and scores it on validation.
+
+    `wanted` holds pairs of a metric and a split's index.
+    """
+    found = {}
+    for step, rows in _averaged_features(dataset, steps):
+        sample = rows[_sampled(np.arange(len(rows)), _LARGEST_GRAM)].astype(np.float64)
+        # Medians, since a few isolated nodes keep their own features at any depth.
+        length = float(np.median(np.linalg.norm(sample, axis=1)))
+        distance = np.median(np.linalg.norm(sample - np.median(sample, axis=0), axis=1))
+        scores = {
+            (metric, split): _best_score(dataset, rows, ERASED * length, metric, split)
+            for metric, split in wanted
+        }
+        found[step] = Probe(float(distance / length) if length else 1.0, scores)
+    return found
+
+
+def _averaged_features(
+    dataset: Dataset, steps: Collection[int]
+) -> Iterator[tuple[int, np.ndarray]]:
+    """PᵏX over Pᵏ1: each node's weighted mean of the features, free of its degree and of scale."""
+    ones = np.ones((len(dataset.features), 1), np.float32)
+    h, done = np.hstack([np.asarray(dataset.features, np.float32), ones]), 0
+    for step in sorted(steps):
+        h, done = np.asarray(_advance(dataset.graph, h, step - done)), step
+        yield step, h[:, :-1] / np.where(h[:, -1:] > 0, h[:, -1:], 1)
+
+
+@jax.jit
+def _advance(graph: Graph, h: jax.Array, steps: int) -> jax.Array:
+    def step(_: int, h: jax.Array) -> jax.Array:
+        new = propagate(graph, h).astype(h.dtype)
+        largest = new[:, -1].max()
+        return new / jnp.where(largest > 0, largest, 1)  # Or an unnormalised P would overflow.
+
+    return jax.lax.fori_loop(0, steps, step, h)
+
+
+def _best_score(dataset: Dataset, rows: np.ndarray, floor: float, metric: str, split: int) -> float:
+    train, valid = dataset.splits[split].train, dataset.splits[split].valid
+    train = _sampled(train, _MOST_ROWS if rows.shape[1] <= _LARGEST_GRAM else _LARGEST_GRAM)
+    valid = _sampled(valid, _MOST_ROWS)
+    labels = dataset.labels[train]
+    targets = labels if labels.ndim == 2 else labels[:, None] == np.arange(dataset.num_classes)
+    logits = _ridge(rows[train].astype(np.float64), targets - 0.5, rows[valid], floor)
+    subset = Subset(valid, dataset.labels[valid].astype(np.int32), np.ones(len(valid), bool))  # type: ignore[arg-type]
+    scores = np.asarray(_scores(metric, logits.astype(np.float32), subset))
+    return float(np.nan_to_num(scores, nan=chance(metric, dataset.labels[valid])).max())
+
+
+def _ridge(x: np.ndarray, y: np.ndarray, new: np.ndarray, floor: float) -> np.ndarray:
+    """Predictions as [ridges, new rows, classes], from the directions that vary by over `floor`."""
+    middle, base = x.mean(axis=0), y.mean(axis=0)
+    x, y, wide = x - middle, y - base, x.shape[1] > len(x)
+    squares, vectors = np.linalg.eigh(x @ x.T if wide else x.T @ x)
+    kept = squares > max(floor**2 * len(x), 1e-13 * squares[-1], 0)
+    squares, vectors = squares[kept], vectors[:, kept]
+    directions = x.T @ vectors / np.sqrt(squares) if wide else vectors
+    agreement, projected = directions.T @ (x.T @ y), (new - middle) @ directions
+    typical = squares.mean() if kept.any() else 1.0
+    return np.stack(
+        [base + projected @ (agreement / (squares + r * typical)[:, None]) for r in _RIDGES]
+    )
+
+
+@functools.partial(jax.jit, static_argnums=0)
+def _scores(metric: str, logits: jax.Array, subset: Subset) -> jax.Array:
+    return jax.lax.map(lambda one: metrics.score(metric, one, subset), logits)
+
+
+def _sampled(nodes: np.ndarray, most: int) -> np.ndarray:
+    return nodes if len(nodes) <= most else np.random.default_rng(0).choice(nodes, most, False)

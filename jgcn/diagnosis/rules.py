@@ -1,0 +1,154 @@
+"""From evidence to a verdict: a pure function. `docs/diagnose.md` gives the rules in words.
+
+Scores are compared as skill, which is 0 at chance and 1 when perfect, so that one set of thresholds
+serves every metric and every number of classes.
+"""
+
+import enum
+import math
+
+from jgcn.diagnosis.evidence import Evidence, Seeds
+
+GOOD, OVER_SMOOTHED, UNDER_TRAINED = "fits and generalises", "over-smoothed", "under-trained"
+OVER_FITTING, UNCLEAR = "over-fitting", "unclear"
+
+FIT = 0.9  # The training skill that counts as a fit.
+HALF = 0.5  # Of a skill or a lead: less than this share is "most of it lost".
+BEHIND = 0.1  # The share of a reference's lead over chance that may be missed.
+GAIN = 0.05  # The validation skill that longer training must add.
+LATE_PROGRESS = 0.1  # A loss that falls at a steady rate has 0.25.
+VANISHING, DEAD, EXPLODING = 1e-7, 1e-10, 1e2  # Adam's steps shrink as gradients near 1e-8.
+LOSS_PEAK = 10.0
+SMOOTH = 5e-3  # Roughness: an angle of about 6° between neighbours.
+FAINT, ERASED = 1e-2, 1e-5  # Spreads. The second is about 100 times float32's rounding.
+
+
+class Cause(enum.Enum):
+    """The rules, in the order in which they are tried."""
+
+    DIVERGED = "diverged"
+    NO_RUNS = "no finished run"
+    STOPPED_EARLY = "longer training validates better"
+    SEEDS_DIFFER = "only some seeds fit"
+    SOUND = "validates as well as the reference"
+    CLASSES_LOST = "propagation loses the classes"
+    VALIDATION_IMPROVING = "validation loss still falling"
+    MEMORISES = "most of the fit is lost on validation"
+    BEHIND_REFERENCE = "fits, but validates below the reference"
+    FITS_LATER = "longer training fits"
+    EXPLODING_GRADIENTS = "exploding gradients"
+    VANISHING_GRADIENTS = "vanishing gradients"
+    CLASSES_FAINT = "propagation leaves too faint a signal"
+    STILL_IMPROVING = "training loss still falling"
+    UNEXPLAINED = "no rule applies"
+
+    @property
+    def verdict(self) -> str:
+        return _VERDICTS.get(self, UNDER_TRAINED)
+
+
+_VERDICTS = {
+    Cause.SOUND: GOOD,
+    Cause.CLASSES_LOST: OVER_SMOOTHED,
+    Cause.CLASSES_FAINT: OVER_SMOOTHED,
+    Cause.MEMORISES: OVER_FITTING,
+    Cause.BEHIND_REFERENCE: OVER_FITTING,
+    Cause.NO_RUNS: UNCLEAR,
+    Cause.UNEXPLAINED: UNCLEAR,
+}
+
+
+def judge(seeds: Seeds, e: Evidence | None) -> Cause:
+    """Returns the first rule that applies. There is no evidence if no run finished."""
+    if mostly_diverged(seeds):
+        return Cause.DIVERGED
+    if e is None:
+        return Cause.NO_RUNS
+    train, valid = skill(e.train_score, e.train_chance), skill(e.valid_score, e.valid_chance)
+    fitted, fits_later = fits(e), fits(e, e.longer_train_score or 0.0)
+    learned, behind = (
+        _above_chance(e, e.valid_score),
+        falls_short(e, e.valid_score, e.reference_score),
+    )
+    memorises = train >= HALF and valid < HALF * train
+    improving = e.late_progress >= LATE_PROGRESS
+    settled = fitted or e.longer_epochs is not None or not improving
+    smooth = e.roughness is not None and e.roughness < SMOOTH
+    worst_seed = skill(e.worst_seed_train_score, e.train_chance)
+
+    rules = {
+        Cause.STOPPED_EARLY: _longer_validates_better(e),
+        Cause.SEEDS_DIFFER: fits(e, e.best_seed_train_score) and worst_seed < HALF,
+        Cause.SOUND: train >= HALF and settled and learned and not (behind or memorises),
+        Cause.CLASSES_LOST: smooth and not fits_later and _propagation_explains(e),
+        Cause.VALIDATION_IMPROVING: fitted and learned and e.valid_still_falling,
+        Cause.MEMORISES: memorises,
+        Cause.BEHIND_REFERENCE: fitted and behind,
+        Cause.FITS_LATER: fits_later,
+        Cause.EXPLODING_GRADIENTS: not fitted and _exploding(e),
+        Cause.VANISHING_GRADIENTS: not fitted and _vanishing(e),
+        Cause.CLASSES_FAINT: not fitted and smooth and e.probe_spread < FAINT,
+        Cause.STILL_IMPROVING: not fitted and improving,
+    }
+    return next((cause for cause, applies in rules.items() if applies), Cause.UNEXPLAINED)
+
+
+def mostly_diverged(seeds: Seeds) -> bool:
+    return seeds.diverged >= max(seeds.done, 1)
+
+
+def skill(score: float, chance: float) -> float:
+    """0 at chance and 1 when perfect. Where chance is perfect, there is nothing to learn."""
+    return (score - chance) / (1 - chance) if chance < 1 else 0.0
+
+
+def fits(e: Evidence, train_score: float | None = None) -> bool:
+    return skill(e.train_score if train_score is None else train_score, e.train_chance) >= FIT
+
+
+def propagation_blurs(e: Evidence) -> bool:
+    """Whether PᴸX separates the classes clearly worse than fewer steps do."""
+    shallower = e.shallower_probe_score
+    return _above_chance(e, shallower) and falls_short(e, e.probe_score, shallower)
+
+
+def _noise(e: Evidence, score: float) -> float:
+    """Two standard errors of a share of the validation nodes."""
+    return 2 * math.sqrt(max(score * (1 - score), 0) / e.valid_nodes)
+
+
+def _above_chance(e: Evidence, score: float) -> bool:
+    return score - e.valid_chance > _noise(e, e.valid_chance)
+
+
+def falls_short(e: Evidence, score: float, reference: float) -> bool:
+    allowed = max(BEHIND * (reference - e.valid_chance), _noise(e, (score + reference) / 2))
+    return reference - score > allowed
+
+
+def _longer_validates_better(e: Evidence) -> bool:
+    if e.longer_valid_score is None or e.longer_valid_gain is None:
+        return False
+    gains = e.longer_valid_gain > GAIN * (1 - e.valid_chance)
+    return gains and _above_chance(e, e.longer_valid_score)
+
+
+def _propagation_explains(e: Evidence) -> bool:
+    """Whether PᴸX has lost the classes, or has lost as much of them as the model has."""
+    if falls_short(e, e.probe_score, e.valid_score):
+        return False  # The model finds more than the probe, so the probe is not its limit.
+    if e.probe_spread < ERASED:
+        return True
+    lead, shallower_lead = (s - e.valid_chance for s in (e.probe_score, e.shallower_probe_score))
+    reaches_probe = not falls_short(e, e.valid_score, e.probe_score)
+    return propagation_blurs(e) and (lead < HALF * shallower_lead or reaches_probe)
+
+
+def _exploding(e: Evidence) -> bool:
+    gradients = [g for g in (e.gradient_before, e.gradient_after) if g is not None]
+    return e.loss_peak > LOSS_PEAK or any(not g < EXPLODING for g in gradients)
+
+
+def _vanishing(e: Evidence) -> bool:
+    pairs = (e.gradient_before, VANISHING), (e.gradient_after, DEAD)
+    return any(gradient is not None and gradient < limit for gradient, limit in pairs)

@@ -1,0 +1,195 @@
+"""Measured uniform stability beside Theorem 4's bound, over models, depths and settings."""
+
+from __future__ import annotations
+
+import dataclasses
+import hashlib
+import json
+import logging
+import math
+import os
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+from jgcn import options
+from jgcn.data import Dataset
+from jgcn.diagnosis import binary, swapping
+from jgcn.diagnosis.documents import plain
+from jgcn.diagnosis.swapping import PRACTICAL, THEOREM, Trial
+from jgcn.errors import InputError, check_choice
+from jgcn.models import registry
+from jgcn.sweep import memory
+from jgcn.sweep.folder import ResultFolder
+from jgcn.sweep.grid import Grid, Run
+from jgcn.sweep.runner import shape_of
+from jgcn.theory.bounds import THEOREM_MODELS
+
+FILE, VERSION = "stability.json", 1
+# Every run here takes all its steps on the plain mean loss, and none is scored or selected.
+_UNUSED = ("patience", "stop_rule", "min_epochs", "select", "metric", "class_weight", "threshold")
+_logger = logging.getLogger(__name__)
+
+
+def compare_stability(
+    dataset: Dataset,
+    models: str | Iterable[str],
+    depths: Iterable[int | str],
+    *,
+    setting: str | Iterable[str] = (THEOREM, PRACTICAL),
+    num_swaps: int = 8,
+    margin: float = 1.0,
+    num_seeds: int = 1,
+    first_seed: int = 0,
+    precision: str = "float32",
+    memory_limit: float | None = None,
+    out: str | os.PathLike[str] | None = None,
+    **settings: Any,
+) -> dict[str, Any]:
+    """Measures how far exchanging one training node moves each model's outputs.
+
+    Args:
+        dataset: the data.
+        models: as for `run_sweep`.
+        depths: the depths.
+        setting: "theorem" (binary labels, the ramp loss, gradient descent), "practical" (the models
+            as a sweep trains them), or both.
+        num_swaps: the exchanges that are sampled.
+        margin: γ of the ramp loss.
+        num_seeds: each seed has its own initialisation and exchanges.
+        first_seed: where the seeds start.
+        precision: "float32", "float64" or "bfloat16".
+        memory_limit: in GB. By default what is free.
+        out: a result folder for `stability.json`. What it already holds is not measured again.
+        **settings: as for `run_sweep`: `width`, `learning_rate`, `epochs`, …
+
+    Returns:
+        The content of `stability.json`, whose `measurements` hold a value for each epoch.
+    """
+    chosen = list(dict.fromkeys(setting.split(",") if isinstance(setting, str) else setting))
+    for name in chosen or [""]:
+        check_choice("setting", name, (THEOREM, PRACTICAL))
+    for name, value in {
+        "num_swaps": num_swaps,
+        "margin": margin,
+        "memory_limit": memory_limit,
+    }.items():
+        if value is not None and not 0 < value < math.inf:
+            raise InputError(f"{name} must be above 0, got {value}.")
+    if not dataset.splits or not all(
+        len(s.train) and len(swapping.held_out(s)) for s in dataset.splits
+    ):
+        raise InputError(f"{dataset.name} lacks training or held-out nodes. Choose a split.")
+    names = models.split(",") if isinstance(models, str) else models
+    runs = Grid(
+        names, depths, settings, range(first_seed, first_seed + num_seeds), precision
+    ).runs()
+    trials = {_identity(t, dataset): t for t in _trials(runs, chosen, num_swaps, margin)}
+    folder = None if out is None else ResultFolder(out)
+    stored = {key: folder and folder.read_json(f"stability/{key}.json") for key in trials}
+    left = [key for key in trials if not isinstance(stored[key], dict)]
+    for key in left:
+        _check_memory(trials[key], dataset, memory_limit)
+    if folder:
+        folder.create()
+    _logger.info("%s: %d of %d configurations to measure.", dataset.name, len(left), len(trials))
+    for number, key in enumerate(left, start=1):
+        _logger.info("Measuring %s (%d of %d).", trials[key], number, len(left))
+        stored[key] = plain(swapping.measure(trials[key], dataset))
+        if folder:
+            folder.write_json(f"stability/{key}.json", stored[key])
+    document = {
+        "version": VERSION,
+        "dataset": dataset.name,
+        "data": dataset.fingerprint,
+        "notes": _notes(dataset, runs, list(trials.values())),
+        "measurements": [
+            _description(trial, trials.values()) | stored[key]  # type: ignore[operator]
+            for key, trial in trials.items()
+        ],
+    }
+    if folder:
+        folder.write_json(FILE, document)
+    return document
+
+
+def _trials(
+    runs: Sequence[Run], chosen: Sequence[str], num_swaps: int, margin: float
+) -> list[Trial]:
+    for run in runs:
+        for name in _UNUSED:
+            if run.settings[name] != options.TRAINING_SETTINGS[name].default:
+                raise InputError(f"{name} plays no part in measuring stability. Leave it out.")
+        if PRACTICAL not in chosen and run.model not in THEOREM_MODELS:
+            raise InputError(
+                f"Theorem 4 covers {', '.join(THEOREM_MODELS)}, and not {run.model}. Measure that "
+                "with --setting=practical."
+            )
+    return [
+        Trial.of(setting, run, num_swaps, margin)
+        for setting in chosen
+        for run in runs
+        if setting == PRACTICAL or run.model in THEOREM_MODELS
+    ]
+
+
+def _identity(trial: Trial, dataset: Dataset) -> str:
+    parts = [VERSION, dataset.fingerprint, registry.model_version(trial.model)]
+    text = json.dumps([*parts, dataclasses.asdict(trial)], sort_keys=True)
+    return hashlib.sha256(text.encode()).hexdigest()[:12]
+
+
+def _check_memory(trial: Trial, dataset: Dataset, limit: float | None) -> None:
+    budget = memory.budget() if limit is None else int(limit * 1e9)
+    each = memory.run_bytes(shape_of(dataset), trial.settings, trial.settings["depth"], remat=False)
+    pairs = max(len(split.train) * len(swapping.held_out(split)) for split in dataset.splits)
+    copies = 1 + min(trial.num_swaps, pairs)
+    if each * copies > budget:
+        room = budget // each - 1
+        fix = f"Lower --num_swaps to {room}" if room > 0 else "Lower the width or the depth"
+        raise InputError(
+            f"{copies} copies of {trial.model} of depth {trial.settings['depth']} need about "
+            f"{memory.format_bytes(each * copies)} at once, and {memory.format_bytes(budget)} may "
+            f"be used. {fix}."
+        )
+
+
+def _description(trial: Trial, trials: Iterable[Trial]) -> dict[str, Any]:
+    """`variant` is the model's name, with the settings that tell its trials of one depth apart."""
+    kin = [t.settings for t in trials if (t.setting, t.model) == (trial.setting, trial.model)]
+    swept = [
+        f"{name}={value}"
+        for name, value in trial.settings.items()
+        if name != "seed"
+        and len({(s["depth"], s[name]) for s in kin}) > len({s["depth"] for s in kin})
+    ]
+    return {
+        "setting": trial.setting,
+        "model": trial.model,
+        "variant": ":".join([trial.model, *swept]),
+        "depth": trial.settings["depth"],
+        "seed": trial.settings["seed"],
+        "margin": trial.margin,
+        "settings": trial.settings,
+    }
+
+
+def _notes(dataset: Dataset, runs: Sequence[Run], trials: Sequence[Trial]) -> list[str]:
+    """What was done to the data or left out, which a reader of the numbers must know."""
+    notes, of_theorem = [], [trial for trial in trials if trial.setting == THEOREM]
+    if merged := binary.two_classes(dataset)[1]:
+        if dataset.labels.ndim == 2:
+            notes.append(merged)
+        elif of_theorem:
+            notes.append(f"The theorem needs two classes. {merged}")
+    if any(trial.settings["width"] < dataset.features.shape[1] for trial in of_theorem):
+        notes.append(
+            f"Three of the theorem's models are as wide as their input. So in its setting, the "
+            f"{dataset.features.shape[1]} features are projected on as many leading singular "
+            "vectors as the width."
+        )
+    outside = ", ".join(dict.fromkeys(r.model for r in runs if r.model not in THEOREM_MODELS))
+    if outside:
+        notes.append(f"Theorem 4 gives no bound for {outside}.")
+    if not all(len(split.test) for split in dataset.splits):
+        notes.append("Validation nodes stand in for test nodes, of which the split has none.")
+    return notes

@@ -1,0 +1,157 @@
+"""The verdicts of `diagnose` with their evidence, and the layers before and after training."""
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from jgcn.errors import InputError
+from jgcn.report import terminal
+from jgcn.report.formats import csv_text, one_line
+from jgcn.report.palette import NEUTRAL, Palette
+from jgcn.report.section import Block, Chart, Line, Notice, Panel, Section, Source, Table, Template
+from jgcn.sweep.folder import ResultFolder
+from jgcn.sweep.results import Results
+
+_VERSION, _MOST_DEPTHS = 1, 3
+_MEASURES = {  # The label, and whether the values span orders of magnitude.
+    "relative_subspace_distance": ("d_M / ‖H‖", True),
+    "mad_neighbors": ("cosine distance to neighbours", True),
+    "effective_rank": ("effective rank", False),
+    "gradient_norm": ("gradient norm", True),
+}
+
+Finding = Mapping[str, Any]
+
+
+def read_document(folder: ResultFolder, name: str, version: int) -> dict[str, Any] | None:
+    """A command's versioned JSON file, if the folder has it."""
+    document = folder.read_json(name)
+    if not isinstance(document, dict):
+        return None
+    if document.get("version") != version:
+        raise InputError(
+            f"{folder.path / name} has version {document.get('version')}, and this jgcn reads "
+            f"{version}. Upgrade jgcn, or delete that file."
+        )
+    return document
+
+
+def section(source: Source) -> Section | None:
+    document = read_document(source.folder, "diagnosis.json", _VERSION)
+    if document is None:
+        return None
+    findings = document["findings"]
+    blocks: list[Block] = [table(document), Template("verdicts.html.jinja", {"findings": findings})]
+    if _outdated(findings, source):
+        blocks.insert(
+            0,
+            Notice(
+                "These verdicts are of other runs than the folder's latest. Run `jgcn diagnose "
+                "--results` on it to renew them."
+            ),
+        )
+    blocks += _charts(findings, source.palette)
+    files = {"verdicts.csv": csv_text(pd.DataFrame(map(_row, findings)))}
+    if layers := _layer_rows(findings):
+        files["layers.csv"] = csv_text(pd.DataFrame(layers))
+    return Section("Diagnosis", blocks, files)
+
+
+def table(document: Mapping[str, Any]) -> Table:
+    scores = ("train_score", "valid_score", "reference_score", "probe_score")
+    rows = [
+        [
+            *(finding["variant"], str(finding["depth"]), finding["verdict"]),
+            *(_percent(finding["evidence"][name]) for name in scores),
+        ]
+        for finding in document["findings"]
+    ]
+    return Table(
+        "verdicts",
+        f"Verdicts on {document['dataset']}, from training and validation nodes alone. Scores are "
+        "in percent. The probe is a linear classifier on the features after as many steps of "
+        "propagation; the reference is the best such probe, or the model itself, at no more depth.",
+        ["model", "depth", "verdict", "training", "validation", "reference", "probe"],
+        rows,
+        text_columns=(0, 2),
+    )
+
+
+def print_diagnosis(document: Mapping[str, Any], page: Path) -> None:
+    terminal.print_table(table(document))
+    for finding in document["findings"]:
+        heading = "{variant}, depth {depth}: {verdict} ({cause})".format_map(finding)
+        terminal._write(one_line(heading) + "\n")
+        for sentence in (*finding["reasons"], f"Next: {finding['advice']}"):
+            terminal._write(f"  {one_line(sentence)}\n")
+        terminal._write("\n")
+    terminal.print_report(Results({}, {}), page)
+
+
+def _percent(score: float | None) -> str:
+    return "" if score is None else f"{100 * score:.1f}"
+
+
+def _outdated(findings: Sequence[Finding], source: Source) -> bool:
+    records = source.results.records
+    done = sum(record["result"]["status"] == "done" for record in records.values())
+    same_runs = {run_id for finding in findings for run_id in finding["run_ids"]} == set(records)
+    return not same_runs or done != sum(finding["evidence"]["done"] for finding in findings)
+
+
+def _row(finding: Finding) -> dict[str, Any]:
+    names = ("model", "depth", "verdict", "variant", "cause", "metric")
+    sentences = {"evidence": " ".join(finding["reasons"]), "advice": finding["advice"]}
+    return {name: finding[name] for name in names} | finding["evidence"] | sentences
+
+
+def _layer_rows(findings: Sequence[Finding]) -> list[dict[str, Any]]:
+    return [
+        {name: finding[name] for name in ("model", "variant", "depth")}
+        | {"measure": measure, "layer": layer, "before": before, "after": after}
+        for finding in findings
+        for measure, stages in finding["layers"].items()
+        for layer, (before, after) in enumerate(zip(*stages.values(), strict=True), start=1)
+    ]
+
+
+def _charts(findings: Sequence[Finding], palette: Palette) -> list[Chart]:
+    """A chart per depth, with each model's best variant by validation."""
+    measured = [finding for finding in findings if finding["layers"]]
+    depths = sorted({finding["depth"] for finding in measured})
+    charts = []
+    for depth in reversed(depths[-_MOST_DEPTHS:]):
+        best: dict[str, Finding] = {}
+        for finding in sorted(measured, key=lambda f: -(f["evidence"]["valid_score"] or 0)):
+            if finding["depth"] == depth:
+                best.setdefault(finding["model"], finding)
+        shown = [finding for finding in measured if finding is best.get(finding["model"])]
+        panels = [panel for name in _MEASURES if (panel := _panel(name, shown, palette)).lines]
+        key = [
+            Line("after training", NEUTRAL, [], []),
+            Line("before training", NEUTRAL._replace(dash=":"), [], []),
+        ]
+        panels[-1] = panels[-1]._replace(lines=[*panels[-1].lines, *key])
+        caption = (
+            f"The layers at depth {depth}, as medians over seeds; layers.csv has every depth and "
+            "variant. An untrained deep GCN always looks smooth, so compare with the solid lines."
+        )
+        charts.append(Chart(f"layers_depth_{depth}", caption, panels))
+    return charts
+
+
+def _panel(measure: str, findings: Sequence[Finding], palette: Palette) -> Panel:
+    lines = []
+    for finding in findings:
+        if stages := finding["layers"].get(measure):
+            before, after = (np.array(stages[stage], float) for stage in ("before", "after"))
+            layers, style = np.arange(len(after)) + 1, palette.style(finding["model"])
+            lines += [
+                Line("", style._replace(dash=":", marker=""), layers, before),
+                Line(finding["variant"], style, layers, after),
+            ]
+    label, log_y = _MEASURES[measure]
+    return Panel(measure.replace("_", " "), "layer", label, lines, log_y=log_y)
