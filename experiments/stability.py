@@ -68,7 +68,7 @@ def main(flag_values: flags.FlagValues) -> None:
     from jgcn.report.build import write_report
     from jgcn.report.stability import print_stability
 
-    flag_values.out = str(folder.path)
+    flag_values["out"].parse(str(folder.path))
     name = "stability.flags" if (folder.path / "plan.json").exists() else "config.flags"
     folder.save_config(cli.as_flagfile(flag_values), name)
     print_stability(document, write_report(folder))

@@ -1,7 +1,10 @@
 """Looks inside a model before and after training: its layers, gradients and response to noise."""
 
 import dataclasses
+import hashlib
+import json
 import logging
+import math
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -11,6 +14,7 @@ import numpy as np
 
 from jgcn import theory
 from jgcn.data import Dataset
+from jgcn.diagnosis.documents import plain
 from jgcn.errors import InputError
 from jgcn.hashing import hash_key
 from jgcn.models import registry
@@ -25,6 +29,7 @@ from jgcn.training.task import Task
 from jgcn.training.trainer import State, Trainer
 
 STAGES = ("before", "after")
+_VERSION = 1  # Raise it when a measure changes, so that stored examinations are made again.
 _OF_STATES = ("relative_subspace_distance", "mad_neighbors", "effective_rank")
 _logger = logging.getLogger(__name__)
 
@@ -47,7 +52,26 @@ class Examination:
 def examine(
     dataset: Dataset, results: Results, records: Sequence[Mapping[str, Any]], implementation: str
 ) -> Examination:
-    """Examines the finished runs of one configuration, with one compiled program for all."""
+    """Examines the finished runs of one configuration, unless their folder has the answer."""
+    ids = [record["run_id"] for record in records]
+    key = json.dumps([_VERSION, registry.model_version(records[0]["model"]), ids])
+    name = f"examined/{hashlib.sha256(key.encode()).hexdigest()[:12]}.json"
+    folder = results.folders[ids[0]]
+    stored = folder.read_json(name)
+    if not isinstance(stored, dict):
+        stored = plain(dataclasses.asdict(_examine(dataset, results, records, implementation)))
+        folder.write_json(name, stored)
+    # JSON has None for a value that is not finite.
+    restored = jax.tree.map(
+        lambda v: math.nan if v is None else v, stored, is_leaf=lambda v: v is None
+    )
+    layers = {n: {s: restored["layers"][n][s] for s in STAGES} for n in stored["layers"]}
+    return Examination(restored["gradient"], restored["roughness"], layers)
+
+
+def _examine(
+    dataset: Dataset, results: Results, records: Sequence[Mapping[str, Any]], implementation: str
+) -> Examination:
     name, settings = records[0]["model"], records[0]["settings"]
     precision, recipe = settings["precision"], Recipe.of(settings)
     model = Run(name, settings).build(dataset.num_classes, remat=True)

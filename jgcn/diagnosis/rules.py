@@ -20,7 +20,7 @@ LATE_PROGRESS = 0.1  # A loss that falls at a steady rate has 0.25.
 VANISHING, DEAD, EXPLODING = 1e-7, 1e-10, 1e2  # Adam's steps shrink as gradients near 1e-8.
 LOSS_PEAK = 10.0
 SMOOTH = 5e-3  # Roughness: an angle of about 6° between neighbours.
-FAINT, ERASED = 1e-2, 1e-5  # Spreads. The second is about 100 times float32's rounding.
+FAINT, ERASED = 1e-2, 1e-6  # Spreads. The second is about ten times float32's rounding.
 
 
 class Cause(enum.Enum):

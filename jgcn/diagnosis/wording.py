@@ -92,8 +92,8 @@ def _longer_run(e: Evidence) -> str:
 
 def _propagation(cause: Cause, e: Evidence) -> list[str]:
     said = [
-        f"A linear probe validates at {e.probe_score:.1%} after {e.depth} steps of propagation "
-        f"alone, and at {e.shallower_probe_score:.1%} with fewer."
+        f"A linear probe validates at {e.probe_score:.1%} on propagation alone to this depth, and "
+        f"at {e.shallower_probe_score:.1%} with fewer steps."
     ]
     if cause.verdict == rules.OVER_SMOOTHED:
         said.append(

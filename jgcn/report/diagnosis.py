@@ -16,11 +16,11 @@ from jgcn.sweep.folder import ResultFolder
 from jgcn.sweep.results import Results
 
 _VERSION, _MOST_DEPTHS = 1, 3
-_MEASURES = {  # The label, and whether the values span orders of magnitude.
-    "relative_subspace_distance": ("d_M / ‖H‖", True),
-    "mad_neighbors": ("cosine distance to neighbours", True),
-    "effective_rank": ("effective rank", False),
-    "gradient_norm": ("gradient norm", True),
+_MEASURES = {  # The title, the axis, and whether the values span orders of magnitude.
+    "relative_subspace_distance": ("distance to the over-smoothed subspace", "d_M / ‖H‖", True),
+    "mad_neighbors": ("distance between neighbours", "mean cosine distance", True),
+    "effective_rank": ("directions in use", "effective rank", False),
+    "gradient_norm": ("gradient of the layer's kernel", "Frobenius norm", True),
 }
 
 Finding = Mapping[str, Any]
@@ -73,7 +73,8 @@ def table(document: Mapping[str, Any]) -> Table:
         "verdicts",
         f"Verdicts on {document['dataset']}, from training and validation nodes alone. Scores are "
         "in percent. The probe is a linear classifier on the features after as many steps of "
-        "propagation; the reference is the best such probe, or the model itself, at no more depth.",
+        "propagation. The reference is the best of the probes up to that depth, and of the "
+        "model's smaller depths.",
         ["model", "depth", "verdict", "training", "validation", "reference", "probe"],
         rows,
         text_columns=(0, 2),
@@ -137,7 +138,7 @@ def _charts(findings: Sequence[Finding], palette: Palette) -> list[Chart]:
         panels[-1] = panels[-1]._replace(lines=[*panels[-1].lines, *key])
         caption = (
             f"The layers at depth {depth}, as medians over seeds; layers.csv has every depth and "
-            "variant. An untrained deep GCN always looks smooth, so compare with the solid lines."
+            "variant. An untrained deep GCN always looks smooth, so judge by the solid lines."
         )
         charts.append(Chart(f"layers_depth_{depth}", caption, panels))
     return charts
@@ -153,5 +154,5 @@ def _panel(measure: str, findings: Sequence[Finding], palette: Palette) -> Panel
                 Line("", style._replace(dash=":", marker=""), layers, before),
                 Line(finding["variant"], style, layers, after),
             ]
-    label, log_y = _MEASURES[measure]
-    return Panel(measure.replace("_", " "), "layer", label, lines, log_y=log_y)
+    title, label, log_y = _MEASURES[measure]
+    return Panel(title, "layer", label, lines, log_y=log_y)

@@ -129,7 +129,7 @@ def _cells(row: _Pooled) -> list[str]:
         str(row.depth),
         f"{change:.2e}" if np.isfinite(change) else "diverged",
         f"{epsilon:.1f}" if np.isfinite(epsilon) else "",
-        f"{gap:.3f}" if np.isfinite(gap) else "",
+        f"{gap:z.3f}" if np.isfinite(gap) else "",
         (standing if row.applies else f"{standing} (yardstick)") if row.bounded else "none",
     ]
 

@@ -45,6 +45,6 @@ def test_probe_follows_the_signal_at_any_scale(communities, normalization):
     found = probes.run_probes(data, [0, 2, 32, 200], [KEY])
     assert found[0].scores[KEY] < 0.9 < min(found[2].scores[KEY], found[32].scores[KEY])
     assert found[200].scores[KEY] < 0.4
-    assert found[200].spread < 1e-5 < found[32].spread < 0.1
+    assert found[200].spread < 1e-6 < found[32].spread < 0.1
     tiny = probes.run_probes(dataclasses.replace(data, features=data.features / 2**40), [32], [KEY])
     assert tiny[32].scores == found[32].scores

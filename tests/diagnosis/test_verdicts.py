@@ -66,7 +66,7 @@ def test_deep_gcn_stopped_early_is_under_trained_though_it_looks_smooth(found):
 
 
 def test_model_with_a_path_around_is_not_blamed_on_propagation(found):
-    assert found["appnp", 200]["evidence"]["probe_spread"] < 1e-5
+    assert found["appnp", 200]["evidence"]["probe_spread"] < 1e-6
     assert found["appnp", 200]["verdict"] == "under-trained"
 
 
