@@ -6,18 +6,15 @@
 // of kStrip.
 #pragma once
 
-#include <immintrin.h>
-
 #include <cmath>
 #include <cstring>
 #include <vector>
 
-#include "parallel.h"
+#include "products.h"
 
 namespace jgcn::dense {
 
-constexpr int64_t kStrip = 16;  // columns in a register tile
-constexpr int64_t kBlock = 48;  // rows at a time
+constexpr int64_t kBlock = 60;  // rows at a time; at most kWord
 constexpr int64_t kWorkPerThread = 1 << 22;
 constexpr uint32_t kGolden = 0x9E3779B9;
 
@@ -39,65 +36,6 @@ struct Dropout {
 #define JGCN_MIX(h) \
   (h = (h ^ (h >> 16)) * 0x7FEB352Du, h = (h ^ (h >> 15)) * 0x846CA68Bu, h ^= h >> 16)
 
-// A matrix's columns in strips, [columns / kStrip, rows, kStrip], as the tiles read them.
-inline std::vector<float> Strips(const float* m, int64_t rows, int64_t columns, int64_t row_step,
-                                 int64_t column_step) {
-  std::vector<float> strips(rows * columns);
-  float* next = strips.data();
-  for (int64_t c = 0; c < columns; c += kStrip)
-    for (int64_t r = 0; r < rows; ++r)
-      for (int64_t i = c; i < c + kStrip; ++i) *next++ = m[r * row_step + i * column_step];
-  return strips;
-}
-
-// A matrix in memory, with a step for each axis.
-struct View {
-  const float* data;
-  int64_t row_step, column_step;
-};
-
-// c[kRows, kStrip] = a b, plus c itself if kAdd, with the sums in registers.
-template <int kRows, bool kAdd>
-JGCN_AVX2 JGCN_INLINE void Tile(View a, const float* b, int64_t b_step, int64_t inner, float* c,
-                                int64_t c_step) {
-  __m256 low[kRows], high[kRows];
-#pragma GCC unroll 6
-  for (int r = 0; r < kRows; ++r) {
-    low[r] = kAdd ? _mm256_loadu_ps(c + r * c_step) : _mm256_setzero_ps();
-    high[r] = kAdd ? _mm256_loadu_ps(c + r * c_step + 8) : _mm256_setzero_ps();
-  }
-#pragma GCC unroll 2
-  for (int64_t k = 0; k < inner; ++k, a.data += a.column_step, b += b_step) {
-    const __m256 b_low = _mm256_loadu_ps(b), b_high = _mm256_loadu_ps(b + 8);
-#pragma GCC unroll 6
-    for (int r = 0; r < kRows; ++r) {
-      const __m256 value = _mm256_set1_ps(a.data[r * a.row_step]);
-      low[r] = _mm256_fmadd_ps(value, b_low, low[r]);
-      high[r] = _mm256_fmadd_ps(value, b_high, high[r]);
-    }
-  }
-#pragma GCC unroll 6
-  for (int r = 0; r < kRows; ++r) {
-    _mm256_storeu_ps(c + r * c_step, low[r]);
-    _mm256_storeu_ps(c + r * c_step + 8, high[r]);
-  }
-}
-
-// c[rows, columns] = a b. `rows` is even, and b's strips are `b.column_step` apart.
-template <bool kAdd>
-JGCN_AVX2 inline void Product(View a, View b, int64_t rows, int64_t inner, int64_t columns, float* c,
-                              int64_t c_step) {
-  for (int64_t j = 0; j < columns; j += kStrip, b.data += b.column_step) {
-    for (int64_t r = 0; r < rows; r += 6) {
-      const View part{a.data + r * a.row_step, a.row_step, a.column_step};
-      float* to = c + r * c_step + j;
-      if (rows - r >= 6) Tile<6, kAdd>(part, b.data, b.row_step, inner, to, c_step);
-      else if (rows - r == 4) Tile<4, kAdd>(part, b.data, b.row_step, inner, to, c_step);
-      else Tile<2, kAdd>(part, b.data, b.row_step, inner, to, c_step);
-    }
-  }
-}
-
 JGCN_AVX2 JGCN_INLINE void Copy(float* to, const float* from, int64_t count) {
   for (int64_t j = 0; j < count; j += 16) {
     _mm256_storeu_ps(to + j, _mm256_loadu_ps(from + j));
@@ -112,8 +50,8 @@ struct Blocks {
   int64_t rows[kBlock];
   // The steps are padded so that a column's elements fall into different cache sets.
   const int64_t s_step = layer.in + kStrip, y_step = layer.out + kStrip;
-  std::vector<float> memory = std::vector<float>(kBlock * (s_step + y_step) + kStrip);
-  float* const s = memory.data() + -(uintptr_t(memory.data()) / sizeof(float)) % kStrip;
+  Floats memory = Floats(kBlock * (s_step + y_step));
+  float* const s = memory.data();
   float* const y = s + kBlock * s_step;
 
   Blocks(const Layer& layer, int64_t task)
@@ -137,7 +75,7 @@ struct Blocks {
   int64_t EvenCount() const { return count + count % 2; }
 
   // y = s W, without the bias.
-  JGCN_AVX2 void Multiply(const std::vector<float>& strips) {
+  JGCN_AVX2 void Multiply(const Floats& strips) {
     const View kernel{strips.data(), kStrip, kStrip * layer.in};
     Product<false>({s, s_step, 1}, kernel, EvenCount(), layer.in, layer.out, y, y_step);
   }
@@ -174,6 +112,12 @@ JGCN_AVX2 JGCN_INLINE __m256 Masked(const float* gradient, uint8_t mask, float k
   return _mm256_and_ps(__m256(kept), _mm256_loadu_ps(gradient) * keep_scale);
 }
 
+JGCN_INLINE uint64_t Word(const uint8_t* mask, int64_t element) {
+  uint64_t word;
+  std::memcpy(&word, mask + element / 8, sizeof word);
+  return word;
+}
+
 JGCN_AVX2 JGCN_INLINE void AddTo(double* sums, __m256 values) {
   for (int i = 0; i < 8; ++i) sums[i] += values[i];
 }
@@ -199,9 +143,9 @@ JGCN_AVX2 inline void AddMoments(const Blocks& block, double* sums) {
 
 // Runs a body per task, each with `size` zeroed sums of its own, and returns their totals.
 template <typename T, typename Body>
-std::vector<T> SumOverTasks(ffi::ThreadPool& pool, const Layer& layer, int64_t size, Body body) {
+auto SumOverTasks(ffi::ThreadPool& pool, const Layer& layer, int64_t size, Body body) {
   const int64_t tasks = layer.Tasks();
-  std::vector<T> sums(tasks * size);
+  std::vector<T, LineAllocator<T>> sums(tasks * size);
   ParallelFor(pool, layer.rows * layer.in * layer.out / kWorkPerThread, tasks,
               [&](int64_t task) { body(task, sums.data() + task * size); });
   for (int64_t task = 1; task < tasks; ++task)
@@ -301,6 +245,48 @@ JGCN_AVX2 inline void ProductGradient(Blocks& block, const uint8_t* mask, const 
   }
 }
 
+// Whether so little of a block's gradient passes the mask that MaskedProduct is faster. After ReLU
+// and a dropout of one half, a quarter does.
+JGCN_AVX2 inline bool MostlyMasked(const Blocks& block, const uint8_t* mask) {
+  const Layer& layer = block.layer;
+  if (layer.norm || layer.in % kWord || layer.out % kWord) return false;
+  int64_t kept = 0;
+  for (int64_t r = 0; r < block.count; ++r)
+    for (int64_t j = 0; j < layer.out; j += kWord)
+      kept += __builtin_popcountll(Word(mask, block.rows[r] * layer.out + j));
+  return 5 * kept < 3 * block.count * layer.out;
+}
+
+// With the gradient g in the block's y: adds g' s to `d_kernel` [out, in], and writes g W' to `d_s`.
+JGCN_AVX2 inline void MaskedGradients(const Blocks& block, const uint8_t* mask,
+                                      const float* transposed, float* d_kernel, float* d_s) {
+  const int64_t in = block.layer.in, width = block.layer.out;
+  for (int64_t j = 0; j < width; j += kWord) {
+    uint64_t by_column[kWord] = {};
+    for (int64_t r = 0; r < block.count; ++r) {
+      const uint64_t word = Word(mask, block.rows[r] * width + j);
+      for (uint64_t left = word; left; left &= left - 1)
+        by_column[__builtin_ctzll(left)] |= uint64_t{1} << r;
+      if (d_s)
+        MaskedProduct(word, block.y + r * block.y_step + j, 1, transposed + j * in, in, in, j > 0,
+                      d_s + block.rows[r] * in);
+    }
+    for (int64_t k = 0; k < kWord; ++k)
+      MaskedProduct(by_column[k], block.y + j + k, block.y_step, block.s, block.s_step, in, true,
+                    d_kernel + (j + k) * in);
+  }
+}
+
+// The same for any g. It overwrites the block's s.
+JGCN_AVX2 inline void DenseGradients(Blocks& b, const Floats& strips, float* d_kernel, float* d_s) {
+  const int64_t in = b.layer.in, width = b.layer.out;
+  Product<true>({b.y, 1, b.y_step}, {b.s, b.s_step, kStrip}, width, b.count, in, d_kernel, in);
+  if (!d_s) return;
+  const View kernel{strips.data(), kStrip, kStrip * width};
+  Product<false>({b.y, b.y_step, 1}, kernel, b.EvenCount(), width, in, b.s, b.s_step);
+  for (int64_t r = 0; r < b.count; ++r) Copy(d_s + b.rows[r] * in, b.s + r * b.s_step, in);
+}
+
 // `centred` [rows, out] is scratch for a layer with a norm. It may be the memory of `d.s`.
 inline void Backward(ffi::ThreadPool& pool, const Layer& layer, const uint8_t* mask,
                      const float* moments, float* centred, const Gradients& d) {
@@ -325,19 +311,18 @@ inline void Backward(ffi::ThreadPool& pool, const Layer& layer, const uint8_t* m
     }
   }
 
-  const auto transposed = d.s ? Strips(layer.kernel, width, in, 1, width) : std::vector<float>();
+  const auto strips = Strips(layer.kernel, width, in, 1, width);
+  Floats transposed(width * in);
+  Transpose(layer.kernel, in, width, transposed.data());
   const auto sums = SumOverTasks<float>(pool, layer, (in + 1) * width, [&](int64_t task, float* sums) {
-    for (Blocks b(layer, task); b.Next(d.s, in);) {
-      ProductGradient(b, mask, d.out, centred, layer.norm ? terms.data() : nullptr, sums + in * width);
-      Product<true>({b.s, 1, b.s_step}, {b.y, b.y_step, kStrip}, in, b.count, width, sums, width);
-      if (!d.s) continue;
-      const View kernel{transposed.data(), kStrip, kStrip * width};
-      Product<false>({b.y, b.y_step, 1}, kernel, b.EvenCount(), width, in, b.s, b.s_step);
-      for (int64_t r = 0; r < b.count; ++r)
-        std::memcpy(d.s + b.rows[r] * in, b.s + r * b.s_step, in * sizeof(float));
+    const float* own_terms = layer.norm ? terms.data() : nullptr;
+    for (Blocks block(layer, task); block.Next(d.s, in);) {
+      ProductGradient(block, mask, d.out, centred, own_terms, sums + in * width);
+      if (MostlyMasked(block, mask)) MaskedGradients(block, mask, transposed.data(), sums, d.s);
+      else DenseGradients(block, strips, sums, d.s);
     }
   });
-  std::copy_n(sums.data(), in * width, d.kernel);
+  Transpose(sums.data(), width, in, d.kernel);
   std::copy_n(sums.data() + in * width, width, d.bias);
 }
 

@@ -15,7 +15,7 @@
 #include "xla/ffi/api/ffi.h"
 
 #define JGCN_INLINE inline __attribute__((always_inline))
-#define JGCN_AVX2 __attribute__((target("avx2,fma")))
+#define JGCN_AVX2 __attribute__((target("avx2,fma,bmi,popcnt")))
 
 namespace jgcn {
 
@@ -27,7 +27,7 @@ inline std::atomic<int> programs_running{0};
 inline bool HasAvx2() {
 #if defined(__x86_64__)
   static const bool has = __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma") &&
-                          !std::getenv("JGCN_KERNEL_BASELINE");
+                          __builtin_cpu_supports("bmi") && !std::getenv("JGCN_KERNEL_BASELINE");
   return has;
 #else
   return false;

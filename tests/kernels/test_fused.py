@@ -31,6 +31,7 @@ def problem():
     "model",
     [
         jgcn.GCN(3, 32, 5, dropout=0.3, bias=True),
+        jgcn.GCN(3, 128, 5, dropout=0.5),  # Wide enough to skip what the mask drops.
         jgcn.GCN(4, 32, 5, dropout=0.3, family="ogb", active_depth=3),
         jgcn.ResGCN(3, 16, 5, dropout=0.5, drop_edge_rate=0.3),
         jgcn.APPNP(3, 16, 5, dropout=0.3, family="original"),
