@@ -34,8 +34,8 @@ def with_values(graph, values):
     return dataclasses.replace(graph, operator=graph.operator.with_values(values))
 
 
-@each_back_end
-@settings(max_examples=10)
+@pytest.mark.parametrize("back_end", ["csr", "segment_sum"])
+@settings(max_examples=12)
 @given(
     seed=st.integers(0, 1000),
     nodes=st.integers(1, 60),
