@@ -1,0 +1,54 @@
+"""Runs the benchmarks and prints their tables as Markdown. Run nothing else meanwhile."""
+
+import argparse
+import importlib
+import importlib.metadata
+import os
+import tempfile
+from pathlib import Path
+
+from benchmarks.processes import CORES, ON_GPU
+
+PARTS = {
+    "losses": "peers.check_losses",
+    "small": "peers.small_epochs",
+    "command": "peers.whole_command",
+    "large": "peers.large_epochs",
+    "batching": "scaling.batching",
+    "growth": "scaling.growth",
+    "compilation": "scaling.compilation",
+    "star": "scaling.star",
+}
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser("python -m benchmarks", description=__doc__)
+    parser.add_argument("parts", nargs="*", help=f"of {', '.join(PARTS)}; by default all")
+    parser.add_argument("--rounds", type=int, default=3, help="how often each side is measured")
+    parser.add_argument("--data_dir", help="where the data sets are, or are downloaded to")
+    arguments = parser.parse_args()
+    if set(arguments.parts) - set(PARTS) or arguments.rounds < 1:
+        parser.error(f"give at least one round, and parts out of: {', '.join(PARTS)}")
+    if arguments.data_dir:
+        os.environ["JGCN_DATA_DIR"] = arguments.data_dir
+    os.environ["XLA_PYTHON_CLIENT_PREALLOCATE"] = "false"  # The sides take turns on one GPU.
+    try:
+        packages = ("jax", "torch", "torch_geometric")
+        versions = ", ".join(f"{name} {importlib.metadata.version(name)}" for name in packages)
+    except importlib.metadata.PackageNotFoundError as error:
+        parser.error(f"{error.name} is missing: install the extra `bench`")
+    names = [
+        x for x in Path("/proc/cpuinfo").read_text().splitlines() if x.startswith("model name")
+    ]
+    processor = names[0].partition(": ")[2] if names else "CPU"
+    print(f"{len(CORES)} cores of {processor}{', and a GPU' * ON_GPU}; {versions}")
+    with tempfile.TemporaryDirectory() as folder:
+        for part in arguments.parts or PARTS:
+            module, function = PARTS[part].split(".")
+            getattr(importlib.import_module(f"benchmarks.{module}"), function)(
+                folder, arguments.rounds
+            )
+
+
+if __name__ == "__main__":
+    main()
