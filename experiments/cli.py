@@ -81,6 +81,7 @@ def as_flagfile(flag_values: flags.FlagValues, omit: Sequence[str] = ()) -> str:
 def _parse(flag_values: flags.FlagValues, arguments: Sequence[str]) -> None:
     expanded, first_file = flagfile.expand(arguments)
     flag_values.__dict__["_preset"] = first_file and first_file.stem
+    flag_values.mark_as_parsed()
     while expanded:
         text, origin = expanded.pop(0)
         name, equals, value = text.lstrip("-").partition("=")
@@ -90,6 +91,8 @@ def _parse(flag_values: flags.FlagValues, arguments: Sequence[str]) -> None:
             if not expanded or expanded[0].text.startswith("--") or origin:
                 raise InputError(f"{origin}--{name} needs a value: write --{name}=VALUE.")
             equals, value = "=", expanded.pop(0).text
+        if len(value.splitlines()) > 1:
+            raise InputError(f"The value of --{name} has a line break. Write it on one line.")
         if value.startswith("~/") or value == "~":
             value = str(Path(value).expanduser())
         try:

@@ -5,6 +5,9 @@ after a byte-order mark, all silently. So flagfiles are expanded here, before ab
 """
 
 import codecs
+import csv
+import io
+import re
 import shlex
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
@@ -13,7 +16,8 @@ from typing import NamedTuple
 from jgcn.errors import InputError
 
 PRESETS = Path(__file__).parent / "flags"
-_PLAIN_TEXT = str.maketrans({"“": '"', "”": '"', "‘": "'", "’": "'", "\u00a0": " ", "\ufeff": ""})
+# A value in the curly quotes of a word processor, up to the end of its line or a comment.
+_CURLY = re.compile(r"^([^'\"#]*=\s*)[“‘](.*?)[”’](?=\s*(#.*)?$)")
 
 
 class Argument(NamedTuple):
@@ -34,7 +38,11 @@ def format_flag(name: str, value: object) -> str:
     """Returns the flagfile line that gives a flag this value."""
     if isinstance(value, bool):
         return f"--{name}" if value else f"--no{name}"
-    text = ",".join(map(str, value)) if isinstance(value, list) else str(value)
+    text = str(value)
+    if isinstance(value, list):
+        buffer = io.StringIO()
+        csv.writer(buffer, lineterminator="").writerow(value)
+        text = buffer.getvalue()
     return f"--{name}={shlex.quote(text)}"
 
 
@@ -68,7 +76,7 @@ def _find(name: str, inside: tuple[Path, ...], origin: str) -> Path:
 
 
 def _read(path: Path) -> Iterator[Argument]:
-    for number, line in enumerate(_decode(path).translate(_PLAIN_TEXT).splitlines(), start=1):
+    for number, line in enumerate(_decode(path).splitlines(), start=1):
         origin = f"{path.name}, line {number}: "
         yield from (Argument(word, origin) for word in _words(line, origin))
 
@@ -80,7 +88,7 @@ def _decode(path: Path) -> str:
         raise InputError(f"Cannot read the flagfile {path}: {error.strerror}.") from error
     utf16 = content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
     try:
-        text = content.decode("utf-16" if utf16 else "utf-8")
+        text = content.decode("utf-16" if utf16 else "utf-8-sig")
     except UnicodeDecodeError:
         text = content.decode("cp1252", errors="replace")
     if "\0" in text:
@@ -90,7 +98,9 @@ def _decode(path: Path) -> str:
 
 def _words(line: str, origin: str) -> list[str]:
     """Splits a line as a shell would, but keeps backslashes and the spaces in a bare value."""
-    lexer = shlex.shlex(line.rstrip().removesuffix(" \\"), posix=True)
+    line = _CURLY.sub(lambda found: found[1] + shlex.quote(found[2]), line.strip())
+    lexer = shlex.shlex(line.removesuffix(" \\"), posix=True)
+    lexer.whitespace += "\u00a0"
     lexer.whitespace_split, lexer.commenters, lexer.escape = True, "", ""
     words: list[str] = []
     try:

@@ -1,6 +1,7 @@
 """Sets JAX up for a command. The library itself changes no setting."""
 
 import contextlib
+import gc
 import os
 import signal
 import sys
@@ -14,6 +15,7 @@ from jgcn.errors import InputError
 @contextlib.contextmanager
 def jax_session(platform: str | None = None, precision: str = "float32") -> Iterator[None]:
     """Picks the platform and precision, turns on the compilation cache, and heeds SIGTERM."""
+    gc.set_threshold(50_000)  # Importing and tracing make many objects that live on.
     import jax
 
     if "" not in sys.path:  # `python -m` finds a user's model in this folder; so must `jgcn`.

@@ -58,10 +58,11 @@ def train_sweep(
 def fail_on_failed_runs(results: Results) -> None:
     failed = [r for r in results.records.values() if r["result"]["status"] == "failed"]
     if failed:
+        first = failed[0]
         raise cli.Failure(
-            f"{len(failed)} of {len(results.records)} runs failed. The first, {failed[0]['model']} of "
-            f"depth {failed[0]['settings']['depth']}: {failed[0]['result']['error']}. Mend that and "
-            "run the same command again; the finished runs are kept."
+            f"{len(failed)} of {len(results.records)} runs failed. The first, {first['model']} of "
+            f"depth {first['settings']['depth']}: {first['result']['error']}. Mend that and run "
+            "the same command again; the finished runs are kept."
         )
 
 

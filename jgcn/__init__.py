@@ -6,6 +6,7 @@ from jgcn.lazy import lazy_exports
 
 if TYPE_CHECKING:
     from jgcn import data as data
+    from jgcn import diagnosis as diagnosis
     from jgcn import models as models
     from jgcn import theory as theory
     from jgcn.data import Dataset as Dataset
@@ -55,6 +56,7 @@ _HOMES = {
     "load_dataset": "data",
     "InputError": "errors",
     "data": "data",
+    "diagnosis": "diagnosis",
     "models": "models",
     "theory": "theory",
     "TrainedRun": "sweep.api",

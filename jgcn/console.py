@@ -12,9 +12,8 @@ COMMANDS = ("depth_sweep", "describe", "diagnose", "stability", "predict", "repo
 def main() -> int:
     name, *arguments = sys.argv[1:] or ["--help"]
     if name in ("-h", "--help"):
-        print(
-            f"usage: jgcn {{{','.join(COMMANDS)}}} [flags]\n\n`jgcn COMMAND --help` lists its flags."
-        )
+        print(f"usage: jgcn {{{','.join(COMMANDS)}}} [flags]")
+        print("`jgcn COMMAND --help` lists a command's flags.")
         return 0
     try:
         check_choice("command", name, COMMANDS)

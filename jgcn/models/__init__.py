@@ -8,18 +8,18 @@ if TYPE_CHECKING:
     from jgcn.models.appnp import APPNP as APPNP
     from jgcn.models.dagnn import DAGNN as DAGNN
     from jgcn.models.dgcn import DGCN as DGCN
+    from jgcn.models.dgcn import LinearDGCN as LinearDGCN
+    from jgcn.models.dropout import Dropout as Dropout
     from jgcn.models.gcn import GCN as GCN
     from jgcn.models.gcnii import GCNII as GCNII
-    from jgcn.models.jknet import JKNet as JKNet
-    from jgcn.models.dgcn import LinearDGCN as LinearDGCN
-    from jgcn.models.mlp import MLP as MLP
-    from jgcn.models.resgcn import ResGCN as ResGCN
-    from jgcn.models.sgc import SGC as SGC
-    from jgcn.models.dropout import Dropout as Dropout
-    from jgcn.models.stack import layer_stack as layer_stack
     from jgcn.models.inspection import hidden_states as hidden_states
     from jgcn.models.inspection import layer_kernels as layer_kernels
+    from jgcn.models.jknet import JKNet as JKNet
+    from jgcn.models.mlp import MLP as MLP
     from jgcn.models.registry import register_model as register_model
+    from jgcn.models.resgcn import ResGCN as ResGCN
+    from jgcn.models.sgc import SGC as SGC
+    from jgcn.models.stack import layer_stack as layer_stack
 
 _HOMES = {
     "APPNP": "appnp",

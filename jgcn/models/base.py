@@ -88,7 +88,7 @@ class GraphModel(nn.Module):
             raise ValueError(
                 f"x must be [nodes, features]: P has shape {graph.operator.shape}, x has {x.shape}."
             )
-        dtype = self.dtype or jnp.result_type(x.dtype, self.param_dtype)
+        dtype = self._computing_type(x)
         if not isinstance(x, SparseMatrix | Propagated):
             x = jnp.asarray(x, dtype)
         graph = DropEdge(self.drop_edge_rate)(graph, train)
@@ -107,10 +107,15 @@ class GraphModel(nn.Module):
         steps = self.leading_steps(isinstance(x, SparseMatrix))
         if not (steps and is_off(self.input_dropout) and is_off(self.drop_edge_rate)):
             return x
-        dense = Ops.dense(x, self.dtype or jnp.result_type(x.dtype, self.param_dtype))
+        dense = Ops.dense(x, self._computing_type(x))
         return Propagated(propagate(graph, dense, steps))
 
     @nn.nowrap
     def leading_steps(self, sparse: bool) -> int:
         """How many multiplications by P are worth doing ahead, for sparse or dense features."""
         return 0
+
+    @nn.nowrap
+    def _computing_type(self, x: Input) -> Any:
+        given = jax.dtypes.canonicalize_dtype(x.dtype)
+        return self.dtype or jnp.result_type(given, self.param_dtype)

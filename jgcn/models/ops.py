@@ -89,7 +89,7 @@ class Ops:
         return dataclasses.replace(ops, reach=reach) if library.has_dense() else ops
 
     def at(self, number: jax.Array | int) -> Ops:
-        """These operations for layer `number`, which only nodes L − `number` hops away depend on."""
+        """The operations of one layer, which is needed within L − `number` hops of a target."""
         if self.reach is None:
             return self
         return dataclasses.replace(

@@ -92,7 +92,7 @@ def model_version(name: str) -> str:
 
 
 def _source_files(module_name: str) -> set[Path]:
-    """A module's file, and those in or below its folder that it imports from, however indirectly."""
+    """A module's file, and those in or below its folder that it imports, however indirectly."""
     root = _file_of(module_name)
     if root is None:
         return set()

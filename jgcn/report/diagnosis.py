@@ -85,10 +85,10 @@ def print_diagnosis(document: Mapping[str, Any], page: Path) -> None:
     terminal.print_table(table(document))
     for finding in document["findings"]:
         heading = "{variant}, depth {depth}: {verdict} ({cause})".format_map(finding)
-        terminal._write(one_line(heading) + "\n")
+        terminal.write(one_line(heading) + "\n")
         for sentence in (*finding["reasons"], f"Next: {finding['advice']}"):
-            terminal._write(f"  {one_line(sentence)}\n")
-        terminal._write("\n")
+            terminal.write(f"  {one_line(sentence)}\n")
+        terminal.write("\n")
     terminal.print_report(Results({}, {}), page)
 
 

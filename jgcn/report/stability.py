@@ -52,8 +52,8 @@ def print_stability(document: Document, page: Path) -> None:
     for table in tables(document):
         terminal.print_table(table)
     for remark in remarks(document):
-        terminal._write(one_line(remark.text if isinstance(remark, Notice) else remark) + "\n")
-    terminal._write("\n")
+        terminal.write(one_line(remark.text if isinstance(remark, Notice) else remark) + "\n")
+    terminal.write("\n")
     terminal.print_report(Results({}, {}), page)
 
 

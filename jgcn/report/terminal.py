@@ -24,9 +24,9 @@ def print_report(results: Results, page: Path) -> None:
     for study in studies(results):
         print_table(scores.table(study))
         for remark in scores.remarks(study):
-            _write(one_line(remark.text if isinstance(remark, Notice) else remark) + "\n")
-        _write("\n")
-    _write(one_line(f"The results are in {page.parent}; open {page} in a browser.") + "\n")
+            write(one_line(remark.text if isinstance(remark, Notice) else remark) + "\n")
+        write("\n")
+    write(one_line(f"The results are in {page.parent}; open {page} in a browser.") + "\n")
 
 
 def print_table(table: Table) -> None:
@@ -42,7 +42,7 @@ def print_table(table: Table) -> None:
             parts.append(columns[:1])
         parts[-1].append(column)
 
-    _write(f"{one_line(table.caption)}\n\n")
+    write(f"{one_line(table.caption)}\n\n")
     console = rich.console.Console(width=_UNLIMITED, height=screen.height, force_jupyter=False)
     for part in parts:
         header, *rows = zip(*part, strict=True)
@@ -53,7 +53,7 @@ def print_table(table: Table) -> None:
             grid.add_row(*row)
         with console.capture() as capture:
             console.print(grid)
-        _write("".join(f"{line.rstrip()}\n" for line in [*capture.get().splitlines(), ""]))
+        write("".join(f"{line.rstrip()}\n" for line in [*capture.get().splitlines(), ""]))
 
 
 def _aligned(cells: Sequence[Cell], left: bool) -> list[Text]:
@@ -69,7 +69,7 @@ def _aligned(cells: Sequence[Cell], left: bool) -> list[Text]:
     return aligned
 
 
-def _write(text: str) -> None:
+def write(text: str) -> None:
     encoding = sys.stdout.encoding or "utf-8"
     if not "±".encode(encoding, "ignore"):
         text = text.replace(" ± ", "+/-")

@@ -32,7 +32,8 @@ class ResultFolder:
         version = (self.read_json(_MARKER) or {}).get("format", FORMAT)
         if not isinstance(version, int) or version > FORMAT:
             raise InputError(
-                f"{self.path} has format {version}, and this jgcn reads up to {FORMAT}. Upgrade jgcn."
+                f"{self.path} has format {version}, and this jgcn reads up to {FORMAT}. "
+                "Upgrade jgcn."
             )
 
     @classmethod

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import threading
 import time
@@ -20,6 +21,8 @@ if TYPE_CHECKING:
     from jgcn.sweep.tracking import Observer
 
 _CHUNK_SECONDS = 3.0
+# These save about a quarter of the compile time on a CPU, and the program runs as fast.
+_CPU_OPTIONS = {"xla_cpu_parallel_codegen_split_count": 1, "xla_backend_optimization_level": 2}
 
 
 class Inputs(NamedTuple):
@@ -131,7 +134,7 @@ class Program:
         with self._lock:
             if key not in self._compiled:
                 lowered = jax.jit(self._mapped(name)).lower(inputs, task, *rest)
-                self._compiled[key] = lowered.compile()
+                self._compiled[key] = _compile(lowered)
             return self._compiled[key]
 
     def _mapped(self, name: str) -> Callable[..., Any]:
@@ -166,6 +169,13 @@ class Program:
             jax.tree.map(functools.partial(np.take, indices=i, axis=0), tree)
             for i in range(self._size)
         ]
+
+
+def _compile(lowered: jax.stages.Lowered) -> jax.stages.Compiled:
+    if jax.default_backend() == "cpu":
+        with contextlib.suppress(jax.errors.JaxRuntimeError):  # Another XLA may lack an option.
+            return lowered.compile(_CPU_OPTIONS)
+    return lowered.compile()
 
 
 def _columns(chunks: list[np.ndarray]) -> dict[str, np.ndarray]:

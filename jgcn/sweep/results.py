@@ -80,7 +80,7 @@ class Results:
         return {(g[0]["model"], g[0]["settings"]["depth"]): g[0]["settings"] for g in groups}
 
     def best_runs(self) -> list[dict[str, Any]]:
-        """The finished runs of the configuration with the best mean validation score, best first."""
+        """The finished runs of the configuration that validates best on average, best first."""
         return self._best_groups(["dataset"])[0]
 
     def _best_groups(self, by: list[str]) -> list[list[dict[str, Any]]]:

@@ -92,22 +92,22 @@ class Sweep:
         self.plan = self._plan()
 
     def check_memory(self) -> None:
-        """Refuses a batch that cannot fit. The compiler has the last word where that is in doubt."""
+        """Refuses a batch that cannot fit. Where that is in doubt, the compiler decides."""
         doubtful = {b.program: b for b in self.plan.batches if (b.bytes or 0) > self.plan.budget}
         for batch in sorted(doubtful.values(), key=lambda batch: -(batch.bytes or 0)):
             with jax.enable_x64(self._precision == "float64"):
                 task = self._task(batch, jax.local_devices()[0])
                 needed = self._program(batch).measured_bytes(task, self._inputs(batch))
             if needed > self.plan.budget:
-                run = batch.runs[0]
+                run, other = batch.runs[0], "" if batch.remat else ", or turn on remat"
                 raise InputError(
                     f"{run.model} of depth {batch.depth} and width {run.settings['width']} needs "
                     f"{memory.format_bytes(needed)}, and {memory.format_bytes(self.plan.budget)} "
-                    f"may be used. Lower the width or the depth{', or turn on remat' * (not batch.remat)}."
+                    f"may be used. Lower the width or the depth{other}."
                 )
 
     def run(self, on_progress: OnProgress | None = None, source: Any = None) -> Results:
-        """Trains what is missing. `source` is stored with the data's facts: how to load it again."""
+        """Trains what is missing. `source`, which is stored, says how to load the data again."""
         data = records.dataset_record(self._dataset) | {"source": source}
         if self._folder:
             self._folder.create()

@@ -1,6 +1,6 @@
 """A data set as the arrays that a training program takes as an argument."""
 
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import jax
 import jax.numpy as jnp
@@ -59,7 +59,13 @@ class Task(NamedTuple):
     ) -> "Task":
         if not dataset.splits or not all(len(s.train) and len(s.valid) for s in dataset.splits):
             raise InputError(f"{dataset.name} lacks training or validation nodes. Choose a split.")
-        features: Any = dataset.features
+        graph, features = dataset.graph, cast(Any, dataset.features)
+        if jnp.dtype(dtype) == np.float64 and graph.operator.dtype != np.float64:
+            # The data was loaded in 32-bit mode, which rounded P.
+            edges = graph.senders, graph.receivers, graph.num_nodes, graph.weights
+            graph = Graph.from_edges(
+                *edges, "none", False, graph.normalization, node_mask=graph.node_mask
+            )
         if allow_sparse and np.count_nonzero(features) < SPARSE_BELOW * features.size:
             matrix = SparseMatrix.from_scipy(features)
             features = matrix.with_values(matrix.values.astype(dtype))
@@ -67,9 +73,7 @@ class Task(NamedTuple):
             features = jax.device_put(np.asarray(features, dtype))
         lengths = np.max([[max(len(nodes), 1) for nodes in split] for split in dataset.splits], 0)
         splits = [_subsets(dataset, split, lengths) for split in dataset.splits]
-        return cls(
-            dataset.graph, features, jax.device_put(jax.tree.map(lambda *a: np.stack(a), *splits))
-        )
+        return cls(graph, features, jax.device_put(jax.tree.map(lambda *a: np.stack(a), *splits)))
 
     def split_of(self, seed: jax.Array) -> Subsets:
         """Seed k trains on split k mod n."""
