@@ -64,6 +64,7 @@ def _load() -> ctypes.CDLL | None:
     library = _register(Path(installed.origin)) if installed and installed.origin else None
     if library := library or _register(cached):
         return library
+    _logger.info("Building the CPU kernels, once, into %s.", cached.parent)
     try:
         build.compile_to(cached)
     except (OSError, subprocess.CalledProcessError) as error:

@@ -80,7 +80,8 @@ class Ops:
         if not isinstance(nodes, Targets):
             return cls(model, graph, train, nodes, dtype)
         ops = cls(model, graph, train, nodes.nodes, dtype)
-        suits = jnp.dtype(dtype) == jnp.float32 and model.width % fused.WIDTH_MULTIPLE == 0
+        suits = jnp.dtype(dtype) == jnp.dtype(model.param_dtype) == jnp.float32
+        suits &= model.width % fused.WIDTH_MULTIPLE == 0
         suits &= model.pair_norm == "none" and graph.node_mask is None
         if not suits or active_implementation(graph.operator.implementation) != "csr":
             return ops

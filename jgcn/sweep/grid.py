@@ -18,16 +18,10 @@ from jgcn.errors import InputError, check_choice
 from jgcn.models import registry
 
 RUN_SETTINGS = {**options.MODEL_SETTINGS, **options.TRAINING_SETTINGS}
-# Fields of a model that the sweep fills in itself.
+# Fields of a model that the sweep fills in itself, or leaves alone since a run has their name.
 _RESERVED = {
-    "depth",
-    "num_classes",
-    "remat",
-    "active_depth",
-    "dtype",
-    "param_dtype",
-    "parent",
-    "name",
+    *("depth", "num_classes", "remat", "active_depth", "dtype", "param_dtype", "parent", "name"),
+    *("seed", "precision", *options.TRAINING_SETTINGS),
 }
 _logger = logging.getLogger(__name__)
 

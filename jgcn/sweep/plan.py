@@ -176,7 +176,7 @@ def _traceable(run: Run) -> tuple[str, ...]:
 
 
 def _static(run: Run, traced: Sequence[str]) -> str:
-    varying = {*traced, *Hyper._fields} - (set(run.fields()) - set(traced))
+    varying = {*traced, *Hyper._fields}
     fixed = {name: value for name, value in run.settings.items() if name not in varying}
     return json.dumps([run.model, fixed], sort_keys=True)
 

@@ -53,7 +53,15 @@ def check_settings(settings: dict[str, Any], dataset: Dataset) -> dict[str, Any]
         raise InputError(
             f"A threshold needs two classes, and {dataset.name} has more. Leave it out."
         )
-    return settings | {"metric": settings["metric"] or dataset.metric}
+    metric = settings["metric"] or dataset.metric
+    if metric in ("roc_auc", "average_precision") and not all(
+        np.ptp(dataset.labels[split.valid], axis=0).any() for split in dataset.splits if len(split.valid)
+    ):
+        raise InputError(
+            f"The validation nodes of {dataset.name} all have one class, so {metric} is undefined. "
+            "Choose another split or metric."
+        )
+    return settings | {"metric": metric}
 
 
 class Sweep:

@@ -92,10 +92,11 @@ class Net(nn.Module):
     width: int
     num_classes: int
     gain: float = 1.0
+    threshold: float = 0.0  # Named like a training setting, which must not reach it.
 
     @nn.compact
     def __call__(self, graph, x, train):
-        if self.gain < 0:
+        if self.gain < self.threshold:
             raise RuntimeError("no such gain")
         h = nn.Dropout(0.1)(nn.Dense(self.width)(x), deterministic=not train)
         return nn.Dense(self.num_classes)(self.gain * jgcn.propagate(graph, h, self.depth))
@@ -132,7 +133,7 @@ def test_termination_keeps_the_finished_runs(tmp_path):
     assert jgcn.load_run(tmp_path).result["epochs"] == 20
 
 
-@pytest.mark.parametrize(("preset", "runs"), [("arxiv", 400), ("csbm", 150)])
+@pytest.mark.parametrize(("preset", "runs"), [("arxiv", 400), ("cora", 100), ("csbm", 150)])
 def test_dry_run_counts_runs_and_touches_nothing(tmp_path, monkeypatch, capsys, preset, runs):
     monkeypatch.chdir(tmp_path)
     assert (

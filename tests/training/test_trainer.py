@@ -4,6 +4,7 @@ import jax
 import numpy as np
 import pytest
 import scipy.special
+from sklearn.metrics import f1_score, roc_auc_score
 
 import jgcn
 from jgcn.training import stopping
@@ -112,3 +113,30 @@ def test_bad_settings_are_refused(data):
         jgcn.train(jgcn.GCN(2, 8, 2), data, learningrate=1)
     with pytest.raises(jgcn.InputError, match="num_classes=2"):
         jgcn.train(jgcn.GCN(2, 8, 3), data)
+    labels = data.labels.copy()
+    labels[data.splits[0].valid] = 1
+    with pytest.raises(jgcn.InputError, match="roc_auc is undefined"):
+        jgcn.train(jgcn.GCN(2, 8, 2), dataclasses.replace(data, labels=labels), metric="roc_auc")
+
+
+def test_class_weights_and_a_threshold_find_a_rare_class():
+    rng = np.random.default_rng(0)
+    labels = (np.arange(4000) % 100 == 0).astype(np.int32)
+    features = (rng.normal(size=(4000, 4)) + 1.5 * labels[:, None]).astype(np.float32)
+    split = jgcn.data.Split(*np.split(np.arange(4000), [2000, 3000]))
+    data = jgcn.Dataset("rare", jgcn.Graph.from_edges([], [], 4000), features, labels, (split,), 2)
+    settings = {"metric": "macro_f1", "class_weight": "balanced", "threshold": "valid"}
+    run = jgcn.train(jgcn.SGC(1, 4, 2), data, epochs=60, **settings)
+    logits = run.model.apply(run.variables, data.graph, features)
+    predicted = np.asarray(logits[:, 1] - logits[:, 0] > run.result["cut"])
+    expected = f1_score(labels[split.test], predicted[split.test], average="macro")
+    assert run.result["test_score"] == pytest.approx(expected) and expected > 0.6
+
+
+def test_many_tasks_are_learned_and_scored_by_roc_auc(data):
+    labels = np.stack([data.labels, 1 - data.labels, data.features[:, 0] > 0], axis=1).astype(int)
+    tasks = dataclasses.replace(data, labels=labels, num_classes=3, metric="roc_auc")
+    run = jgcn.train(jgcn.APPNP(1, 8, 3, propagation_weight=0.3), tasks, epochs=80)
+    logits, test = run.model.apply(run.variables, data.graph, data.features), data.splits[0].test
+    assert run.result["test_score"] == pytest.approx(roc_auc_score(labels[test], logits[test]))
+    assert run.result["train_score"] > 0.8
