@@ -6,12 +6,14 @@ import dataclasses
 from typing import TYPE_CHECKING, Any
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 from numpy.typing import ArrayLike
 
 from jgcn.errors import InputError, check_choice
 from jgcn.options import IMPLEMENTATIONS
 from jgcn.sparse import MAX_INDEX, SparseMatrix
+from jgcn.traced_graph import traced_operator
 
 if TYPE_CHECKING:
     import jraph
@@ -58,6 +60,10 @@ class Graph:
     ) -> Graph:
         """Builds a graph from an edge list.
 
+        Under `jit` the edges, weights and mask may be traced, and gradients reach the weights.
+        Their values cannot be checked then: an edge with an end out of range is left out, and the
+        graph has spare entries of weight 0.
+
         Args:
             senders: [edges] node indices.
             receivers: [edges] node indices.
@@ -74,7 +80,22 @@ class Graph:
         """
         check_choice("symmetrize", symmetrize, SYMMETRIZATIONS)
         check_choice("normalization", normalization, NORMALIZATIONS)
-        mask = None if node_mask is None else _checked_mask(node_mask, num_nodes)
+        if not isinstance(num_nodes, int | np.integer) or not 0 < num_nodes < MAX_INDEX:
+            raise InputError(f"num_nodes must be from 1 to {MAX_INDEX - 1:,}, got {num_nodes!r}.")
+        if node_mask is not None and np.shape(node_mask) != (num_nodes,):
+            raise InputError(
+                f"node_mask must have shape ({num_nodes},), got {np.shape(node_mask)}."
+            )
+        if any(isinstance(a, jax.core.Tracer) for a in (senders, receivers, weights, node_mask)):
+            real = None if node_mask is None else jnp.asarray(node_mask, bool)
+            options = symmetrize, self_loops, normalization, real
+            return cls(
+                *traced_operator(senders, receivers, num_nodes, weights, *options),
+                real,
+                normalization,
+            )
+
+        mask = None if node_mask is None else np.asarray(node_mask, bool)
         adjacency = _adjacency(senders, receivers, num_nodes, weights, mask)
         adjacency = _symmetrized(adjacency, symmetrize)
         if self_loops:
@@ -106,13 +127,17 @@ class Graph:
         """Builds one graph from all those in a `GraphsTuple`, with the options of `from_edges`.
 
         Edge features are not weights unless you pass them as `weights`. Say `padded=True` after
-        `jraph.pad_with_graphs`: padding cannot be told from real nodes.
+        `jraph.pad_with_graphs`: padding cannot be told from real nodes. It works under `jit`, where
+        batches of one padded size share a program.
         """
         if padded:
             import jraph
 
             options["node_mask"] = jraph.get_node_padding_mask(graphs_tuple)
-        num_nodes = int(np.sum(graphs_tuple.n_node))
+        features = jax.tree.leaves(graphs_tuple.nodes)
+        if not features and isinstance(graphs_tuple.n_node, jax.core.Tracer):
+            raise InputError("Under jit the node features give the number of nodes. Add some.")
+        num_nodes = len(features[0]) if features else int(np.sum(graphs_tuple.n_node))
         return cls.from_edges(graphs_tuple.senders, graphs_tuple.receivers, num_nodes, **options)
 
     def to_jraph(self, nodes: Any = None) -> jraph.GraphsTuple:
@@ -162,13 +187,6 @@ class Graph:
         )
 
 
-def _checked_mask(node_mask: ArrayLike, num_nodes: int) -> np.ndarray:
-    mask = np.asarray(node_mask, dtype=bool)
-    if mask.shape != (num_nodes,):
-        raise InputError(f"node_mask must have shape ({num_nodes},), got {mask.shape}.")
-    return mask
-
-
 def _checked_indices(name: str, given: ArrayLike, num_nodes: int) -> np.ndarray:
     indices = np.asarray(given)
     if indices.ndim != 1 or (indices.size and indices.dtype.kind not in "iu"):
@@ -206,8 +224,6 @@ def _adjacency(
     """Returns A[receiver, sender], with repeated edges merged."""
     import scipy.sparse
 
-    if not isinstance(num_nodes, int | np.integer) or not 0 < num_nodes < MAX_INDEX:
-        raise InputError(f"num_nodes must be from 1 to {MAX_INDEX - 1:,}, got {num_nodes!r}.")
     columns = _checked_indices("senders", senders, num_nodes)
     rows = _checked_indices("receivers", receivers, num_nodes)
     if rows.shape != columns.shape:

@@ -1,3 +1,7 @@
+import functools
+
+import jax
+import jax.numpy as jnp
 import jraph
 import numpy as np
 import pytest
@@ -42,6 +46,54 @@ def test_operator_matches_a_dense_construction(
     assert graph.operator.symmetric or symmetrize == "none" or normalization == "random_walk"
 
 
+@functools.partial(jax.jit, static_argnums=3)
+def traced_products(senders, receivers, weights, options):
+    graph = jgcn.Graph.from_edges(senders, receivers, 7, weights, *options)
+    product, transpose = jax.vjp(lambda x: jgcn.propagate(graph, x), jnp.eye(7))
+    return product, transpose(jnp.eye(7))[0].T
+
+
+@pytest.mark.parametrize(
+    ("weighted", "options"),
+    [
+        (True, ("max", True, "symmetric")),
+        (False, ("sum", True, "random_walk")),
+        (True, ("sum", False, "none")),
+        (False, ("none", False, "symmetric")),
+    ],
+)
+@given(edges=st.lists(st.tuples(st.integers(-1, 7), st.integers(0, 5)), min_size=16, max_size=16))
+def test_traced_edges_match_too_and_those_out_of_range_are_left_out(weighted, options, edges):
+    edges = np.array(edges)
+    weights = np.random.default_rng(0).choice([0, 0.3, 1, 7], 16) if weighted else None
+    inside = (edges[:, 0] >= 0) & (edges[:, 0] < 7)
+    expected = dense_operator(edges[inside], weights[inside] if weighted else None, 7, *options)
+    np.testing.assert_allclose(traced_products(*edges.T, weights, options), [expected] * 2, 1e-5)
+
+
+@pytest.mark.parametrize("back_end", ["csr", "segment_sum"])
+def test_gradients_reach_the_weights_through_the_normalisation(float64, back_end):
+    rng = np.random.default_rng(0)
+    edges, weights, x = (
+        rng.integers(6, size=(14, 2)),
+        rng.uniform(1, 2, 14),
+        rng.normal(size=(7, 3)),
+    )
+
+    def loss(weights):
+        graph = jgcn.Graph.from_edges(*edges.T, 7, weights)
+        return jnp.sin(jgcn.propagate(graph, x, 2, back_end)).sum()
+
+    def dense_loss(weights):
+        p = dense_operator(edges, weights, 7, "max", True, "symmetric")
+        return np.sin(p @ p @ x).sum()
+
+    expected = [
+        (dense_loss(weights + h) - dense_loss(weights - h)) / 2e-6 for h in 1e-6 * np.eye(14)
+    ]
+    np.testing.assert_allclose(jax.jit(jax.grad(loss))(weights), expected, atol=1e-7)
+
+
 def test_the_unit_of_the_weights_does_not_matter():
     weights = np.array([1.0, 5.0])
     small, large = (jgcn.Graph.from_edges([0, 1], [1, 2], 4, weights * k) for k in (1e-6, 1e6))
@@ -70,8 +122,10 @@ def test_from_jraph_matches_jraphs_own_convolution():
     np.testing.assert_allclose(sums, expected, rtol=1e-6)
 
 
-def test_padding_has_no_edges_and_no_degree():
-    graph = jgcn.Graph.from_jraph(jraph.pad_with_graphs(graphs_tuple(), 6, 9), padded=True)
+@pytest.mark.parametrize("transform", [lambda f: f, jax.jit], ids=["host", "traced"])
+def test_padding_has_no_edges_and_no_degree(transform):
+    build = transform(functools.partial(jgcn.Graph.from_jraph, padded=True))
+    graph = build(jraph.pad_with_graphs(graphs_tuple(), 6, 9))
     assert graph.node_mask.tolist() == [True] * 3 + [False] * 3
     assert graph.degrees.tolist() == [2, 3, 2, 0, 0, 0]
 

@@ -12,7 +12,7 @@ import jgcn
 PACKAGE = Path(jgcn.__file__).parent
 # A part may import from its own line and from those above it.
 LAYERS = [
-    {"errors", "options", "lazy", "cache", "hashing", "sparse", "graph"},
+    {"errors", "options", "lazy", "cache", "hashing", "sparse", "graph", "traced_graph"},
     {"kernels"},
     {"propagation"},
     {"models"},

@@ -9,7 +9,7 @@ import jax.numpy as jnp
 from jgcn.graph import Graph
 from jgcn.hashing import grid_bits
 from jgcn.models.dropout import Scalar, is_off
-from jgcn.propagation.product import multiply
+from jgcn.traced_graph import normalized
 
 
 class DropEdge(nn.Module):
@@ -32,8 +32,9 @@ class DropEdge(nn.Module):
         weights = jnp.where(
             pool & (ranks < _cutoff(ranks, pool, dropped.astype(int))), 0, graph.weights
         )
-        operator = graph.operator.with_values(_normalized(graph, weights))
-        return dataclasses.replace(graph, operator=operator, weights=weights)
+        operator = graph.operator
+        values = normalized(operator.pattern, weights, graph.normalization, operator.symmetric)
+        return dataclasses.replace(graph, operator=operator.with_values(values), weights=weights)
 
 
 def _cutoff(ranks: jax.Array, pool: jax.Array, count: jax.Array) -> jax.Array:
@@ -44,18 +45,3 @@ def _cutoff(ranks: jax.Array, pool: jax.Array, count: jax.Array) -> jax.Array:
         return jnp.where(jnp.sum(pool & (ranks < raised)) <= count, raised, cutoff)
 
     return jax.lax.fori_loop(0, 32, settle, jnp.uint32(0))
-
-
-def _normalized(graph: Graph, weights: jax.Array) -> jax.Array:
-    if graph.normalization == "none":
-        return weights
-    ones = jnp.ones((graph.num_nodes, 1), weights.dtype)
-    received = multiply(graph.operator.with_values(weights), ones)[:, 0]
-    received = jnp.where(received > 0, received, 1)
-    if graph.normalization == "random_walk":
-        return weights / received[graph.receivers]
-    sent = received
-    if not graph.operator.symmetric:
-        sent = jax.ops.segment_sum(weights, graph.senders, graph.num_nodes)
-        sent = jnp.where(sent > 0, sent, 1)
-    return weights * jax.lax.rsqrt(received)[graph.receivers] * jax.lax.rsqrt(sent)[graph.senders]
