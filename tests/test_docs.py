@@ -1,5 +1,9 @@
 import doctest
+import importlib
+import os
 import re
+import shlex
+import shutil
 from pathlib import Path
 
 import pytest
@@ -8,13 +12,36 @@ ROOT = Path(__file__).parents[1]
 PAGES = [*sorted(ROOT.glob("*.md")), *sorted(ROOT.glob("docs/*.md"))]
 
 
-def test_the_library_page_runs(monkeypatch):
+@pytest.mark.parametrize("page", ["library.md", "api.md"])
+def test_python_snippets(page, monkeypatch):
     monkeypatch.setattr("jgcn.models.registry._registered", {})
-    result = doctest.testfile(str(ROOT / "docs/library.md"), module_relative=False)
+    result = doctest.testfile(str(ROOT / "docs" / page), module_relative=False)
     assert result.attempted and not result.failed
+
+
+@pytest.mark.skipif(not os.environ.get("JGCN_SLOW"), reason="takes minutes: set JGCN_SLOW=1")
+def test_commands(data_dir, tmp_path, monkeypatch):
+    """With few epochs and seeds. The pages on data and predictions have tests of their own."""
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("JGCN_DATA_DIR", str(data_dir))
+    pages = ["README.md", *(f"docs/{n}.md" for n in ("sweeps", "diagnose", "stability", "report"))]
+    blocks = re.findall(r"```sh\n(.*?)```", "".join((ROOT / p).read_text() for p in pages), re.S)
+    lines = "".join(blocks).replace("\\\n", "").splitlines()
+    commands = re.findall(r"^(?:jgcn |python -m experiments\.)(\w+) (.*)", "\n".join(lines), re.M)
+    assert len(commands) >= 9
+    for name, text in commands:
+        arguments = shlex.split(text, comments=True)
+        if name == "report":  # Stand-ins for the folders of two jobs.
+            for job in ("job0", "job1"):
+                shutil.copytree("results/cora", f"results/{job}", dirs_exist_ok=True)
+        elif "--results" not in text:
+            arguments += ["--epochs=3", "--num_seeds=1", "--depths=2"]
+        if name == "diagnose":
+            arguments += ["--longer_epochs=0"]
+        assert importlib.import_module(f"experiments.{name}").COMMAND.run(arguments) == 0, text
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_links_lead_to_files(page):
-    targets = re.findall(r"\]\((?!http)([^)#\s]+)", page.read_text())
+    targets = re.findall(r"\]\((?!http)([^)#\s]+)", re.sub(r"(?s)```.*?```", "", page.read_text()))
     assert [target for target in targets if not (page.parent / target).exists()] == []
