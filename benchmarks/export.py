@@ -1,7 +1,10 @@
 """Writes the data and the starting parameters, so that every side trains the very same model."""
 
+import functools
+import json
 import sys
 from pathlib import Path
+from typing import Any
 
 import jax
 import numpy as np
@@ -31,7 +34,7 @@ def export(job: Job, dataset: jgcn.Dataset) -> None:
     params = jax.jit(model.init)(init_key(0), dataset.graph, dataset.features)["params"]
     first = 2 if "first" in params else 1
     outer = {"first": "conv1", "last": f"conv{job.depth}", "bn": f"bn{first - 1}"}
-    named = {}
+    named: dict[str, Any] = {}
     for (part, *rest), value in flatten_dict(jax.device_get(params)).items():
         if part == "layers":
             named |= {f"{rest[0]}{first + i}.{rest[1]}": one for i, one in enumerate(value)}
@@ -41,9 +44,6 @@ def export(job: Job, dataset: jgcn.Dataset) -> None:
 
 
 if __name__ == "__main__":
-    import functools
-    import json
-
     datasets = functools.cache(load)
     for fields in json.loads(sys.argv[1]):
         export(Job(**fields), datasets(fields["dataset"]))

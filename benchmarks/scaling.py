@@ -99,7 +99,8 @@ def _one_product(graph: jgcn.Graph, x: jax.Array, rounds: int) -> list[str]:
 
 def _random_task(nodes: int) -> Task:
     rng = np.random.default_rng(0)
-    graph = jgcn.Graph.from_edges(*rng.integers(nodes, size=(2, 5 * nodes)), nodes)
+    senders, receivers = rng.integers(nodes, size=(2, 5 * nodes))
+    graph = jgcn.Graph.from_edges(senders, receivers, nodes)
     features, labels = rng.standard_normal((nodes, 64), np.float32), rng.integers(8, size=nodes)
     split = jgcn.data.Split(*np.split(np.arange(nodes), [nodes * 6 // 10, nodes * 8 // 10]))
     return Task.from_dataset(jgcn.Dataset("random", graph, features, labels, (split,), 8))

@@ -1,6 +1,7 @@
 """The flags that describe a grid of runs and how to run it. Importing this module is quick."""
 
 from collections.abc import Sequence
+from typing import Any
 
 from absl import flags
 
@@ -15,7 +16,7 @@ PAPER_MODELS = ("gcn", "resgcn", "appnp", "gcnii", "dgcn")
 
 
 def define(flag_values: flags.FlagValues, depths: Sequence[int] = (2, 8), seeds: int = 3) -> None:
-    own = {"flag_values": flag_values}
+    own: dict[str, Any] = {"flag_values": flag_values}
     flags.DEFINE_list(
         "models",
         list(PAPER_MODELS),
@@ -75,8 +76,11 @@ def grid(flag_values: flags.FlagValues) -> Grid:
 
 
 def execution(flag_values: flags.FlagValues) -> Execution:
-    given = {name: flag_values[name].value for name in vars(Execution()) if name in flag_values}
-    return Execution(**(given | {"track": tuple(given.get("track") or ())}))
+    given: dict[str, Any] = {
+        name: flag_values[name].value for name in vars(Execution()) if name in flag_values
+    }
+    given["track"] = tuple(given.get("track") or ())
+    return Execution(**given)
 
 
 def out(flag_values: flags.FlagValues, suffix: str = "") -> str:

@@ -40,7 +40,7 @@ def train_sweep(
     sweep = Sweep(dataset, runs, execution, folder)
     sweep.check_memory()
     folder.create()
-    flag_values.out = str(folder.path)
+    flag_values["out"].parse(str(folder.path))
     folder.save_config(cli.as_flagfile(flag_values, omit=["dry_run"]))
     left = sum(len(batch.runs) for batch in sweep.plan.batches)
     _logger.info(
@@ -68,7 +68,7 @@ def fail_on_failed_runs(results: Results) -> None:
 
 def _source(flag_values: flags.FlagValues) -> dict[str, Any]:
     """The data flags, with paths that hold from any folder."""
-    source = {name: flag_values[name].value for name in data_flags.NAMES}
+    source: dict[str, Any] = {name: flag_values[name].value for name in data_flags.NAMES}
     for name in _PATH_FLAGS:
         named = name == "dataset" and data_flags.known_shape(flag_values)
         if source[name] and not named and Path(source[name]).exists():

@@ -16,6 +16,7 @@ import numpy as np
 from jax.typing import ArrayLike
 
 _GOLDEN = np.uint32(0x9E3779B9)  # 2³² / φ: its multiples are spread evenly.
+_LANES = np.array([0x243F6A88, 0x85A308D3], np.uint32)  # They keep a key's two words apart.
 
 
 def hash_key(seed: ArrayLike) -> jax.Array:
@@ -47,8 +48,7 @@ def _counter_bits(low: jax.Array, high: jax.Array, counters: jax.Array) -> jax.A
 
 def _fold_in(key: jax.Array, data: Any) -> jax.Array:
     data = jnp.asarray(data).astype(jnp.uint32)[..., None]
-    lanes = np.array([0x243F6A88, 0x85A308D3], np.uint32)
-    key, lanes = (jnp.broadcast_to(part, (*data.shape[:-1], 2)) for part in (key, lanes))
+    key, lanes = (jnp.broadcast_to(part, (*data.shape[:-1], 2)) for part in (key, _LANES))
     return _counter_bits(key, key[..., ::-1] + lanes, data * _GOLDEN)
 
 

@@ -14,12 +14,12 @@ import numpy as np
 import scipy.sparse
 import torch
 import torch.nn.functional as F
+from torch import Tensor
 
 from benchmarks.sides import job as protocol
 from benchmarks.sides.job import Epoch, Job
 
 DEVICE = "cuda" if torch.cuda.is_available() else "cpu"
-Tensor = torch.Tensor
 
 
 class Sparse:
@@ -99,14 +99,14 @@ class Net:
             else torch.from_numpy(features).to(DEVICE)
         )
         if job.model in ("gcn", "resgcn") and not self.sparse:
-            self.x = self.p @ self.x
+            self.x = _sparse_product(self.p.forward, self.x)
             del job.data["features"]
         self.fused = torch.compile(_norm_relu_dropout, dynamic=False) if job.compile else None
 
     def noise(self, h: Tensor) -> Tensor:
         if DEVICE == "cuda":
             return torch.randint(256, h.shape, dtype=torch.uint8, device=DEVICE)
-        raw = self.bits.random_raw(-(-h.numel() // 8)).view(np.uint8)[: h.numel()]
+        raw = np.asarray(self.bits.random_raw(-(-h.numel() // 8))).view(np.uint8)[: h.numel()]
         return torch.from_numpy(raw).view(h.shape)
 
     def activate(self, h: Tensor, number: int, train: bool) -> Tensor:

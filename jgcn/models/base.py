@@ -92,7 +92,7 @@ class GraphModel(nn.Module):
         if not isinstance(x, SparseMatrix | Propagated):
             x = jnp.asarray(x, dtype)
         graph = DropEdge(self.drop_edge_rate)(graph, train)
-        x = Dropout(self.input_dropout, name="input_dropout")(x, train)  # type: ignore[type-var]
+        x = Dropout(self.input_dropout, name="input_dropout")(x, train)
         return self.forward(Ops.of(self, graph, train, nodes, dtype), x)
 
     def forward(self, ops: Ops, x: Input) -> jax.Array:

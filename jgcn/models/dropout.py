@@ -1,6 +1,6 @@
 """Dropout from a counter hash, on dense arrays and on the stored values of sparse ones."""
 
-from typing import TypeVar
+from typing import Any
 
 import flax.linen as nn
 import jax
@@ -12,7 +12,6 @@ from jgcn.kernels.fused import NO_DROPOUT, Draw
 from jgcn.sparse import SparseMatrix
 
 Scalar = float | jax.Array
-Features = TypeVar("Features", jax.Array, SparseMatrix)
 
 
 def is_off(rate: Scalar) -> bool:
@@ -33,8 +32,8 @@ class Dropout(nn.Module):
 
     rate: Scalar
 
-    def __call__(self, x: Features, train: bool) -> Features:
-        """[rows, ...] -> the same shape."""
+    def __call__(self, x: Any, train: bool) -> Any:
+        """An array [rows, ...] or a `SparseMatrix` -> the same."""
         if not train or is_off(self.rate):
             return x
         key = self.make_rng("dropout")

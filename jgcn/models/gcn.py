@@ -1,5 +1,7 @@
 """GCN (Kipf and Welling, ICLR 2017)."""
 
+from typing import Any
+
 import flax.linen as nn
 import jax
 
@@ -37,7 +39,7 @@ class GCN(GraphModel):
             h = ops.convolve("conv", h, **options)
             return h, h
 
-        h = ops.drop(x) if original else x
+        h: Any = ops.drop(x) if original else x
         if self.stem:
             h, _ = ops.stack(layer, ops.linear("stem", h), but_last=conv_head)
         elif self.depth > 1 or not conv_head:

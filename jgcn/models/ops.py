@@ -149,7 +149,7 @@ class Ops:
         glorot: bool = False,
         beta: Scalar | None = None,
         before_norm: bool = False,
-    ) -> tuple[jax.Array, jax.Array | None]:
+    ) -> tuple[jax.Array, Any]:
         """(W, b), or given β the identity mapping's (βW + (1 − β)I, βb)."""
         model = self.model
         kernel, b = Linear(*shape, bias, glorot, self.dtype, model.param_dtype, name=name)(beta)

@@ -91,7 +91,7 @@ def layer_stack(
     _check_length(variables, len(numbers), name)
     mutable = [key for key in variables if key != "params" and module.is_mutable_collection(key)]
 
-    def step(carry: Carry, own: tuple[jax.Array, dict]) -> tuple[Carry, tuple[jax.Array, dict]]:
+    def step(carry: Carry, own: tuple[jax.Array, dict]) -> tuple[Carry, Any]:
         number, variables = own
         (new, hidden), updates = scope.apply(
             variables, carry, number, rngs=folded(keys, number), mutable=mutable
@@ -105,8 +105,10 @@ def layer_stack(
         return new, (hidden, updates)
 
     policy = _SAVE_SPARSE if remat else _SAVE_ALL_PRODUCTS
-    body = step if remat is None else jax.checkpoint(step, prevent_cse=False, policy=policy)
-    carry, (hidden, updates) = jax.lax.scan(body, carry, (numbers, variables))
+    body: Any = step if remat is None else jax.checkpoint(step, prevent_cse=False, policy=policy)
+    outputs: Any
+    carry, outputs = jax.lax.scan(body, carry, (numbers, variables))
+    hidden, updates = outputs
     if not module.is_initializing():
         for collection, values in updates.items():
             module.put_variable(collection, name, values)

@@ -96,7 +96,7 @@ class Grid:
             best: settings by (model, depth). They replace all but those that this grid gives a
                 single value.
         """
-        found = {}
+        found: dict[str, Run] = {}
         for name, own in self.models:
             for settings in self._configurations(name, own, best):
                 Run(name, settings).build(num_classes=2)  # The model checks its own options.

@@ -1,6 +1,7 @@
 """How much memory there is, and about how much a run needs."""
 
 import contextlib
+import ctypes
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -24,6 +25,12 @@ def budget() -> int:
         with contextlib.suppress(OSError, ValueError):
             free = min(free, int(Path(path).read_text()) - psutil.Process().memory_info().rss)
     return int(_USABLE * free)
+
+
+def release_freed() -> None:
+    """Hands back what loading and compiling have freed, which glibc would otherwise keep."""
+    with contextlib.suppress(AttributeError, OSError, TypeError):
+        ctypes.CDLL(None).malloc_trim(0)
 
 
 def run_bytes(shape: Shape, settings: Mapping[str, Any], depth: int, remat: bool) -> int:

@@ -13,6 +13,7 @@ import flax.linen as nn
 import jax
 import numpy as np
 
+from jgcn.sweep import memory
 from jgcn.training.recipe import Hyper, Recipe
 from jgcn.training.task import Task
 from jgcn.training.trainer import CURVES, MAX_CHUNK, Kept, State, Trainer
@@ -22,7 +23,10 @@ if TYPE_CHECKING:
 
 _CHUNK_SECONDS = 3.0
 # These save about a quarter of the compile time on a CPU, and the program runs as fast.
-_CPU_OPTIONS = {"xla_cpu_parallel_codegen_split_count": 1, "xla_backend_optimization_level": 2}
+_CPU_OPTIONS: dict[str, Any] = {
+    "xla_cpu_parallel_codegen_split_count": 1,
+    "xla_backend_optimization_level": 2,
+}
 
 
 class Inputs(NamedTuple):
@@ -135,15 +139,17 @@ class Program:
             if key not in self._compiled:
                 lowered = jax.jit(self._mapped(name)).lower(inputs, task, *rest)
                 self._compiled[key] = _compile(lowered)
+                memory.release_freed()
             return self._compiled[key]
 
     def _mapped(self, name: str) -> Callable[..., Any]:
-        function, axes = {
+        functions: dict[str, tuple[Callable[..., Any], tuple]] = {
             "init": (self._init, (0, None)),
             "advance": (self._advance, (0, None, 0, None)),
             "observe": (self._measures, (0, None, 0)),
-        }[name]
-        return jax.vmap(function, axes) if self._size > 1 else function  # type: ignore[call-overload]
+        }
+        function, axes = functions[name]
+        return jax.vmap(function, axes) if self._size > 1 else function
 
     def _trainer(self, inputs: Inputs) -> Trainer:
         return Trainer(self._build(**inputs.fields), self._recipe, inputs.hyper)

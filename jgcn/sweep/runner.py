@@ -55,7 +55,9 @@ def check_settings(settings: dict[str, Any], dataset: Dataset) -> dict[str, Any]
         )
     metric = settings["metric"] or dataset.metric
     if metric in ("roc_auc", "average_precision") and not all(
-        np.ptp(dataset.labels[split.valid], axis=0).any() for split in dataset.splits if len(split.valid)
+        np.ptp(dataset.labels[split.valid], axis=0).any()
+        for split in dataset.splits
+        if len(split.valid)
     ):
         raise InputError(
             f"The validation nodes of {dataset.name} all have one class, so {metric} is undefined. "
@@ -201,7 +203,7 @@ class Sweep:
             record = self._description(run) | {"result": result, **self._environment}
             if self._folder:
                 self._folder.save_run(record, arrays)
-            self._records[record["run_id"]] = record
+            self._records[self._id(run)] = record
         report(left * batch.epoch_cost, len(batch.runs))
 
     def _result(

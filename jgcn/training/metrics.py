@@ -86,9 +86,8 @@ def best_cut(metric: str, logits: jax.Array, subset: Subset) -> jax.Array:
         quality, none_chosen = hits + rejections, alarms[-1]
     else:
         errors = misses + alarms
-        quality = sum(
-            2 * right / jnp.maximum(2 * right + errors, 1) for right in (hits, rejections)
-        )
+        f1 = [2 * right / jnp.maximum(2 * right + errors, 1) for right in (hits, rejections)]
+        quality = f1[0] + f1[1]
         none_chosen = 2 * alarms[-1] / jnp.maximum(2 * alarms[-1] + hits[-1], 1)
     quality = jnp.where(last & (ranked > -jnp.inf), quality, -1)
     best = jnp.argmax(quality)

@@ -176,7 +176,7 @@ class Trainer:
             task.features,
             train,
             *([targets] if ours else []),
-            rngs={"dropout": key} if train else None,
+            rngs=None if key is None else {"dropout": key},
             mutable=[name for name in variables if train and name != "params"],
         )
         shape = task.graph.num_nodes, self.model.num_classes
