@@ -93,6 +93,8 @@ def _decode(path: Path) -> str:
         text = content.decode("cp1252", errors="replace")
     if "\0" in text:
         raise InputError(f"The flagfile {path} is not plain text. Save it as UTF-8.")
+    if not text.strip():
+        raise InputError(f"The flagfile {path} is empty. Save it again, or leave it out.")
     return text
 
 

@@ -90,6 +90,7 @@ def test_stored_flags_repeat_the_command(tmp_path_factory, value):
         ("--flagfile=a.flags", "includes itself"),
         ("--flagfile=b.flags", "There is no flagfile 'b.flags'"),
         ("\0\0", "not plain text"),
+        ("\n", "is empty"),
     ],
 )
 def test_mistakes_get_one_line(tmp_path, capsys, content, message):
