@@ -109,6 +109,9 @@ _OTHER_SETTINGS = {
     "identity_decay": Setting(float, None, _NOT_NEGATIVE),
     "kernel_weight": Setting(float, None, _WEIGHT),
     "hop_prior": Setting(float, None, _OPEN_WEIGHT),
+    "stem_dropout": Setting(float, None, _RATE),
+    "head_dropout": Setting(float, None, _RATE),
+    "own_weight": Setting(float, None, _NOT_NEGATIVE),
     "jump": Setting(str, None, ("concat", "max")),
 }
 

@@ -5,7 +5,7 @@ import jax
 import jax.numpy as jnp
 
 from jgcn.models.base import GraphModel
-from jgcn.models.dropout import Scalar
+from jgcn.models.dropout import Dropout, Scalar, is_off
 from jgcn.models.linear import matmul
 from jgcn.models.ops import Input, Ops
 
@@ -22,6 +22,10 @@ class DGCN(GraphModel):
 
     Attributes:
         hop_prior: a. By default 0.1 in the family `plain`, and 0.2 in `ogb`.
+        stem_relu: applies σ to S⁰. This and the next three are ours, and off in the paper.
+        stem_dropout: the rate of a dropout on S⁰.
+        head_dropout: the rate of a dropout on the sum.
+        own_weight: adds σS⁰ to the sum with this weight, for graphs where neighbours differ.
 
     >>> import jgcn, numpy as np
     >>> graph, x = jgcn.Graph.from_edges([0, 1], [1, 2], 3), np.eye(3, dtype="float32")
@@ -32,8 +36,13 @@ class DGCN(GraphModel):
     """
 
     hop_prior: Scalar | None = None
+    stem_relu: bool = False
+    stem_dropout: Scalar = 0.0
+    head_dropout: Scalar = 0.0
+    own_weight: Scalar = 0.0
 
     families = ("plain", "ogb")
+    traced_settings = (*GraphModel.traced_settings, "stem_dropout", "head_dropout", "own_weight")
 
     @nn.nowrap
     def forward(self, ops: Ops, x: Input) -> jax.Array:
@@ -58,7 +67,15 @@ class DGCN(GraphModel):
             return (s, sums[1] + hop), h
 
         s = ops.transform("stem", x) if ogb else ops.linear("stem", x)
-        (_, total), _ = ops.stack(layer, (s, jnp.zeros_like(rows(s))))
+        s = nn.relu(s) if self.stem_relu else s
+        s = Dropout(self.stem_dropout, name="drop_stem")(s, ops.train)
+        own = jnp.zeros_like(rows(s))
+        if not is_off(self.own_weight):
+            own = (self.own_weight * nn.relu(rows(s))).astype(s.dtype)
+        (_, total), _ = ops.stack(layer, (s, own))
+        total = Dropout(self.head_dropout, name="drop_head")(
+            total, ops.train, ops.nodes if by_row else None
+        )
         return ops.head(total, selected=by_row)
 
     @nn.nowrap

@@ -32,15 +32,19 @@ class Dropout(nn.Module):
 
     rate: Scalar
 
-    def __call__(self, x: Any, train: bool) -> Any:
-        """An array [rows, ...] or a `SparseMatrix` -> the same."""
+    def __call__(self, x: Any, train: bool, rows: jax.Array | None = None) -> Any:
+        """An array [rows, ...] or a `SparseMatrix` -> the same.
+
+        `rows` says which rows of a larger array `x` holds, so that they get that array's mask.
+        """
         if not train or is_off(self.rate):
             return x
         key = self.make_rng("dropout")
         if isinstance(x, SparseMatrix):
             bits = grid_bits(key, x.pattern.rows, x.pattern.columns)
             return x.with_values(_drop(x.values, bits, self.rate))
-        rows, columns = jnp.arange(len(x)), jnp.arange(x.size // max(len(x), 1))
+        rows = jnp.arange(len(x)) if rows is None else jnp.asarray(rows)
+        columns = jnp.arange(x.size // max(len(x), 1))
         return _drop(x, grid_bits(key, rows[:, None], columns[None]).reshape(x.shape), self.rate)
 
     def draw(self, train: bool) -> Draw:
