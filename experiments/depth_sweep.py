@@ -33,7 +33,7 @@ def define(flag_values: flags.FlagValues) -> None:
 def main(flag_values: flags.FlagValues) -> None:
     grid, execution = sweep_flags.grid(flag_values), sweep_flags.execution(flag_values)
     data_flags.check(flag_values)
-    with runtime.jax_session(flag_values.platform, flag_values.precision):
+    with runtime.configured_jax(flag_values.platform, flag_values.precision):
         from jgcn.sweep.folder import ResultFolder
         from jgcn.sweep.plan import make_plan
         from jgcn.sweep.results import Results

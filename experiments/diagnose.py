@@ -52,7 +52,7 @@ def main(flag_values: flags.FlagValues) -> None:
         data_flags.check(flag_values)
     elif given := [name for name in _OF_GRID if flag_values[name].present]:
         raise InputError(f"--results diagnoses the runs as they are. Leave out it or --{given[0]}.")
-    with runtime.jax_session(flag_values.platform, flag_values.precision):
+    with runtime.configured_jax(flag_values.platform, flag_values.precision):
         from jgcn.diagnosis import diagnose
         from jgcn.sweep.folder import ResultFolder
         from jgcn.sweep.results import Results

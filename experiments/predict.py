@@ -67,7 +67,7 @@ def main(flag_values: flags.FlagValues) -> None:
     trained = results.datasets[record["data"]]
     source = given if new_graph else _stored_source(trained, given)
     _check_targets(targets, source)
-    with runtime.jax_session(precision=record["settings"]["precision"]):
+    with runtime.configured_jax(precision=record["settings"]["precision"]):
         dataset = _load(source, trained, new_graph)
         found = prediction.predict(results, run_ids, dataset)
         if "embeddings" in targets:

@@ -13,7 +13,7 @@ from jgcn.errors import InputError
 
 
 @contextlib.contextmanager
-def jax_session(platform: str | None = None, precision: str = "float32") -> Iterator[None]:
+def configured_jax(platform: str | None = None, precision: str = "float32") -> Iterator[None]:
     """Picks the platform and precision, turns on the compilation cache, and heeds SIGTERM."""
     gc.set_threshold(50_000)  # Importing and tracing make many objects that live on.
     import jax

@@ -50,7 +50,7 @@ def main(flag_values: flags.FlagValues) -> None:
         name: flag_values[name].value for name in _SETTINGS if flag_values[name].present
     }
     _check(flag_values, settings)
-    with runtime.jax_session(flag_values.platform, flag_values.precision):
+    with runtime.configured_jax(flag_values.platform, flag_values.precision):
         from jgcn.diagnosis import compare_stability
         from jgcn.sweep.folder import ResultFolder
 

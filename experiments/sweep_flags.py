@@ -13,6 +13,7 @@ from jgcn.sweep.execution import Execution
 from jgcn.sweep.grid import RUN_SETTINGS, Grid
 
 PAPER_MODELS = ("gcn", "resgcn", "appnp", "gcnii", "dgcn")
+EXECUTION = ("batching", "implementation", "remat", "workers", "memory_limit")
 
 
 def define(flag_values: flags.FlagValues, depths: Sequence[int] = (2, 8), seeds: int = 3) -> None:

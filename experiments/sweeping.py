@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from jgcn.sweep.folder import ResultFolder
     from jgcn.sweep.grid import Run
     from jgcn.sweep.results import Results
+    from jgcn.sweep.runner import Sweep
 
 _PATH_FLAGS = ("dataset", "data_dir", "edges", "nodes", "features", "labels")
 _logger = logging.getLogger("jgcn.commands")
@@ -49,10 +50,14 @@ def train_sweep(
         *(jax.local_devices()[0].device_kind, sweep.plan.workers),
         active_implementation(execution.implementation),
     )
-    if not left:
-        return sweep.run(source=_source(flag_values))
+    return run_with_progress(sweep, _source(flag_values))
+
+
+def run_with_progress(sweep: Sweep, source: Any = None) -> Results:
+    if not sweep.plan.batches:
+        return sweep.run(source=source)
     with progress.show() as on_progress:
-        return sweep.run(on_progress, _source(flag_values))
+        return sweep.run(on_progress, source)
 
 
 def fail_on_failed_runs(results: Results) -> None:

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from jgcn.errors import InputError, check_choice
 
-COMMANDS = ("depth_sweep", "describe", "diagnose", "stability", "predict", "report")
+COMMANDS = ("depth_sweep", "describe", "diagnose", "stability", "replicate", "predict", "report")
 
 
 def main() -> int:

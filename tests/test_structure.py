@@ -22,6 +22,7 @@ LAYERS = [
     {"sweep"},
     {"diagnosis"},
     {"report"},
+    {"replication"},
     {"console", "__init__"},
 ]
 LEVEL = {part: level for level, parts in enumerate(LAYERS) for part in parts}

@@ -3,16 +3,23 @@
 Names load on first use, so that checking a command's flags does not import JAX.
 """
 
-import importlib
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
+
+from jgcn.lazy import lazy_exports
 
 if TYPE_CHECKING:
-    from jgcn.data.convert import from_arrays, from_networkx, from_ogb, from_pyg, from_scipy
-    from jgcn.data.dataset import UNLABELLED, Dataset, Split
-    from jgcn.data.facts import describe
-    from jgcn.data.load import load_dataset
+    from jgcn.data.convert import from_arrays as from_arrays
+    from jgcn.data.convert import from_networkx as from_networkx
+    from jgcn.data.convert import from_ogb as from_ogb
+    from jgcn.data.convert import from_pyg as from_pyg
+    from jgcn.data.convert import from_scipy as from_scipy
+    from jgcn.data.dataset import UNLABELLED as UNLABELLED
+    from jgcn.data.dataset import Dataset as Dataset
+    from jgcn.data.dataset import Split as Split
+    from jgcn.data.facts import describe as describe
+    from jgcn.data.load import load_dataset as load_dataset
 
-_MODULES = {
+_HOMES = {
     "UNLABELLED": "dataset",
     "Dataset": "dataset",
     "Split": "dataset",
@@ -24,26 +31,5 @@ _MODULES = {
     "from_scipy": "convert",
     "load_dataset": "load",
 }
-
-__all__ = [
-    "UNLABELLED",
-    "Dataset",
-    "Split",
-    "describe",
-    "from_arrays",
-    "from_networkx",
-    "from_ogb",
-    "from_pyg",
-    "from_scipy",
-    "load_dataset",
-]
-
-
-def __getattr__(name: str) -> Any:
-    if name not in _MODULES:
-        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    return getattr(importlib.import_module(f"{__name__}.{_MODULES[name]}"), name)
-
-
-def __dir__() -> list[str]:
-    return list(__all__)
+__all__ = list(_HOMES)
+__getattr__, __dir__ = lazy_exports(__name__, _HOMES)

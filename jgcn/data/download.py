@@ -45,12 +45,11 @@ def data_folder(data_dir: PathLike | None) -> Path:
     return Path(given).expanduser()
 
 
-def fetch(entry: Entry, data_dir: PathLike | None) -> Path:
-    """Returns the path of the set's first file, after downloading what is missing."""
+def find(entry: Entry, data_dir: PathLike | None) -> Path | None:
+    """Returns the path of the set's first file, if the set is there."""
     root = data_folder(data_dir)
     folder = root / entry.folder
-    missing = [name for name in entry.files if not (folder / name).is_file()]
-    if not missing:
+    if all((folder / name).is_file() for name in entry.files):
         return folder / entry.files[0]
     for depth in range(_SEARCH_DEPTH + 1):
         for pattern in entry.elsewhere:
@@ -58,7 +57,16 @@ def fetch(entry: Entry, data_dir: PathLike | None) -> Path:
                 hidden = any(part.startswith(".") for part in path.relative_to(root).parts)
                 if not hidden and path != folder / entry.files[0]:
                     return path
+    return None
 
+
+def fetch(entry: Entry, data_dir: PathLike | None) -> Path:
+    """Returns the path of the set's first file, after downloading what is missing."""
+    if found := find(entry, data_dir):
+        return found
+    root = data_folder(data_dir)
+    folder = root / entry.folder
+    missing = [name for name in entry.files if not (folder / name).is_file()]
     is_archive = entry.urls[0].endswith(".zip")
     urls = {} if is_archive else dict(zip(entry.files, entry.urls, strict=True))
     logger.info("Downloading %s into %s.", entry.name, folder)

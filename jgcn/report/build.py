@@ -9,7 +9,17 @@ from pathlib import Path
 import jinja2
 import numpy as np
 
-from jgcn.report import curves, diagnosis, formats, gates, provenance, scores, stability, tracked
+from jgcn.report import (
+    curves,
+    diagnosis,
+    formats,
+    gates,
+    provenance,
+    replication,
+    scores,
+    stability,
+    tracked,
+)
 from jgcn.report.palette import Palette
 from jgcn.report.section import Chart, Section, Source, Table
 from jgcn.sweep.folder import ResultFolder
@@ -39,7 +49,8 @@ def write_report(folder: ResultFolder, results: Results | None = None) -> Path:
         folder.write("runs.csv", formats.csv_text(results.runs))
         folder.write("summary.csv", formats.csv_text(results.summary))
     source = Source(folder, results, Palette())
-    sections = [section for module in SECTIONS if (section := module.section(source))]
+    sections = replication.sections(source)
+    sections += [section for module in SECTIONS if (section := module.section(source))]
     views = _write_views(folder, sections)
 
     def embedded(chart: Chart) -> str:

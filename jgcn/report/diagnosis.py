@@ -13,7 +13,6 @@ from jgcn.report.formats import csv_text, one_line
 from jgcn.report.palette import NEUTRAL, Palette
 from jgcn.report.section import Block, Chart, Line, Notice, Panel, Section, Source, Table, Template
 from jgcn.sweep.folder import ResultFolder
-from jgcn.sweep.results import Results
 
 _VERSION, _MOST_DEPTHS = 1, 3
 _MEASURES = {  # The title, the axis, and whether the values span orders of magnitude.
@@ -89,7 +88,7 @@ def print_diagnosis(document: Mapping[str, Any], page: Path) -> None:
         for sentence in (*finding["reasons"], f"Next: {finding['advice']}"):
             terminal.write(f"  {one_line(sentence)}\n")
         terminal.write("\n")
-    terminal.print_report(Results({}, {}), page)
+    terminal.print_place(page)
 
 
 def _percent(score: float | None) -> str:

@@ -16,6 +16,7 @@ _BUILT_IN = {
     "mlp": "#777777",
 }
 _SPARE = ("#000000", "#44AA99", "#AA4499", "#117733", "#997700")
+_RAMP = ("#440154", "#443983", "#31688E", "#21918C", "#35B779", "#90D743", "#DCC50B")  # Viridis
 _MARKERS = "os^Dv<>PXph"
 _DASHES = ("-", "--", ":", "-.")
 
@@ -29,6 +30,12 @@ class Style(NamedTuple):
 
 
 NEUTRAL = Style("#555555")
+
+
+def ramp(count: int) -> list[Style]:
+    """Styles from dark to light, for lines that have an order, such as one model's depths."""
+    places = (i * (len(_RAMP) - 1) // max(count - 1, 1) for i in range(count))
+    return [Style(_RAMP[place], "-", _MARKERS[place]) for place in places]
 
 
 class Palette:

@@ -26,6 +26,10 @@ def print_report(results: Results, page: Path) -> None:
         for remark in scores.remarks(study):
             write(one_line(remark.text if isinstance(remark, Notice) else remark) + "\n")
         write("\n")
+    print_place(page)
+
+
+def print_place(page: Path) -> None:
     write(one_line(f"The results are in {page.parent}; open {page} in a browser.") + "\n")
 
 

@@ -46,7 +46,17 @@ class ResultFolder:
         return folder
 
     def exists(self) -> bool:
-        return (self.path / _MARKER).exists()
+        return self.has(_MARKER)
+
+    def has(self, name: str) -> bool:
+        return (self.path / name).exists()
+
+    def names(self, place: str, suffix: str) -> list[str]:
+        """The files with this ending in one of the folder's own folders, as "place/name"."""
+        return sorted(f"{place}/{path.name}" for path in self.path.glob(f"{place}/[!.]*{suffix}"))
+
+    def subfolder(self, name: str) -> ResultFolder:
+        return ResultFolder(self.path / name)
 
     def create(self) -> None:
         """Makes the folder. It refuses one that holds other files, which it might overwrite."""

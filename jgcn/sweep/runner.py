@@ -131,6 +131,10 @@ class Sweep:
         folders = dict.fromkeys(done, self._folder) if self._folder else {}
         return Results(done, {data["fingerprint"]: data}, folders)
 
+    def run_id(self, run: Run) -> str:
+        """The id that one of the runs given has in the results."""
+        return self._id(Run(run.model, check_settings(dict(run.settings), self._dataset)))
+
     def _plan(self) -> Plan:
         """Plans the whole grid and drops what is done, so that a restart keeps its batches."""
         whole = make_plan(list(self._runs.values()), shape_of(self._dataset), self._execution)

@@ -13,7 +13,7 @@ NODES, CLASSES, FEATURES = 300, 3, 48
 @pytest.fixture(scope="package", autouse=True)
 def compilation_cache():
     """The graphs have equal shapes, so each program is compiled once for all of them."""
-    with runtime.jax_session():
+    with runtime.configured_jax():
         yield
 
 

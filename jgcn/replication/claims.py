@@ -1,0 +1,63 @@
+"""Tries the claims, and stores each finding as `claims/NUMBER.json`."""
+
+import logging
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+
+from jgcn.diagnosis.documents import plain
+from jgcn.replication import checks, fitting, gaps, ogb, remedies, smoothing
+from jgcn.replication.lab import Claim, Finding, Lab, NotRun
+from jgcn.report.replication import VERSION
+from jgcn.report.section import Panel
+
+CLAIMS = {
+    claim.number: claim
+    for module in (fitting, smoothing, gaps, remedies, ogb)
+    for claim in module.CLAIMS
+}
+_logger = logging.getLogger(__name__)
+
+
+def replicate(lab: Lab, numbers: Iterable[int]) -> None:
+    """Trains only the runs that the folder lacks. Findings on other claims stay as they are."""
+    lab.folder.create()
+    for claim in map(CLAIMS.__getitem__, numbers):
+        _logger.info("Claim %d: %s.", claim.number, claim.text)
+        lab.folder.write_json(f"claims/{claim.number:02}.json", plain(_document(claim, lab)))
+
+
+def _document(claim: Claim, lab: Lab) -> dict[str, Any]:
+    lab.cuts.clear()
+    try:
+        finding = claim.measure(lab)
+        (verdict, reason), cuts = checks.verdict(finding.checks), list(dict.fromkeys(lab.cuts))
+    except NotRun as error:
+        finding, verdict, reason, cuts = Finding([], [], error.table), "not run", str(error), []
+    return {
+        "version": VERSION,
+        "number": claim.number,
+        "claim": claim.text,
+        "protocol": claim.protocol,
+        "rule": checks.RULE,
+        "verdict": verdict,
+        "reason": reason,
+        "cuts": cuts,
+        "checks": [check._asdict() for check in finding.checks],
+        "table": finding.table,
+        "panels": [_panel(panel) for panel in finding.panels],
+    }
+
+
+def _panel(panel: Panel) -> dict[str, Any]:
+    lines = [
+        {"label": line.label, "style": line.style._asdict()}
+        | {
+            name: np.asarray(values, float).tolist()
+            for name in ("x", "y", "spread")
+            if (values := getattr(line, name)) is not None
+        }
+        for line in panel.lines
+    ]
+    return panel._asdict() | {"lines": lines}

@@ -1,0 +1,155 @@
+"""Tables 2 and 3, on the Open Graph Benchmark."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from jgcn.replication.checks import greater, spread
+from jgcn.replication.lab import Claim, Finding, Group, Lab, NotRun
+from jgcn.replication.plots import lines
+from jgcn.report.section import Panel
+
+_CLOSE = 0.5  # Scores within so many points match.
+
+
+class Protocol(NamedTuple):
+    depths: tuple[int, ...]
+    dropout: float
+    epochs: int
+
+
+PROTOCOLS = {
+    "ogbn-products": Protocol((2, 3, 4), 0.0, 300),
+    "ogbn-proteins": Protocol((2, 4, 6, 8), 0.0, 1000),
+    "ogbn-arxiv": Protocol((2, 4, 8, 12, 16), 0.5, 500),
+}
+MODELS = {
+    "GCN": "gcn",
+    "ResGCN": "resgcn",
+    **{f"GCNII {a}": f"gcnii:propagation_weight={a}" for a in (0.9, 0.8, 0.5)},
+    **{f"APPNP {a}": f"appnp:propagation_weight={a}" for a in (0.9, 0.8, 0.5)},
+    "DGCN": "dgcn",
+}
+# In the order of `PROTOCOLS`.
+_TABLE_2 = {
+    "GCN": ("75.39 ± 0.21", "71.66 ± 0.48", "71.56 ± 0.19"),
+    "ResGCN": ("75.53 ± 0.12", "74.50 ± 0.41", "72.56 ± 0.31"),
+    "APPNP": ("66.35 ± 0.10", "71.78 ± 0.29", "68.02 ± 0.55"),
+    "GCNII": ("71.93 ± 0.35", "75.60 ± 0.47", "72.57 ± 0.23"),
+    "DGCN": ("76.09 ± 0.29", "75.45 ± 0.24", "72.63 ± 0.12"),
+}
+_TABLE_3 = {
+    "GCN": ((71.02, 71.56, 71.28, 70.28, 69.37), (0.14, 0.19, 0.33, 0.23, 0.46)),
+    "ResGCN": ((70.66, 72.41, 72.56, 72.46, 72.11), (0.48, 0.31, 0.31, 0.23, 0.28)),
+    "GCNII 0.9": ((71.35, 72.57, 72.06, 71.31, 69.99), (0.21, 0.23, 0.42, 0.62, 0.80)),
+    "GCNII 0.8": ((71.14, 72.32, 71.90, 71.21, 70.56), (0.27, 0.19, 0.41, 0.23, 0.72)),
+    "GCNII 0.5": ((70.54, 72.09, 71.92, 71.24, 71.02), (0.30, 0.25, 0.32, 0.47, 0.58)),
+    "APPNP 0.9": ((67.38, 68.02, 66.62, 67.43, 67.42), (0.34, 0.55, 0.48, 0.50, 1.00)),
+    "APPNP 0.8": ((66.71, 68.25, 66.40, 66.51, 66.56), (0.32, 0.43, 0.89, 2.09, 0.74)),
+    "DGCN": ((71.21, 72.29, 72.39, 72.63, 72.41), (0.25, 0.18, 0.21, 0.12, 0.07)),
+}
+
+
+def _table_2(lab: Lab) -> Finding:
+    checks, panels, absent = [], [], []
+    table = [["test score, %", *_TABLE_2]]
+    for column, name in enumerate(PROTOCOLS):
+        paper = {model: row[column] for model, row in _TABLE_2.items()}
+        table.append([f"{name}, paper", *paper.values()])
+        try:
+            runs = _train(lab, name, MODELS)
+        except NotRun as reason:
+            absent.append(str(reason))
+            lab.cuts.append(f"without {name}")
+            continue
+        best = {
+            model: _percent(
+                _best([g for (label, _), g in runs.items() if label.split()[0] == model])
+            )
+            for model in _TABLE_2
+        }
+        table.append([f"{name}, ours", *(spread(scores, ".2f") for scores in best.values())])
+        for other, slack in (("APPNP", 0), ("ResGCN", 0), ("GCNII", _CLOSE)):
+            words = f"is at most {_CLOSE} points behind" if slack else "beats"
+            published = f"{paper['DGCN']} against {paper[other]}"
+            statement = f"{name}: DGCN {words} {other}"
+            checks.append(greater(statement, best["DGCN"], best[other] - slack, published))
+        panels.append(_panel(name, runs))
+    if not checks:
+        raise NotRun(" ".join(dict.fromkeys(absent)), table)
+    return Finding(checks, panels, table)
+
+
+def _table_3(lab: Lab) -> Finding:
+    depths = PROTOCOLS["ogbn-arxiv"].depths
+    paper = {
+        label: [f"{label}, paper", *(f"{m:.2f} ± {d:.2f}" for m, d in zip(*row, strict=True))]
+        for label, row in _TABLE_3.items()
+    }
+    table = [["test accuracy, %", *(f"depth {depth}" for depth in depths)]]
+    try:
+        runs = _train(lab, "ogbn-arxiv", {label: MODELS[label] for label in _TABLE_3})
+    except NotRun as reason:
+        raise NotRun(str(reason), [*table, *paper.values()]) from reason
+    losses = {}
+    for label in _TABLE_3:
+        groups = [runs[label, depth] for depth in depths]
+        table += [paper[label], [f"{label}, ours", *(spread(_percent(g), ".2f") for g in groups)]]
+        losses[label] = _percent(_best(groups[:-1])) - _percent(groups[-1])
+    loses = "from its best smaller depth to depth 16"
+    checks = [
+        greater(f"DGCN loses under {_CLOSE} points {loses}", _CLOSE, losses["DGCN"], "0.22"),
+        greater(f"GCN loses more than DGCN {loses}", losses["GCN"], losses["DGCN"], "2.19 > 0.22"),
+    ]
+    return Finding(checks, [_panel("ogbn-arxiv", runs)], table)
+
+
+def settings(name: str) -> dict[str, Any]:
+    return {
+        "family": "ogb",
+        "width": 128,
+        "learning_rate": 0.01,
+        "dropout": PROTOCOLS[name].dropout,
+    }
+
+
+def _train(lab: Lab, name: str, models: dict[str, str]) -> dict[tuple[str, int], Group]:
+    if lab.size == "quick":
+        raise NotRun("--quick leaves out the OGB sets, which take hours.")
+    data, protocol = lab.data(name), PROTOCOLS[name]
+    seeds, epochs = lab.seeds(10, 3), lab.epochs(protocol.epochs)
+    return lab.train(data, models, protocol.depths, seeds, epochs=epochs, **settings(name))
+
+
+def _best(groups: list[Group]) -> Group:
+    """By mean validation score, where a diverged run scores 0."""
+    return max(groups, key=lambda group: np.nan_to_num(group.value("valid_score")).mean())
+
+
+def _percent(group: Group) -> np.ndarray:
+    return 100 * group.value("test_score")
+
+
+def _panel(name: str, runs: dict[tuple[str, int], Group]) -> Panel:
+    depths = PROTOCOLS[name].depths
+    scores = {
+        label: np.transpose([_percent(runs[label, depth]) for depth in depths]) for label, _ in runs
+    }
+    return Panel(name, "depth", "test score, %", lines(scores, depths, MODELS), depth_axis=True)
+
+
+CLAIMS = (
+    Claim(
+        13,
+        "DGCN matches GCNII without tuning, and beats APPNP and ResGCN",
+        "Table 2. The family ogb at width 128, with depth and α chosen on validation.",
+        _table_2,
+    ),
+    Claim(
+        14,
+        "DGCN's accuracy is stable in depth",
+        "Table 3. The family ogb at width 128 on ogbn-arxiv. DGCN's hop prior is 0.2; the authors' "
+        "is not recorded.",
+        _table_3,
+    ),
+)
