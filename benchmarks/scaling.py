@@ -29,7 +29,8 @@ def growth(folder: str, rounds: int) -> None:
         program, runs = _program(jgcn.GCN(depth, 64, 8, dropout=0.5), seeds, epochs=3)
         program.train(task, runs)
         seconds = [program.train(task, runs)[0].seconds * seeds / 3 for _ in range(rounds)]
-        size = program.measured_bytes(task, runs)
+        found: Any = program.compiled_ahead(task, runs).memory_analysis()
+        size = found.temp_size_in_bytes + 2 * found.output_size_in_bytes
         base = base or (median(seconds), size)
         factors = f"{median(seconds) / base[0]:.1f}×", f"{size / base[1]:.1f}×"
         rows.append(

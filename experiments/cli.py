@@ -4,6 +4,7 @@ import contextlib
 import dataclasses
 import difflib
 import logging
+import os
 import sys
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
@@ -11,7 +12,7 @@ from pathlib import Path
 from absl import flags
 
 from experiments import flagfile
-from jgcn.errors import InputError
+from jgcn.errors import InputError, LostContact
 
 SUCCESS, FAILURE, USAGE_ERROR, INTERRUPTED = 0, 1, 2, 75
 _HELP = {"-h", "-help", "--help", "--helpfull", "--helpshort"}
@@ -49,7 +50,18 @@ class Command:
             return _stop("error: Out of memory. Use a smaller graph or model.", FAILURE)
         except KeyboardInterrupt:
             return _stop("Interrupted. Run the same command again to carry on.", INTERRUPTED)
+        except LostContact:
+            return _stop("Another process has died. Run the same command again.", INTERRUPTED)
         return SUCCESS
+
+    def run_as_process(self, arguments: Sequence[str]) -> int:
+        """As `run`. An interrupted process ends at once, not waiting for a compiler or a peer."""
+        status = self.run(arguments)
+        if status == INTERRUPTED:
+            sys.stdout.flush()
+            sys.stderr.flush()
+            os._exit(status)
+        return status
 
     def _help(self, flag_values: flags.FlagValues) -> str:
         lines = [f"usage: jgcn {self.name} [flags]", "", (self.description or "").strip(), ""]

@@ -1,6 +1,6 @@
 """Trains a grid of models × depths × settings × seeds, and prints the table of scores.
 
-Each finished batch is saved at once, and repeating a command trains only what is missing.
+Runs are saved as they go, and repeating a command carries on where it stopped.
 """
 
 import sys
@@ -8,8 +8,11 @@ from typing import Any
 
 from absl import flags
 
-from experiments import cli, data_flags, runtime, sweep_flags
+from experiments import batch_flags, cli, data_flags, runtime, sweep_flags
 from experiments.sweeping import fail_on_failed_runs, train_sweep
+from jgcn.errors import InputError
+from jgcn.sweep.execution import Execution
+from jgcn.sweep.grid import Grid, Run
 
 
 def define(flag_values: flags.FlagValues) -> None:
@@ -27,43 +30,92 @@ def define(flag_values: flags.FlagValues) -> None:
     )
     flags.DEFINE_integer("track_every", 10, "The epochs between two records of --track.", **own)
     flags.DEFINE_bool("dry_run", False, "Print the plan. Train and download nothing.", **own)
+    flags.DEFINE_string(
+        "target",
+        None,
+        "With --dry_run: compile for a TPU slice such as v5e:2x2, and say whether the job fits.",
+        **own,
+    )
+    batch_flags.define(flag_values)
     data_flags.define(flag_values)
 
 
 def main(flag_values: flags.FlagValues) -> None:
     grid, execution = sweep_flags.grid(flag_values), sweep_flags.execution(flag_values)
     data_flags.check(flag_values)
-    with runtime.configured_jax(flag_values.platform, flag_values.precision):
+    batch_flags.check(flag_values)
+    if flag_values.target and not flag_values.dry_run:
+        raise InputError("--target only compiles. Add --dry_run, or leave it out.")
+    with runtime.configured_jax(
+        "cpu" if flag_values.target else flag_values.platform,
+        flag_values.precision,
+        sweep_flags.max_time(flag_values),
+        batch_flags.joined(flag_values),
+    ):
+        import jax
+
+        from jgcn.sweep.devices import Hardware, on_host
         from jgcn.sweep.folder import ResultFolder
-        from jgcn.sweep.plan import make_plan
         from jgcn.sweep.results import Results
 
-        folder = ResultFolder(sweep_flags.out(flag_values))
-        best = None
-        if flag_values.best_from:
-            best = Results.load([flag_values.best_from]).best_settings()
-            for flag, position in (("models", 0), ("depths", 1)):
-                if not flag_values[flag].present:
-                    flag_values[flag].parse(",".join(dict.fromkeys(str(k[position]) for k in best)))
-            grid = sweep_flags.grid(flag_values)
-        runs = grid.runs(best)
-        if execution.track:
-            from jgcn.sweep import tracking
-
-            tracking.check(execution.track)
+        runs = _runs(flag_values, grid, execution)
         if flag_values.dry_run:
-            print(make_plan(runs, data_flags.known_shape(flag_values), execution).describe())
+            _dry_run(flag_values, runs, execution)
             return
-        results = train_sweep(flag_values, data_flags.load(flag_values), runs, execution, folder)
+        Hardware.here(execution)  # Too many shards are refused before the data is read.
+        folder = ResultFolder(sweep_flags.out(flag_values))
+        with on_host():
+            dataset = data_flags.load(flag_values)
+        results = train_sweep(flag_values, dataset, runs, execution, folder)
+        reports = jax.process_index() == 0
 
     from jgcn.report.build import write_report
     from jgcn.report.terminal import print_report
 
-    print_report(results, write_report(folder, results))
+    if reports:  # Other jobs may share the folder, so its views show the whole grid.
+        shown = results if execution.share[1] == 1 else Results.load([folder.path])
+        print_report(shown, write_report(folder, shown))
     fail_on_failed_runs(results)
+
+
+def _runs(flag_values: flags.FlagValues, grid: Grid, execution: Execution) -> list[Run]:
+    from jgcn.sweep.results import Results
+
+    if execution.track:
+        from jgcn.sweep import tracking
+
+        tracking.check(execution.track)
+    if not flag_values.best_from:
+        return grid.runs()
+    best = Results.load([flag_values.best_from]).best_settings()
+    for flag, position in (("models", 0), ("depths", 1)):
+        if not flag_values[flag].present:
+            flag_values[flag].parse(",".join(dict.fromkeys(str(k[position]) for k in best)))
+    return sweep_flags.grid(flag_values).runs(best)
+
+
+def _dry_run(flag_values: flags.FlagValues, runs: list[Run], execution: Execution) -> None:
+    from jgcn.sweep.plan import job_share, make_plan
+
+    shape = data_flags.known_shape(flag_values)
+    if not flag_values.target:
+        print(make_plan(job_share(runs, execution), shape, execution).describe())
+        return
+
+    from jgcn.sweep.runner import shape_of
+    from jgcn.sweep.target import compile_for
+
+    shape = shape or shape_of(data_flags.load(flag_values))
+    fit = compile_for(flag_values.target, runs, shape, execution)
+    print(fit.describe())
+    if not all(map(fit.fits, fit.needs)):
+        raise cli.Failure(
+            f"The sweep does not fit {flag_values.target}. Raise --graph_shards, turn on --remat, "
+            "or lower --memory_limit to get smaller batches."
+        )
 
 
 COMMAND = cli.Command("depth_sweep", __doc__, define, main)
 
 if __name__ == "__main__":
-    sys.exit(COMMAND.run(sys.argv[1:]))
+    sys.exit(COMMAND.run_as_process(sys.argv[1:]))

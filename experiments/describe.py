@@ -86,4 +86,4 @@ def _histogram(title: str, counts: list[tuple[str, int]]) -> list[str]:
 COMMAND = cli.Command("describe", __doc__, define, main)
 
 if __name__ == "__main__":
-    sys.exit(COMMAND.run(sys.argv[1:]))
+    sys.exit(COMMAND.run_as_process(sys.argv[1:]))

@@ -52,7 +52,9 @@ def main(flag_values: flags.FlagValues) -> None:
         data_flags.check(flag_values)
     elif given := [name for name in _OF_GRID if flag_values[name].present]:
         raise InputError(f"--results diagnoses the runs as they are. Leave out it or --{given[0]}.")
-    with runtime.configured_jax(flag_values.platform, flag_values.precision):
+    with runtime.configured_jax(
+        flag_values.platform, flag_values.precision, sweep_flags.max_time(flag_values)
+    ):
         from jgcn.diagnosis import diagnose
         from jgcn.sweep.folder import ResultFolder
         from jgcn.sweep.results import Results
@@ -87,7 +89,7 @@ def _stored(flag_values: flags.FlagValues) -> tuple[Dataset, ResultFolder]:
         raise InputError(
             f"{path} holds runs on {len(results.datasets)} data sets. Give the --out of one sweep."
         )
-    is_copy = out.path.resolve() != ResultFolder(path).path.resolve()
+    is_copy = out.identity != ResultFolder(path).identity
     if is_copy and out.exists() and set(Results.load([out.path]).records) - set(results.records):
         raise InputError(f"{out.path} holds another sweep. Give a new folder as --out.")
     (facts,) = results.datasets.values()
@@ -110,4 +112,4 @@ def _stored(flag_values: flags.FlagValues) -> tuple[Dataset, ResultFolder]:
 COMMAND = cli.Command("diagnose", __doc__, define, main)
 
 if __name__ == "__main__":
-    sys.exit(COMMAND.run(sys.argv[1:]))
+    sys.exit(COMMAND.run_as_process(sys.argv[1:]))

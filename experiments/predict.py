@@ -192,4 +192,4 @@ def _write(path: Path | None, text: str) -> None:
 COMMAND = cli.Command("predict", __doc__, define, main)
 
 if __name__ == "__main__":
-    sys.exit(COMMAND.run(sys.argv[1:]))
+    sys.exit(COMMAND.run_as_process(sys.argv[1:]))

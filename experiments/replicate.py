@@ -28,7 +28,7 @@ def define(flag_values: flags.FlagValues) -> None:
     others = flags.FlagValues()
     sweep_flags.define(others)
     data_flags.define(others)
-    for name in ("data_dir", "platform", *sweep_flags.EXECUTION):
+    for name in ("data_dir", "platform", "max_time", *sweep_flags.EXECUTION):
         flag_values[name] = others[name]
 
 
@@ -38,7 +38,7 @@ def main(flag_values: flags.FlagValues) -> None:
     if flag_values.quick and flag_values.full:
         raise InputError("--quick and --full exclude each other. Give one of them, or neither.")
     execution = sweep_flags.execution(flag_values)
-    with runtime.configured_jax(flag_values.platform):
+    with runtime.configured_jax(flag_values.platform, max_time=sweep_flags.max_time(flag_values)):
         from jgcn.replication.claims import replicate
         from jgcn.replication.lab import Lab, RunFailed
         from jgcn.sweep.folder import ResultFolder
@@ -68,4 +68,4 @@ def main(flag_values: flags.FlagValues) -> None:
 COMMAND = cli.Command("replicate", __doc__, define, main)
 
 if __name__ == "__main__":
-    sys.exit(COMMAND.run(sys.argv[1:]))
+    sys.exit(COMMAND.run_as_process(sys.argv[1:]))

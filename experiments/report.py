@@ -71,4 +71,4 @@ def _folders(value: str) -> list[str]:
 COMMAND = cli.Command("report", __doc__, define, main)
 
 if __name__ == "__main__":
-    sys.exit(COMMAND.run(sys.argv[1:]))
+    sys.exit(COMMAND.run_as_process(sys.argv[1:]))

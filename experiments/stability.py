@@ -68,8 +68,8 @@ def main(flag_values: flags.FlagValues) -> None:
     from jgcn.report.build import write_report
     from jgcn.report.stability import print_stability
 
-    flag_values["out"].parse(str(folder.path))
-    name = "stability.flags" if (folder.path / "plan.json").exists() else "config.flags"
+    flag_values["out"].parse(folder.path)
+    name = "stability.flags" if folder.has("plan.json") else "config.flags"
     folder.save_config(cli.as_flagfile(flag_values), name)
     print_stability(document, write_report(folder))
 
@@ -90,4 +90,4 @@ def _check(flag_values: flags.FlagValues, settings: dict[str, Any]) -> None:
 COMMAND = cli.Command("stability", __doc__, define, main)
 
 if __name__ == "__main__":
-    sys.exit(COMMAND.run(sys.argv[1:]))
+    sys.exit(COMMAND.run_as_process(sys.argv[1:]))

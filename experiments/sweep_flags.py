@@ -1,5 +1,6 @@
 """The flags that describe a grid of runs and how to run it. Importing this module is quick."""
 
+import re
 from collections.abc import Sequence
 from typing import Any
 
@@ -13,7 +14,8 @@ from jgcn.sweep.execution import Execution
 from jgcn.sweep.grid import RUN_SETTINGS, Grid
 
 PAPER_MODELS = ("gcn", "resgcn", "appnp", "gcnii", "dgcn")
-EXECUTION = ("batching", "implementation", "remat", "workers", "memory_limit")
+EXECUTION = ("batching", "implementation", "remat", "workers", "memory_limit", "checkpoint_every")
+_SECONDS = {"": 1, "s": 1, "m": 60, "h": 3600, "d": 86_400}
 
 
 def define(flag_values: flags.FlagValues, depths: Sequence[int] = (2, 8), seeds: int = 3) -> None:
@@ -57,13 +59,20 @@ def define(flag_values: flags.FlagValues, depths: Sequence[int] = (2, 8), seeds:
     flags.DEFINE_float(
         "memory_limit", None, "GB that training may take. By default what is free.", **own
     )
+    flags.DEFINE_float("checkpoint_every", 60, "Seconds between a batch's checkpoints.", **own)
+    flags.DEFINE_string(
+        "max_time",
+        None,
+        "Save and exit with status 75 after so long: 90 (seconds), 45m, 12h.",
+        **own,
+    )
     flags.DEFINE_enum(
         "platform", None, ["cpu", "gpu", "tpu"], "Fail rather than use another.", **own
     )
     flags.DEFINE_string(
         "out",
         None,
-        "The result folder. By default results/<the preset's or the data's name>.",
+        "The result folder, local or gs://. By default results/<the preset's or the data's name>.",
         **own,
     )
 
@@ -82,6 +91,16 @@ def execution(flag_values: flags.FlagValues) -> Execution:
     }
     given["track"] = tuple(given.get("track") or ())
     return Execution(**given)
+
+
+def max_time(flag_values: flags.FlagValues) -> float | None:
+    """In seconds."""
+    if (text := flag_values.max_time) is None:
+        return None
+    match = re.fullmatch(r"(\d{1,8}(?:\.\d+)?)([smhd]?)", text)
+    if not match or not float(match[1]):
+        raise InputError(f"Cannot read --max_time={text}. Write it like 90, 45m or 12h.")
+    return min(float(match[1]) * _SECONDS[match[2]], 1e9)
 
 
 def out(flag_values: flags.FlagValues, suffix: str = "") -> str:

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 from absl import flags
 
-from experiments import cli, data_flags, progress
+from experiments import batch_flags, cli, data_flags, progress
 
 if TYPE_CHECKING:
     from jgcn.data import Dataset
@@ -40,16 +40,23 @@ def train_sweep(
         _logger.info("%s", note)
     sweep = Sweep(dataset, runs, execution, folder)
     sweep.check_memory()
-    folder.create()
-    flag_values["out"].parse(str(folder.path))
-    folder.save_config(cli.as_flagfile(flag_values, omit=["dry_run"]))
-    left = sum(len(batch.runs) for batch in sweep.plan.batches)
+    if jax.process_index() == 0:
+        folder.create()
+        flag_values["out"].parse(folder.path)
+        omitted = ["dry_run", "max_time", *batch_flags.OF_ONE_LAUNCH]
+        folder.save_config(cli.as_flagfile(flag_values, omitted))
     _logger.info(
-        "%s: %d of %d runs to train, on %d × %s (%d at a time; sparse products by %s).",
-        *(dataset.name, left, len(runs), jax.local_device_count()),
-        *(jax.local_devices()[0].device_kind, sweep.plan.workers),
+        "%s: %d of %d runs to train, on %s (%d at a time; sparse products by %s%s).",
+        *(dataset.name, sweep.left, sweep.runs, sweep.hardware.describe(), sweep.plan.workers),
         active_implementation(execution.implementation),
+        f", in {execution.graph_shards} shards" * (execution.graph_shards > 1),
     )
+    if sweep.left and sweep.idle_devices:
+        _logger.warning(
+            "%d of %d devices will be idle. To use all, give the sweep more runs or workers, or a "
+            "--graph_shards that divides their number.",
+            *(sweep.idle_devices, len(sweep.hardware.devices)),
+        )
     return run_with_progress(sweep, _source(flag_values))
 
 

@@ -24,4 +24,4 @@ def main() -> int:
     sys.path.insert(0, str(Path(__file__).parents[1]))
     importlib.import_module("experiments")
     del sys.path[0]
-    return importlib.import_module(f"experiments.{name}").COMMAND.run(arguments)
+    return importlib.import_module(f"experiments.{name}").COMMAND.run_as_process(arguments)

@@ -1,4 +1,4 @@
-"""The error that means "the input is wrong", as opposed to "jgcn has a bug"."""
+"""The errors that do not mean "jgcn has a bug"."""
 
 import difflib
 from collections.abc import Collection
@@ -9,6 +9,10 @@ class InputError(ValueError):
 
     The commands print it as one line, without a traceback.
     """
+
+
+class LostContact(RuntimeError):
+    """Another process of a distributed job has died."""
 
 
 def check_choice(what: str, given: object, choices: Collection[str]) -> None:

@@ -12,7 +12,7 @@ import jgcn
 PACKAGE = Path(jgcn.__file__).parent
 # A part may import from its own line and from those above it.
 LAYERS = [
-    {"errors", "options", "lazy", "cache", "hashing", "sparse", "graph", "traced_graph"},
+    {"errors", "options", "lazy", "cache", "storage", "hashing", "sparse", "graph", "traced_graph"},
     {"kernels"},
     {"propagation"},
     {"models"},
@@ -69,7 +69,8 @@ print(sorted({"pandas", "matplotlib", "torch"} & set(sys.modules)))
 
 
 @pytest.mark.parametrize(
-    "command", ["depth_sweep", "describe", "diagnose", "stability", "predict", "report"]
+    "command",
+    ["depth_sweep", "describe", "diagnose", "stability", "replicate", "predict", "report"],
 )
 def test_help_and_flag_errors_do_not_wait_for_jax(command):
     script = f"""

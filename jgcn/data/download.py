@@ -38,11 +38,17 @@ class _Failure(Exception):
     """A download that did not succeed, with the reason."""
 
 
+def data_location(data_dir: PathLike | None) -> str:
+    return str(data_dir or os.environ.get("JGCN_DATA_DIR") or pooch.os_cache("jgcn"))
+
+
 def data_folder(data_dir: PathLike | None) -> Path:
-    given = data_dir or os.environ.get("JGCN_DATA_DIR") or pooch.os_cache("jgcn")
-    if "://" in str(given):
-        raise InputError(f"--data_dir={given} is not a local folder. Copy or mount it first.")
-    return Path(given).expanduser()
+    return Path(data_location(data_dir)).expanduser()
+
+
+def other_layouts(entry: Entry) -> list[str]:
+    """Glob patterns for the set's first file, the shallowest first."""
+    return ["*/" * depth + end for depth in range(_SEARCH_DEPTH + 1) for end in entry.elsewhere]
 
 
 def find(entry: Entry, data_dir: PathLike | None) -> Path | None:
@@ -51,12 +57,11 @@ def find(entry: Entry, data_dir: PathLike | None) -> Path | None:
     folder = root / entry.folder
     if all((folder / name).is_file() for name in entry.files):
         return folder / entry.files[0]
-    for depth in range(_SEARCH_DEPTH + 1):
-        for pattern in entry.elsewhere:
-            for path in sorted(root.glob("*/" * depth + pattern)):
-                hidden = any(part.startswith(".") for part in path.relative_to(root).parts)
-                if not hidden and path != folder / entry.files[0]:
-                    return path
+    for pattern in other_layouts(entry):
+        for path in sorted(root.glob(pattern)):
+            hidden = any(part.startswith(".") for part in path.relative_to(root).parts)
+            if not hidden and path != folder / entry.files[0]:
+                return path
     return None
 
 

@@ -1,14 +1,17 @@
 """`load_dataset`: from a name or from files to a `Dataset`."""
 
+import tempfile
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 from jgcn.data import csbm, formats
 from jgcn.data.assemble import assemble
+from jgcn.data.catalogue import ENTRIES
 from jgcn.data.dataset import Dataset
 from jgcn.data.options import Options, PathLike
 from jgcn.data.raw import RawData
+from jgcn.storage import Bucket, is_remote
 
 
 def load_dataset(
@@ -41,8 +44,8 @@ def load_dataset(
     Args:
         name_or_path: a name such as "cora" or "csbm:nodes=1000:phi=0.5", or a file or folder,
             whose format is told from its content.
-        data_dir: where named sets are looked for and downloaded to. By default `$JGCN_DATA_DIR`,
-            or else the user's cache folder.
+        data_dir: where named sets are looked for and downloaded to: a folder, or gs://…. By default
+            `$JGCN_DATA_DIR`, or else the user's cache folder.
         edges: an edge list, in place of `name_or_path`.
         nodes: a table of node ids, labels and feature columns.
         features: more features: `.npy`, sparse `.npz`, JSON of feature indices by id, or a table.
@@ -80,13 +83,27 @@ def load_dataset(
     return assemble(_read(options), options, options.name)
 
 
+def is_at_hand(name: str, data_dir: PathLike | None) -> bool:
+    """Whether a named set can be loaded without downloading it."""
+    from jgcn.data import bucket, download
+
+    entry, location = ENTRIES[name], download.data_location(data_dir)
+    if is_remote(location):
+        return bucket.find(entry, Bucket(location)) is not None
+    return download.find(entry, location) is not None
+
+
 def _read(options: Options) -> RawData:
     if options.edges:
         return formats.read_tables(options)
     if recipe := options.csbm:
         return csbm.generate(recipe)
     if entry := options.entry:
-        from jgcn.data import download
+        from jgcn.data import bucket, download
 
-        return formats.read_path(download.fetch(entry, options.data_dir), options)
+        location = download.data_location(options.data_dir)
+        if not is_remote(location):
+            return formats.read_path(download.fetch(entry, location), options)
+        with tempfile.TemporaryDirectory(prefix="jgcn-") as scratch:
+            return formats.read_path(bucket.fetch(entry, Bucket(location), Path(scratch)), options)
     return formats.read_path(Path(options.dataset).expanduser(), options)

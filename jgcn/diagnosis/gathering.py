@@ -186,7 +186,7 @@ def _longer_run(
         return {}
     # Early stopping is put off, not taken out, so that the compiled program stays the same.
     run = Run(record["model"], record["settings"] | {"epochs": epochs, "min_epochs": epochs})
-    sweep = Sweep(dataset, [run], execution, ResultFolder(folder.path / "longer"))
+    sweep = Sweep(dataset, [run], execution, folder.subfolder("longer"))
     if sweep.plan.batches:
         _logger.info("It does not fit. Training one seed for %d epochs.", epochs)
     sweep.check_memory()

@@ -1,5 +1,7 @@
 """The one sparse product, and `propagate`, which applies it to a graph."""
 
+from typing import Any
+
 import jax
 import jax.numpy as jnp
 from jax.ad_checkpoint import checkpoint_name
@@ -7,6 +9,7 @@ from jax.typing import ArrayLike
 
 from jgcn.graph import Graph
 from jgcn.propagation.product import multiply, resolve
+from jgcn.propagation.shards import ShardedMatrix, multiply_sharded
 
 __all__ = ["active_implementation", "propagate"]
 
@@ -45,8 +48,10 @@ def propagate(
     if not jnp.issubdtype(x.dtype, jnp.floating):
         x = x.astype(graph.operator.dtype)
 
+    product: Any = multiply_sharded if isinstance(graph.operator, ShardedMatrix) else multiply
+
     def step(_: int, h: jax.Array) -> jax.Array:
-        return checkpoint_name(multiply(graph.operator, h, implementation), PROPAGATED)
+        return checkpoint_name(product(graph.operator, h, implementation), PROPAGATED)
 
     h = x.reshape(graph.num_nodes, x.size // graph.num_nodes)
     h = step(0, h) if steps == 1 else jax.lax.fori_loop(0, steps, step, h)

@@ -9,8 +9,8 @@ from typing import Any, NamedTuple, TypeVar
 import numpy as np
 from flax.traverse_util import unflatten_dict
 
-from jgcn.data import Dataset, download, load_dataset
-from jgcn.data.catalogue import ENTRIES
+from jgcn.data import Dataset
+from jgcn.data.load import is_at_hand, load_dataset
 from jgcn.errors import InputError
 from jgcn.replication.checks import Check
 from jgcn.report.section import Panel
@@ -140,7 +140,7 @@ class Lab:
     def data(self, name: str, **options: Any) -> Dataset:
         """Loads a data set. OGB's are large, so they are used where present and not downloaded."""
         try:
-            if name.startswith("ogbn") and not download.find(ENTRIES[name], self.data_dir):
+            if name.startswith("ogbn") and not is_at_hand(name, self.data_dir):
                 raise NotRun(
                     f"{name} is not in the data folder. `jgcn describe --dataset={name}` "
                     "downloads it."

@@ -37,12 +37,13 @@ SECTIONS = (
 )
 
 _HERE = Path(__file__).parent
-# The views that were last written, with a hash of what each figure shows.
+# The views that were last written, with a hash of each figure and of what it shows.
 _MANIFEST = ".views.json"
 _VIEW = re.compile(r"((figures|tables)/)?\w[\w.-]*\.(png|pdf|md|tex|csv)")
+Images = dict[str, bytes]
 
 
-def write_report(folder: ResultFolder, results: Results | None = None) -> Path:
+def write_report(folder: ResultFolder, results: Results | None = None) -> str:
     """Writes the views of `results`, by default the folder's own, and returns the page's path."""
     results = Results.load([folder.path]) if results is None else results
     if results.records:
@@ -51,10 +52,10 @@ def write_report(folder: ResultFolder, results: Results | None = None) -> Path:
     source = Source(folder, results, Palette())
     sections = replication.sections(source)
     sections += [section for module in SECTIONS if (section := module.section(source))]
-    views = _write_views(folder, sections)
+    views, images = _write_views(folder, sections)
 
     def embedded(chart: Chart) -> str:
-        return base64.b64encode((folder.path / f"figures/{chart.name}.png").read_bytes()).decode()
+        return base64.b64encode(images[f"figures/{chart.name}.png"]).decode()
 
     environment = jinja2.Environment(
         loader=jinja2.FileSystemLoader(_HERE / "templates"),
@@ -66,21 +67,20 @@ def write_report(folder: ResultFolder, results: Results | None = None) -> Path:
     environment.filters["kind"] = lambda block: type(block).__name__
     names = dict.fromkeys(data["name"] for data in results.datasets.values())
     page = environment.get_template("page.html.jinja").render(
-        title=", ".join(names) or folder.path.resolve().name,
+        title=", ".join(names) or Path(folder.identity).name,
         sections=sections,
         embedded=embedded,
         rendered=lambda block: environment.get_template(block.name).render(block.values),
         files=[*(["runs.csv", "summary.csv"] if results.records else []), *sorted(views)],
     )
-    return folder.write("report.html", page.encode(errors="replace"))
+    folder.write("report.html", page.encode(errors="replace"))
+    return folder.place("report.html")
 
 
-def _write_views(folder: ResultFolder, sections: list[Section]) -> list[str]:
+def _write_views(folder: ResultFolder, sections: list[Section]) -> tuple[list[str], Images]:
     """Draws only the figures that changed, and removes the views that no section has any more."""
-    before, views = folder.read_json(_MANIFEST), dict[str, str]()
+    before, views, images = folder.read_json(_MANIFEST), dict[str, str](), Images()
     before = before if isinstance(before, dict) else {}
-    # Without the hashes, a command that is cut short cannot leave a figure under a wrong one.
-    folder.write_json(_MANIFEST, dict.fromkeys(before, ""))
     for section in sections:
         texts = dict(section.files)
         for block in section.blocks:
@@ -89,23 +89,32 @@ def _write_views(folder: ResultFolder, sections: list[Section]) -> list[str]:
                 texts[f"tables/{block.name}.tex"] = formats.latex(block)
                 texts[f"tables/{block.name}.csv"] = formats.table_csv(block)
             elif isinstance(block, Chart):
-                views |= _write_chart(folder, block, before)
+                images |= (drawn := _write_chart(folder, block, before))
+                views |= {name: _digest(block, image) for name, image in drawn.items()}
         for name, text in texts.items():
             folder.write(name, text)
             views[name] = ""
     for name in filter(_VIEW.fullmatch, before.keys() - views.keys()):
-        (folder.path / name).unlink(missing_ok=True)
+        folder.delete(name)
     folder.write_json(_MANIFEST, views)
-    return list(views)
+    return list(views), images
 
 
-def _write_chart(folder: ResultFolder, chart: Chart, before: dict[str, str]) -> dict[str, str]:
-    content = json.dumps(chart.panels, default=lambda values: np.asarray(values).tolist())
-    digest = hashlib.sha256(content.encode() + (_HERE / "drawing.py").read_bytes()).hexdigest()
+def _write_chart(folder: ResultFolder, chart: Chart, before: dict[str, str]) -> Images:
     names = {kind: f"figures/{chart.name}.{kind}" for kind in ("png", "pdf")}
-    if not all(before.get(n) == digest and (folder.path / n).exists() for n in names.values()):
+    images = {name: folder.read(name) or b"" for name in names.values()}
+    if any(before.get(name) != _digest(chart, image) for name, image in images.items()):
         from jgcn.report.drawing import draw
 
-        for kind, image in draw(chart).items():
-            folder.write(names[kind], image)
-    return dict.fromkeys(names.values(), digest)
+        images = {names[kind]: image for kind, image in draw(chart).items()}
+        for name, image in images.items():
+            folder.write(name, image)
+    return images
+
+
+def _digest(chart: Chart, image: bytes) -> str:
+    """Covers the file too, which another job, or one that was cut short, may have replaced."""
+    content = json.dumps(chart.panels, default=lambda values: np.asarray(values).tolist())
+    return hashlib.sha256(
+        content.encode() + (_HERE / "drawing.py").read_bytes() + image
+    ).hexdigest()

@@ -1,7 +1,6 @@
 """The verdicts of `diagnose` with their evidence, and the layers before and after training."""
 
 from collections.abc import Mapping, Sequence
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -32,7 +31,7 @@ def read_document(folder: ResultFolder, name: str, version: int) -> dict[str, An
         return None
     if document.get("version") != version:
         raise InputError(
-            f"{folder.path / name} has version {document.get('version')}, and this jgcn reads "
+            f"{folder.place(name)} has version {document.get('version')}, and this jgcn reads "
             f"{version}. Upgrade jgcn, or delete that file."
         )
     return document
@@ -80,7 +79,7 @@ def table(document: Mapping[str, Any]) -> Table:
     )
 
 
-def print_diagnosis(document: Mapping[str, Any], page: Path) -> None:
+def print_diagnosis(document: Mapping[str, Any], page: str) -> None:
     terminal.print_table(table(document))
     for finding in document["findings"]:
         heading = "{variant}, depth {depth}: {verdict} ({cause})".format_map(finding)

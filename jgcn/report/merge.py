@@ -12,11 +12,11 @@ def merge(results: Results, out: ResultFolder) -> Results:
     for fingerprint, data in results.datasets.items():
         out.write_json(f"data/{fingerprint}.json", data)
     for run_id, record in results.records.items():
-        origin, status = results.folders[run_id].path, record["result"]["status"]
-        if status == "missing" or origin.samefile(out.path):
+        origin, status = results.folders[run_id], record["result"]["status"]
+        if status == "missing" or origin.identity == out.identity:
             continue
         if status != "failed":
-            out.write(f"runs/{run_id}.npz", (origin / f"runs/{run_id}.npz").read_bytes())
+            out.write(f"runs/{run_id}.npz", origin.read(f"runs/{run_id}.npz") or b"")
         if status != "failed" or not out.run(run_id):
             out.save_run(record, {})
     runs = [{key: record[key] for key in _DESCRIPTION} for record in results.records.values()]

@@ -26,7 +26,7 @@ def section(source: Source) -> Section | None:
     ]
     errors = {(r["model"], r["result"]["error"]): None for r in records if "error" in r["result"]}
     blocks += [Notice(f"{model} failed: {error}") for model, error in errors]
-    for path in sorted(source.folder.path.glob("*.flags")):
-        text = path.read_text(encoding="utf-8", errors="replace")
-        blocks.append(Template("listing.html.jinja", {"name": path.name, "text": text}))
+    for name in source.folder.names("", ".flags"):
+        text = (source.folder.read(name) or b"").decode(errors="replace")
+        blocks.append(Template("listing.html.jinja", {"name": name, "text": text}))
     return Section("Data and settings", blocks) if blocks else None

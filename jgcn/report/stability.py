@@ -2,7 +2,6 @@
 
 import collections
 from collections.abc import Mapping, Sequence
-from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -48,7 +47,7 @@ def section(source: Source) -> Section | None:
     return Section("Stability", blocks, {"stability.csv": csv_text(_long(document))})
 
 
-def print_stability(document: Document, page: Path) -> None:
+def print_stability(document: Document, page: str) -> None:
     for table in tables(document):
         terminal.print_table(table)
     for remark in remarks(document):

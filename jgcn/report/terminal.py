@@ -2,7 +2,6 @@
 
 import sys
 from collections.abc import Sequence
-from pathlib import Path
 
 import rich.box
 import rich.console
@@ -19,7 +18,7 @@ from jgcn.sweep.results import Results
 _UNLIMITED, _GAP = 1_000_000, 3
 
 
-def print_report(results: Results, page: Path) -> None:
+def print_report(results: Results, page: str) -> None:
     """Prints each table of scores with its remarks, and where the rest is."""
     for study in studies(results):
         print_table(scores.table(study))
@@ -29,8 +28,11 @@ def print_report(results: Results, page: Path) -> None:
     print_place(page)
 
 
-def print_place(page: Path) -> None:
-    write(one_line(f"The results are in {page.parent}; open {page} in a browser.") + "\n")
+def print_place(page: str) -> None:
+    write(
+        one_line(f"The results are in {page.rpartition('/')[0] or '.'}; open {page} in a browser.")
+        + "\n"
+    )
 
 
 def print_table(table: Table) -> None:

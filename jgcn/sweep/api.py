@@ -21,9 +21,10 @@ from jgcn.sweep import records
 from jgcn.sweep.execution import Execution
 from jgcn.sweep.folder import ResultFolder
 from jgcn.sweep.grid import Grid, Run
+from jgcn.sweep.ledger import check_settings
 from jgcn.sweep.program import Inputs, Program
 from jgcn.sweep.results import Results
-from jgcn.sweep.runner import Sweep, check_settings
+from jgcn.sweep.runner import Sweep
 from jgcn.training.recipe import Hyper, Recipe
 from jgcn.training.task import Task
 
@@ -80,9 +81,9 @@ def train(model: nn.Module, dataset: Dataset, seed: int = 0, **settings: Any) ->
     )
     task = Task.from_dataset(dataset, dtype, isinstance(model, GraphModel))
     program = Program(lambda: model, Recipe.of(chosen), size=1)
-    (outcome,) = program.train(task, [Inputs(Hyper.of(chosen, dtype), {})])
-    result = records.result_record(outcome, chosen["metric"])
-    return TrainedRun(model, outcome.kept.variables, chosen, result, outcome.curves)
+    (last,) = program.train(task, [Inputs(Hyper.of(chosen, dtype), {})])
+    result = records.result_record(last, chosen["metric"])
+    return TrainedRun(model, records.kept_variables(last), chosen, result, last.curves())
 
 
 def run_sweep(
@@ -105,11 +106,12 @@ def run_sweep(
         num_seeds: the seeds of each configuration.
         first_seed: where the seeds start.
         precision: "float32", "float64" or "bfloat16".
-        out: a result folder. Runs that it holds are not trained again. By default no file is
-            written.
+        out: a result folder. Runs that it holds are not trained again, and those that were
+            interrupted carry on. By default no file is written.
         **settings: named as the flags are. Those of a run, such as `dropout` or `learning_rate`,
             take a value or a list. `batching`, `implementation`, `remat`, `workers`,
-            `memory_limit`, `track` and `track_every` say how the sweep is run.
+            `memory_limit`, `track`, `track_every`, `checkpoint_every`, `graph_shards`, `job` and
+            `tensorboard` say how the sweep is run.
 
     >>> import jgcn
     >>> data = jgcn.load_dataset("csbm:nodes=200:features=16")

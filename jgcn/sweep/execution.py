@@ -2,6 +2,7 @@
 
 import dataclasses
 import math
+import re
 
 from jgcn import options
 from jgcn.errors import InputError, check_choice
@@ -20,6 +21,10 @@ class Execution:
         memory_limit: in GB, per accelerator or for the CPU as a whole. By default what is free.
         track: the names of per-layer measures to record during training.
         track_every: the epochs between two records.
+        checkpoint_every: the seconds between two checkpoints of a batch.
+        graph_shards: the devices that each run's graph and activations are split over.
+        job: "i/n" trains share i of n, counted from 0.
+        tensorboard: logs the curves, with each checkpoint.
     """
 
     batching: str = "auto"
@@ -29,12 +34,27 @@ class Execution:
     memory_limit: float | None = None
     track: tuple[str, ...] = ()
     track_every: int = 10
+    checkpoint_every: float = 60.0
+    graph_shards: int = 1
+    job: str = "0/1"
+    tensorboard: bool = False
 
     def __post_init__(self) -> None:
         check_choice("batching", self.batching, options.BATCHINGS)
         check_choice("implementation", self.implementation, options.IMPLEMENTATIONS)
         check_choice("remat", self.remat, options.REMAT_MODES)
-        for name in ("workers", "memory_limit", "track_every"):
+        for name in ("workers", "memory_limit", "track_every", "checkpoint_every", "graph_shards"):
             value = getattr(self, name)
             if value is not None and not 0 < value < math.inf:
                 raise InputError(f"{name} must be above 0, got {value}.")
+        if not re.fullmatch(r"\d{1,6}/\d{1,6}", self.job) or self.share[0] >= self.share[1]:
+            raise InputError(
+                f"Cannot read job={self.job}. Write i/n with i from 0 to n − 1, as in 0/8 to 7/8."
+            )
+        if self.track and self.graph_shards > 1:
+            raise InputError("The tracked measures need the whole graph. Leave out graph_shards.")
+
+    @property
+    def share(self) -> tuple[int, int]:
+        index, count = map(int, self.job.split("/"))
+        return index, count

@@ -5,15 +5,13 @@ from __future__ import annotations
 import dataclasses
 import itertools
 import json
-import os
-from collections.abc import Sequence
-from typing import Any
-
-import jax
+from collections.abc import Callable, Sequence
+from typing import Any, TypeVar
 
 from jgcn.data.catalogue import Shape
 from jgcn.models import registry
 from jgcn.sweep import memory
+from jgcn.sweep.devices import Hardware
 from jgcn.sweep.execution import Execution
 from jgcn.sweep.grid import Run
 from jgcn.training.recipe import Hyper
@@ -22,6 +20,7 @@ from jgcn.training.recipe import Hyper
 # larger batch gains little and is saved later, and padding costs more than it wins.
 _BUSY_ELEMENTS = 1 << 26
 _PAD_BELOW_ELEMENTS = 1 << 22
+Item = TypeVar("Item")
 
 
 @dataclasses.dataclass(frozen=True)
@@ -64,14 +63,20 @@ class Batch:
         width = self.runs[0].settings["width"]
         return len(self.runs) * (self.depth + 1) * width * (width + 64)
 
+    @property
+    def cost(self) -> float:
+        return self.epoch_cost * self.epochs
+
 
 @dataclasses.dataclass(frozen=True)
 class Plan:
+    """`workers` batches train at once in each process, or on each row that spans several."""
+
     batches: tuple[Batch, ...]
     workers: int
     budget: int
 
-    def describe(self) -> str:
+    def describe(self, size: Callable[[Batch], str] | None = None) -> str:
         """A line of counts, and a line per program."""
         programs = _grouped(self.batches, lambda batch: batch.program)
         runs = sum(len(batch.runs) for batch in self.batches)
@@ -82,36 +87,56 @@ class Plan:
         ]
         for group in sorted(programs, key=lambda g: (g[0].runs[0].model, g[0].depth)):
             batch = group[0]
-            size = "unknown" if batch.bytes is None else f"about {memory.format_bytes(batch.bytes)}"
             lines.append(
                 f"  {batch.runs[0].model}, depth {'up to ' * batch.padded}{batch.depth}: "
-                f"{_count(len(group), 'batch', 'es')} of {len(batch.runs)}, memory per batch {size}"
-                f"{', rematerialised' * batch.remat}"
+                f"{_count(len(group), 'batch', 'es')} of {len(batch.runs)}"
+                f"{', rematerialised' * batch.remat}, {(size or _estimate)(batch)}"
             )
         return "\n".join(lines)
 
 
-def make_plan(runs: Sequence[Run], shape: Shape | None, execution: Execution) -> Plan:
-    """Plans the runs for JAX's default platform. `shape` is None if the data is not at hand."""
-    limit = execution.memory_limit
-    budget = memory.budget() if limit is None else int(limit * 1e9)
-    on_cpu = jax.default_backend() == "cpu"
-    workers = execution.workers or (_cores() if on_cpu else jax.local_device_count())
+def job_share(runs: Sequence[Run], execution: Execution) -> list[Run]:
+    """This job's runs. The shares depend on the grid alone, so jobs on any machines agree."""
+    index, count = execution.share
+    return deal(runs, count, lambda run: Batch((run,), (), False, None).cost)[index]
+
+
+def deal(items: Sequence[Item], count: int, cost: Callable[[Item], float]) -> list[list[Item]]:
+    """Gives each item, the costliest first, to the share that costs least. Order is kept."""
+    loads, shares = [0.0] * count, [list[int]() for _ in range(count)]
+    for position in sorted(range(len(items)), key=lambda position: -cost(items[position])):
+        lightest = loads.index(min(loads))
+        loads[lightest] += cost(items[position])
+        shares[lightest].append(position)
+    return [[items[position] for position in sorted(share)] for share in shares]
+
+
+def make_plan(
+    runs: Sequence[Run], shape: Shape | None, execution: Execution, hardware: Hardware | None = None
+) -> Plan:
+    """Plans the runs, by default for this job's devices. `shape` is None if it is not known."""
+    hardware = hardware or Hardware.here(execution)
+    budget, on_cpu, workers = (
+        hardware.budget,
+        hardware.platform == "cpu",
+        hardware.workers(execution),
+    )
+    per_worker = -(-len(runs) // (workers * len(hardware.teams)))
     batches: list[Batch] = []
     for family in _grouped(runs, lambda run: _static(run, (*_traceable(run), "depth"))):
         # A rate that is 0 throughout stays a constant, so that its work is left out.
         traced = tuple(n for n in _traceable(family[0]) if any(run.settings[n] for run in family))
         mode = _batching(execution.batching, on_cpu, shape, family)
-        pad = mode == "depths" and not execution.track and "active_depth" in _opted_in(family[0])
+        pad = mode == "depths" and not execution.track and _can_pad(family[0])
         for group in _grouped(family, _is_deep if pad else _depth):
             most = 1 if mode == "none" else len(group)
             if execution.batching == "auto":
                 busy = _BUSY_ELEMENTS // _elements(shape, group[:1]) if shape else most
-                most = max(min(most, busy, -(-len(runs) // workers)), 1)
-            batches += _split(group, traced, most, shape, execution.remat, budget)
+                most = max(min(most, busy * execution.graph_shards, per_worker), 1)
+            batches += _split(group, traced, most, shape, execution, budget)
     largest = max((batch.bytes or 0 for batch in batches), default=0)
     if on_cpu and largest and not execution.workers:  # The cores share one memory.
-        workers = min(workers, max(budget // largest, 1))
+        workers = min(workers, max(budget // (largest * execution.graph_shards), 1))
     return Plan(_in_running_order(batches), max(min(workers, len(batches)), 1), budget)
 
 
@@ -128,17 +153,17 @@ def _split(
     traced: tuple[str, ...],
     most: int,
     shape: Shape | None,
-    remat: str,
+    execution: Execution,
     budget: int,
 ) -> list[Batch]:
     """Cuts runs into the fewest, most even batches of at most `most` that fit."""
-    depth = max(map(_depth, runs))
+    depth, remat, shards = max(map(_depth, runs)), execution.remat, execution.graph_shards
     can_remat = "remat" in registry.model_class(runs[0].model).__dataclass_fields__
     on, each = remat == "on" and can_remat, None
     if shape:
         if remat == "auto" and can_remat:
-            on = memory.run_bytes(shape, runs[0].settings, depth, False) > budget
-        each = memory.run_bytes(shape, runs[0].settings, depth, on)
+            on = memory.run_bytes(shape, runs[0].settings, depth, False, shards) > budget
+        each = memory.run_bytes(shape, runs[0].settings, depth, on, shards)
         most = min(most, max(budget // each, 1))
     count = -(-len(runs) // most)
     ends = [len(runs) * i // count for i in range(count + 1)]
@@ -154,7 +179,7 @@ def _in_running_order(batches: Sequence[Batch]) -> tuple[Batch, ...]:
     So workers compile different programs, not wait for the same one, and they finish together.
     """
     programs = _grouped(batches, lambda batch: batch.program)
-    programs.sort(key=lambda group: -group[0].epoch_cost * group[0].epochs)
+    programs.sort(key=lambda group: -group[0].cost)
     return tuple(batch for turn in itertools.zip_longest(*programs) for batch in turn if batch)
 
 
@@ -165,6 +190,11 @@ def _depth(run: Run) -> int:
 def _is_deep(run: Run) -> bool:
     """A model of depth 1 may lack the stack that deeper ones have, so it is never padded."""
     return _depth(run) > 1
+
+
+def _can_pad(run: Run) -> bool:
+    """The rule `window_l2` watches a sum over all parameters, which padding would add to."""
+    return "active_depth" in _opted_in(run) and run.settings["stop_rule"] != "window_l2"
 
 
 def _opted_in(run: Run) -> tuple[str, ...]:
@@ -192,10 +222,9 @@ def _grouped(items: Sequence[Any], key: Any) -> list[list[Any]]:
     return list(groups.values())
 
 
-def _cores() -> int:
-    if hasattr(os, "sched_getaffinity"):
-        return len(os.sched_getaffinity(0))
-    return os.cpu_count() or 1
+def _estimate(batch: Batch) -> str:
+    size = "unknown" if batch.bytes is None else f"about {memory.format_bytes(batch.bytes)}"
+    return f"memory per batch {size}"
 
 
 def _count(number: int, noun: str, plural: str = "s") -> str:

@@ -1,4 +1,4 @@
-"""A compiled training program, and the host's loop that drives it a few seconds at a time."""
+"""A compiled training program, and a batch's way through it a few seconds at a time."""
 
 from __future__ import annotations
 
@@ -13,15 +13,17 @@ import flax.linen as nn
 import jax
 import numpy as np
 
-from jgcn.sweep import memory
+from jgcn.sweep import memory, snapshots
+from jgcn.sweep.placement import Padded, unpadded
+from jgcn.sweep.snapshots import Snapshot
 from jgcn.training.recipe import Hyper, Recipe
 from jgcn.training.task import Task
-from jgcn.training.trainer import CURVES, MAX_CHUNK, Kept, State, Trainer
+from jgcn.training.trainer import CURVES, MAX_CHUNK, State, Trainer
 
 if TYPE_CHECKING:
     from jgcn.sweep.tracking import Observer
 
-_CHUNK_SECONDS = 3.0
+CHUNK_SECONDS = 3.0
 # These save about a quarter of the compile time on a CPU, and the program runs as fast.
 _CPU_OPTIONS: dict[str, Any] = {
     "xla_cpu_parallel_codegen_split_count": 1,
@@ -34,16 +36,6 @@ class Inputs(NamedTuple):
 
     hyper: Hyper
     fields: dict[str, Any]
-
-
-class Outcome(NamedTuple):
-    """A finished run, on the host. `seconds` is its share of its batch's training time."""
-
-    kept: Kept
-    diverged: bool
-    curves: dict[str, np.ndarray]
-    tracked: dict[str, np.ndarray]
-    seconds: float
 
 
 class Program:
@@ -64,83 +56,76 @@ class Program:
         observe: Observer | None = None,
         observe_every: int = MAX_CHUNK,
     ) -> None:
-        self._build, self._recipe, self._size = build, recipe, size
-        self._observe, self._observe_every = observe, observe_every
+        self._build, self._recipe, self.size = build, recipe, size
+        self.observe, self.observe_every = observe, observe_every
+        self.epoch_seconds = CHUNK_SECONDS
         self._compiled: dict[tuple[str, Any], Any] = {}
-        self._lock = threading.Lock()
-        self._epoch_seconds = _CHUNK_SECONDS
+        self._locks: dict[tuple[str, Any], threading.Lock] = {}
 
-    def train(
-        self, task: Task, runs: Sequence[Inputs], on_chunk: Callable[[int], None] = lambda _: None
-    ) -> list[Outcome]:
-        """Trains a batch to its end. `on_chunk` gets the epochs just done, and may raise."""
-        inputs, ready = self._stack(runs), self._precomputed(task, runs[0])
-        state = self._function("init", inputs, ready)(inputs, ready)
-        advance = self._function("advance", inputs, ready, state, np.int32(0))
-        curves: list[list[np.ndarray]] = [[] for _ in runs]
-        tracked: list[dict[int, dict]] = [{} for _ in runs]
-        limits, seconds = np.atleast_1d(inputs.hyper.epochs), 0.0
-        epochs = np.zeros(self._size, int)
-        while True:
-            ended = np.atleast_1d(state.stopped) | (epochs >= limits)
-            if self._observe:
-                self._record(tracked, epochs, ended, inputs, task, state)
-            if ended.all():
-                break
-            count, start = self._chunk_length(int(epochs.max())), time.perf_counter()
-            state, rows = jax.block_until_ready(advance(inputs, ready, state, np.int32(count)))
-            elapsed = time.perf_counter() - start
-            ran = np.atleast_1d(state.epoch) - epochs
-            for curve, own, length in zip(curves, self._unstack(rows), ran, strict=True):
-                curve.append(own[:length])
-            epochs, seconds = epochs + ran, seconds + elapsed
-            self._epoch_seconds = elapsed / ran.max()
-            on_chunk(int(ran.max()))
-        finals = self._unstack((state.kept, state.diverged))
-        return [
-            Outcome(kept, bool(diverged), _columns(curve), _series(seen), seconds / self._size)
-            for (kept, diverged), curve, seen in zip(finals, curves, tracked, strict=True)
-        ]
+    def train(self, task: Task, runs: Sequence[Inputs]) -> list[Snapshot]:
+        """Trains a batch from its start to its end."""
+        training = Training(self, task, runs)
+        while not training.ended.all():
+            training.advance(training.chunk_length())
+        return training.snapshots()
 
-    def measured_bytes(self, task: Task, runs: Sequence[Inputs]) -> int:
-        """The memory of a batch according to the compiler, found without allocating it."""
-        inputs = self._stack(runs)
-        ready = jax.eval_shape(lambda task: self._precomputed(task, runs[0]), task)
-        state = jax.eval_shape(self._mapped("init"), inputs, ready)
-        lowered = jax.jit(self._mapped("advance")).lower(inputs, ready, state, np.int32(0))
-        analysis: Any = lowered.compile().memory_analysis()
-        return analysis.temp_size_in_bytes + 2 * analysis.output_size_in_bytes
+    def compiled_ahead(self, task: Task, runs: Sequence[Inputs]) -> jax.stages.Compiled:
+        """The program of the epochs, for a task that may be shapes alone. Nothing is allocated."""
+        inputs, everywhere = self.stack(runs), _everywhere(task)
 
-    def _chunk_length(self, epoch: int) -> int:
-        count = min(max(int(_CHUNK_SECONDS / self._epoch_seconds), 1), MAX_CHUNK)
-        until_record = self._observe_every - epoch % self._observe_every
-        return min(count, until_record) if self._observe else count
+        def placed(tree: Any) -> Any:
+            return jax.tree.map(
+                lambda a: jax.ShapeDtypeStruct(a.shape, a.dtype, sharding=everywhere), tree
+            )
 
-    def _record(
-        self, tracked: list[dict], epochs: np.ndarray, ended: np.ndarray, *arguments: Any
-    ) -> None:
-        due = ended | (epochs % self._observe_every == 0)
-        due &= [epoch not in seen for epoch, seen in zip(epochs, tracked, strict=True)]
-        if due.any():
-            measures = self._unstack(self._function("observe", *arguments)(*arguments))
-            for i in np.flatnonzero(due):
-                tracked[i][int(epochs[i])] = measures[i]
+        if not isinstance(task.features, Padded):
+            task = placed(jax.eval_shape(lambda task: self.precomputed(task, runs[0]), task))
+        state = placed(jax.eval_shape(self._mapped("init"), inputs, task))
+        return self._compile("advance", placed(inputs), task, state, placed(np.int32(0)))
 
-    def _precomputed(self, task: Task, run: Inputs) -> Task:
+    def state_shapes(self, task: Task, run: Inputs) -> dict[str, tuple[int, ...]]:
+        """The shapes of one run's snapshot."""
+        state = jax.eval_shape(self._init, run, task)
+        blank = jax.tree.map(lambda leaf: np.empty(leaf.shape, bool), state)
+        return {name: array.shape for name, array in snapshots.named(blank).items()}
+
+    def precomputed(self, task: Task, run: Inputs) -> Task:
         """The task, with the propagation done that the model says is the same in every epoch."""
         model = self._build(**run.fields)
-        if not hasattr(model, "precompute"):
+        if isinstance(task.features, Padded) or not hasattr(model, "precompute"):
             return task
         return task._replace(features=model.precompute(task.graph, task.features))
 
-    def _function(self, name: str, inputs: Inputs, task: Task, *rest: Any) -> Any:
-        key = name, task.splits.train.nodes.device
-        with self._lock:
+    def function(self, name: str, inputs: Inputs, task: Task, *rest: Any) -> Any:
+        key = name, _everywhere(task)
+        with self._locks.setdefault(key, threading.Lock()):
             if key not in self._compiled:
-                lowered = jax.jit(self._mapped(name)).lower(inputs, task, *rest)
-                self._compiled[key] = _compile(lowered)
+                self._compiled[key] = self._compile(name, inputs, task, *rest)
                 memory.release_freed()
             return self._compiled[key]
+
+    def stack(self, runs: Sequence[Any]) -> Any:
+        return jax.tree.map(lambda *values: np.stack(values), *runs) if self.size > 1 else runs[0]
+
+    def unstack(self, tree: Any) -> list[Any]:
+        tree = jax.device_get(tree)
+        if self.size == 1:
+            return [tree]
+        return [
+            jax.tree.map(functools.partial(np.take, indices=i, axis=0), tree)
+            for i in range(self.size)
+        ]
+
+    def _compile(self, name: str, inputs: Inputs, task: Task, *rest: Any) -> jax.stages.Compiled:
+        everywhere = _everywhere(task)
+        # A user's model would otherwise get float32 operands rounded on a TPU or GPU.
+        with jax.default_matmul_precision("highest"):
+            function = jax.jit(self._mapped(name), out_shardings=everywhere)
+            lowered = function.lower(inputs, task, *rest)
+        if next(iter(everywhere.device_set)).platform == "cpu":
+            with contextlib.suppress(jax.errors.JaxRuntimeError):  # Another XLA may lack an option.
+                return lowered.compile(_CPU_OPTIONS)
+        return lowered.compile()
 
     def _mapped(self, name: str) -> Callable[..., Any]:
         functions: dict[str, tuple[Callable[..., Any], tuple]] = {
@@ -149,46 +134,87 @@ class Program:
             "observe": (self._measures, (0, None, 0)),
         }
         function, axes = functions[name]
-        return jax.vmap(function, axes) if self._size > 1 else function
+        return jax.vmap(function, axes) if self.size > 1 else function
 
     def _trainer(self, inputs: Inputs) -> Trainer:
         return Trainer(self._build(**inputs.fields), self._recipe, inputs.hyper)
 
     def _init(self, inputs: Inputs, task: Task) -> State:
-        return self._trainer(inputs).init(task)
+        return self._trainer(inputs).init(unpadded(task))
 
     def _advance(self, inputs: Inputs, task: Task, state: State, count: jax.Array) -> Any:
-        return self._trainer(inputs).advance(state, task, count)
+        return self._trainer(inputs).advance(state, unpadded(task), count)
 
     def _measures(self, inputs: Inputs, task: Task, state: State) -> dict[str, jax.Array]:
-        assert self._observe
-        return self._observe(self._trainer(inputs), state, task)
-
-    def _stack(self, runs: Sequence[Inputs]) -> Inputs:
-        return jax.tree.map(lambda *values: np.stack(values), *runs) if self._size > 1 else runs[0]
-
-    def _unstack(self, tree: Any) -> list[Any]:
-        tree = jax.device_get(tree)
-        if self._size == 1:
-            return [tree]
-        return [
-            jax.tree.map(functools.partial(np.take, indices=i, axis=0), tree)
-            for i in range(self._size)
-        ]
+        assert self.observe
+        return self.observe(self._trainer(inputs), state, unpadded(task))
 
 
-def _compile(lowered: jax.stages.Lowered) -> jax.stages.Compiled:
-    if jax.default_backend() == "cpu":
-        with contextlib.suppress(jax.errors.JaxRuntimeError):  # Another XLA may lack an option.
-            return lowered.compile(_CPU_OPTIONS)
-    return lowered.compile()
+class Training:
+    """A batch in training. Making one compiles its program. Its runs may be at different epochs."""
+
+    def __init__(
+        self,
+        program: Program,
+        task: Task,
+        runs: Sequence[Inputs],
+        resumed: Sequence[Snapshot | None] = (),
+    ) -> None:
+        self._program, self._task, self._inputs = program, task, program.stack(runs)
+        self._ready = self._inputs, program.precomputed(task, runs[0])
+        self._state = program.function("init", *self._ready)(*self._ready)
+        self._advance = program.function("advance", *self._ready, self._state, np.int32(0))
+        if any(resumed):
+            pairs = zip(program.unstack(self._state), resumed, strict=True)
+            states = [snapshots.restored(new, old.state) if old else new for new, old in pairs]
+            self._state = program.stack(states)
+        blank = Snapshot({}, np.zeros((0, len(CURVES)), runs[0].hyper.learning_rate.dtype), {}, 0)
+        past = [old or blank for old in resumed or [None] * len(runs)]
+        self._rows, self._tracked = [[p.rows] for p in past], [dict(p.tracked) for p in past]
+        self._seconds = np.array([p.seconds for p in past], float)
+        self.epochs = np.array([p.epoch for p in past])
+        self._look()
+
+    def chunk_length(self, seconds: float = CHUNK_SECONDS) -> int:
+        count = min(max(int(seconds / self._program.epoch_seconds), 1), MAX_CHUNK)
+        every = self._program.observe_every
+        until_record = int((every - self.epochs[~self.ended] % every).min())
+        return min(count, until_record) if self._program.observe else count
+
+    def advance(self, count: int) -> int:
+        """Trains at most `count` epochs, and returns the most that a run did."""
+        start = time.perf_counter()
+        results = self._advance(*self._ready, self._state, np.int32(count))
+        self._state, rows = jax.block_until_ready(results)
+        elapsed, ran = time.perf_counter() - start, np.atleast_1d(self._state.epoch) - self.epochs
+        for curve, own, length in zip(self._rows, self._program.unstack(rows), ran, strict=True):
+            curve.append(own[:length])
+        self.epochs, self._seconds = self.epochs + ran, self._seconds + elapsed / len(ran)
+        self._program.epoch_seconds = elapsed / ran.max()
+        self._look()
+        return int(ran.max())
+
+    def snapshots(self) -> list[Snapshot]:
+        states = map(snapshots.named, self._program.unstack(self._state))
+        rows, seconds = map(np.concatenate, self._rows), self._seconds.tolist()
+        return [*map(Snapshot, states, rows, map(dict, self._tracked), seconds)]
+
+    def _look(self) -> None:
+        """Notes which runs have ended, and records the measures that are due."""
+        program, limits = self._program, self._inputs.hyper.epochs
+        self.ended = np.atleast_1d(self._state.stopped) | (self.epochs >= limits)
+        due = self.ended | (self.epochs % program.observe_every == 0)
+        due &= [epoch not in seen for epoch, seen in zip(self.epochs, self._tracked, strict=True)]
+        if program.observe and due.any():
+            arguments = self._inputs, self._task, self._state
+            measures = program.unstack(program.function("observe", *arguments)(*arguments))
+            for i in np.flatnonzero(due):
+                self._tracked[i][int(self.epochs[i])] = measures[i]
 
 
-def _columns(chunks: list[np.ndarray]) -> dict[str, np.ndarray]:
-    return dict(zip(CURVES, np.concatenate(chunks).T, strict=True))
-
-
-def _series(seen: dict[int, dict]) -> dict[str, np.ndarray]:
-    if not seen:
-        return {}
-    return {"epoch": np.array(list(seen)), **jax.tree.map(lambda *v: np.stack(v), *seen.values())}
+def _everywhere(task: Task) -> Any:
+    """The sharding that gives each of the task's devices a copy."""
+    sharding = jax.tree.leaves(task.splits)[0].sharding
+    if isinstance(sharding, jax.sharding.NamedSharding):
+        return jax.sharding.NamedSharding(sharding.mesh, jax.sharding.PartitionSpec())
+    return sharding

@@ -6,10 +6,11 @@ from typing import Any
 
 import jax
 import numpy as np
-from flax.traverse_util import flatten_dict
+from flax.traverse_util import flatten_dict, unflatten_dict
 
 from jgcn.data import Dataset
-from jgcn.sweep.program import Outcome
+from jgcn.sweep.snapshots import Snapshot
+from jgcn.training.trainer import Scores
 
 Record = dict[str, Any]
 Arrays = dict[str, np.ndarray]
@@ -34,35 +35,41 @@ def dataset_record(dataset: Dataset) -> Record:
     }
 
 
-def result_record(outcome: Outcome, metric: str) -> Record:
+def result_record(snapshot: Snapshot, metric: str) -> Record:
     """A diverged run has no scores, so that no mean takes them in."""
-    kept, curves = outcome.kept, outcome.curves
+    state, curves = snapshot.state, snapshot.curves()
+    kept, diverged = Scores(*state["kept/record"]), bool(state["diverged"])
     scores = {
-        "train_score": kept.scores.train_score,
-        "valid_score": kept.scores.valid_score,
-        "test_score": kept.scores.test_score,
-        "train_loss": kept.scores.train_loss,
-        "valid_loss": kept.scores.valid_loss,
+        "train_score": kept.train_score,
+        "valid_score": kept.valid_score,
+        "test_score": kept.test_score,
+        "train_loss": kept.train_loss,
+        "valid_loss": kept.valid_loss,
         "final_train_loss": curves["train_loss"][-1],
         "final_valid_loss": curves["valid_loss"][-1],
-        "cut": kept.scores.cut,
-        "predicted_classes": kept.scores.classes,
+        "cut": kept.cut,
+        "predicted_classes": kept.classes,
     }
     return {
-        "status": "diverged" if outcome.diverged else "done",
-        "epochs": len(curves["train_loss"]),
-        "best_epoch": int(kept.epoch),
-        "parameters": sum(leaf.size for leaf in jax.tree.leaves(kept.variables["params"])),
+        "status": "diverged" if diverged else "done",
+        "epochs": snapshot.epoch,
+        "best_epoch": int(state["kept/epoch"]),
+        "parameters": sum(array.size for array in snapshot.group("variables/params/").values()),
         "metric": metric,
-        **{name: None if outcome.diverged else _number(value) for name, value in scores.items()},
-        "seconds": round(outcome.seconds, 3),
-        "tracked": sorted(set(outcome.tracked) - {"epoch"}),
+        **{name: None if diverged else _number(value) for name, value in scores.items()},
+        "seconds": round(snapshot.seconds, 3),
+        "tracked": sorted(set(snapshot.series()) - {"epoch"}),
     }
 
 
-def result_arrays(outcome: Outcome, model: Any) -> Arrays:
-    variables = outcome.kept.variables
-    tree = {"curves": outcome.curves, "track": outcome.tracked, "variables": variables}
+def kept_variables(snapshot: Snapshot) -> dict[str, Any]:
+    """The variables of the selected epoch."""
+    return {"params": {}, **unflatten_dict(snapshot.group("kept/variables/"), sep="/")}
+
+
+def result_arrays(snapshot: Snapshot, model: Any) -> Arrays:
+    variables = kept_variables(snapshot)
+    tree = {"curves": snapshot.curves(), "track": snapshot.series(), "variables": variables}
     if hasattr(model, "gates"):
         alpha, beta = model.gates(variables["params"])
         tree["gates"] = {"alpha": alpha, "beta": beta}
@@ -76,11 +83,11 @@ def environment() -> Record:
             versions[package] = importlib.metadata.version(package)
         except importlib.metadata.PackageNotFoundError:
             versions[package] = "not installed"
-    devices = jax.local_devices()
+    devices = jax.devices()
     return {"versions": versions, "devices": f"{len(devices)} × {devices[0].device_kind}"}
 
 
-def _number(value: np.ndarray) -> float | None:
+def _number(value: Any) -> float | None:
     """The shortest decimal that gives the same float back: 0.814, not 0.8140000104904175."""
     return float(str(value)) if math.isfinite(value) else None
 

@@ -57,7 +57,7 @@ class Results:
             self.datasets[record["data"]] = folder.read_json(name)
             if self.datasets[record["data"]] is None:
                 raise InputError(
-                    f"{folder.path / name} is missing or damaged. Run the sweep again."
+                    f"{folder.place(name)} is missing or damaged. Run the sweep again."
                 )
 
     @functools.cached_property

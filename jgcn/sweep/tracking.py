@@ -32,7 +32,8 @@ def observer(names: Sequence[str]) -> Observer:
         params, found = state.variables["params"], {}
         if of_states := [name for name in names if name in theory.MEASURES]:
             train, size = task.split_of(trainer.hyper.seed).train, task.graph.num_nodes
-            at = jnp.where(train.present, train.nodes, size)
+            nodes = jnp.arange(size) if train.nodes is None else train.nodes
+            at = jnp.where(train.present, nodes, size)
             labels = jnp.zeros((size, *train.labels.shape[1:]), train.labels.dtype)
             found = theory.layer_measures(
                 trainer.model,

@@ -19,12 +19,12 @@ class Subset(NamedTuple):
     """Labelled nodes, padded to one length over the splits.
 
     Attributes:
-        nodes: [n] indices.
+        nodes: [n] indices, or None for all nodes in their order.
         labels: [n] classes, or [n, tasks] of 0 and 1.
         present: [n]. False marks padding. [k, n] makes k subsets of the same nodes.
     """
 
-    nodes: jax.Array
+    nodes: Any
     labels: jax.Array
     present: jax.Array
 
@@ -34,7 +34,8 @@ class Subsets(NamedTuple):
 
     Attributes:
         scored: the three subsets one after another, with `present` of shape [3, n].
-        train_hops: [all nodes]. How many multiplications by P carry each to a training node.
+        train_hops: [all nodes]. How many multiplications by P carry each to a training node. None
+            where the subsets are masks over all nodes.
         scored_hops: the same, to any node of the three subsets.
     """
 
@@ -42,8 +43,8 @@ class Subsets(NamedTuple):
     valid: Subset
     test: Subset
     scored: Subset
-    train_hops: jax.Array
-    scored_hops: jax.Array
+    train_hops: Any
+    scored_hops: Any
 
 
 class Task(NamedTuple):
@@ -55,8 +56,13 @@ class Task(NamedTuple):
 
     @classmethod
     def from_dataset(
-        cls, dataset: Dataset, dtype: Any = jnp.float32, allow_sparse: bool = True
+        cls,
+        dataset: Dataset,
+        dtype: Any = jnp.float32,
+        allow_sparse: bool = True,
+        masks: bool = False,
     ) -> "Task":
+        """With `masks`, each subset has a row for every node, so that no row is gathered."""
         if not dataset.splits or not all(len(s.train) and len(s.valid) for s in dataset.splits):
             raise InputError(f"{dataset.name} lacks training or validation nodes. Choose a split.")
         graph, features = dataset.graph, cast(Any, dataset.features)
@@ -72,12 +78,15 @@ class Task(NamedTuple):
         else:
             features = jax.device_put(np.asarray(features, dtype))
         lengths = np.max([[max(len(nodes), 1) for nodes in split] for split in dataset.splits], 0)
-        splits = [_subsets(dataset, split, lengths) for split in dataset.splits]
+        splits = [
+            _masks(dataset, split) if masks else _subsets(dataset, split, lengths)
+            for split in dataset.splits
+        ]
         return cls(graph, features, jax.device_put(jax.tree.map(lambda *a: np.stack(a), *splits)))
 
     def split_of(self, seed: jax.Array) -> Subsets:
         """Seed k trains on split k mod n."""
-        count = len(self.splits.train.nodes)
+        count = len(self.splits.train.labels)
         return jax.tree.map(lambda part: part[seed % count if count > 1 else 0], self.splits)
 
 
@@ -98,6 +107,13 @@ def _subsets(dataset: Dataset, split: Split, lengths: np.ndarray) -> Subsets:
     return Subsets(
         *parts, scored, hops_to(dataset.graph, split.train), hops_to(dataset.graph, nodes)
     )  # type: ignore[call-arg]
+
+
+def _masks(dataset: Dataset, split: Split) -> Subsets:
+    labels: Any = np.maximum(dataset.labels, 0).astype(np.int32)
+    present: Any = np.stack([np.bincount(nodes, minlength=len(labels)) > 0 for nodes in split])
+    train, valid, test = (Subset(None, labels, row) for row in present)
+    return Subsets(train, valid, test, Subset(None, labels, present), None, None)
 
 
 def hops_to(graph: Graph, targets: np.ndarray) -> Any:

@@ -114,7 +114,9 @@ class Trainer:
         logits, _ = self._logits(
             variables, task, Targets(split.scored.nodes, split.scored_hops), None
         )
-        parts = jnp.split(logits, np.cumsum([len(split.train.nodes), len(split.valid.nodes)]))
+        parts = [logits] * 3
+        if split.scored.nodes is not None:
+            parts = jnp.split(logits, np.cumsum([len(split.train.nodes), len(split.valid.nodes)]))
         if self.recipe.threshold == "valid":
             cut = metrics.best_cut(metric, parts[1], split.valid)
         losses = metrics.loss(logits, split.scored, self._class_weights(task, logits))
@@ -170,19 +172,20 @@ class Trainer:
     ) -> tuple[jax.Array, Any]:
         """The logits of the targets: in training mode if there is a dropout key."""
         train, ours = key is not None, isinstance(self.model, GraphModel)
+        every_node = targets.nodes is None
         logits, updates = self.model.apply(
             variables,
             task.graph,
             task.features,
             train,
-            *([targets] if ours else []),
+            *([targets] if ours and not every_node else []),
             rngs=None if key is None else {"dropout": key},
             mutable=[name for name in variables if train and name != "params"],
         )
         shape = task.graph.num_nodes, self.model.num_classes
         if not ours and logits.shape != shape:
             raise ValueError(f"The model must return logits of shape {shape}, got {logits.shape}.")
-        logits = logits if ours else logits[targets.nodes]
+        logits = logits if ours or every_node else logits[targets.nodes]
         return logits.astype(self.hyper.learning_rate.dtype), updates
 
     def _class_weights(self, task: Task, logits: jax.Array) -> jax.Array | None:

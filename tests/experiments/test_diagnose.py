@@ -45,7 +45,7 @@ def test_results_are_diagnosed_again_without_training_or_touching_the_sweep(
     before = [(folder / name).read_text() for name in names]
     (folder / "diagnosis.json").unlink()
     shutil.rmtree(folder / "examined")
-    monkeypatch.delattr(Program, "train")
+    monkeypatch.delattr(Program, "function")
     assert diagnose.COMMAND.run([f"--results={folder}", LONGER]) == 0
     assert [(folder / name).read_text() for name in names] == before
     printed = capsys.readouterr().out

@@ -1,0 +1,82 @@
+"""The flags of a batch job: its share of the sweep, and the processes that it runs in."""
+
+import contextlib
+import os
+import re
+from collections.abc import Iterator
+from typing import Any
+
+from absl import flags
+
+from jgcn.errors import InputError, LostContact
+
+# These differ between the processes, or between one launch and the next.
+OF_ONE_LAUNCH = ("distributed", "coordinator", "num_processes", "process_id")
+_HEARTBEAT_SECONDS, _SHUTDOWN_SECONDS = 30, 120
+
+
+def define(flag_values: flags.FlagValues) -> None:
+    own: dict[str, Any] = {"flag_values": flag_values}
+    flags.DEFINE_string(
+        "job", "0/1", "This job's share of the runs: 2/8 is the third of eight.", **own
+    )
+    flags.DEFINE_integer(
+        "graph_shards", 1, "The devices that each run's graph is split over.", **own
+    )
+    flags.DEFINE_bool(
+        "distributed", False, "Join the other hosts of this TPU slice or Slurm job.", **own
+    )
+    flags.DEFINE_string(
+        "coordinator", None, "HOST:PORT of process 0, to join where no cluster is found.", **own
+    )
+    flags.DEFINE_integer("num_processes", None, "With --coordinator: how many join.", **own)
+    flags.DEFINE_integer("process_id", None, "With --coordinator: this one, from 0.", **own)
+    flags.DEFINE_bool("tensorboard", False, "Log the curves to tensorboard/ in --out.", **own)
+
+
+def check(flag_values: flags.FlagValues) -> None:
+    address, count, index = (flag_values[name].value for name in OF_ONE_LAUNCH[1:])
+    if (address, count, index) == (None, None, None):
+        return
+    if None in (address, count, index):
+        raise InputError("--coordinator, --num_processes and --process_id go together. Give all.")
+    if not re.fullmatch(r".+:\d{1,5}", address):
+        raise InputError(f"--coordinator={address} has no port. Write it like node1:12345.")
+    if not 0 <= index < count:
+        raise InputError(f"--process_id must be from 0 to {count - 1}, got {index}.")
+
+
+@contextlib.contextmanager
+def joined(flag_values: flags.FlagValues) -> Iterator[None]:
+    """Joins the job's other processes, if there are any. Enter it before JAX finds its devices."""
+    if flag_values.dry_run or not (flag_values.distributed or flag_values.coordinator):
+        yield
+        return
+    import jax
+
+    jax.config.update("jax_enable_preemption_service", False)  # It would take SIGTERM from us.
+    address = flag_values.coordinator
+    local = address and address.startswith(("127.", "localhost:"))
+    try:
+        jax.distributed.initialize(
+            *(address, flag_values.num_processes, flag_values.process_id),
+            cluster_detection_method="deactivate" if address else None,
+            coordinator_bind_address=address
+            if local
+            else os.getenv("JAX_COORDINATOR_BIND_ADDRESS"),
+            heartbeat_timeout_seconds=_HEARTBEAT_SECONDS,
+            shutdown_timeout_seconds=_SHUTDOWN_SECONDS,
+        )
+    except ValueError as error:
+        raise InputError(
+            "--distributed finds no TPU slice or Slurm job. Start it with srun, or give "
+            "--coordinator, --num_processes and --process_id."
+        ) from error
+    try:
+        yield
+    except LostContact:
+        raise  # Leaving in order would wait for the process that is gone.
+    except BaseException:
+        jax.distributed.shutdown()
+        raise
+    jax.distributed.shutdown()

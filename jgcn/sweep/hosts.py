@@ -1,0 +1,64 @@
+"""Messages between the processes of a `jax.distributed` job. Alone, each call returns at once.
+
+They go through the key-value store of JAX's coordinator. A collective would have to be ordered
+among those of the training programs, which other threads start.
+"""
+
+import contextlib
+import itertools
+import json
+from collections.abc import Iterator
+from typing import Any
+
+import jax
+
+from jgcn.errors import LostContact
+
+_PATIENCE_MS = 24 * 3600 * 1000  # JAX's heartbeat ends the wait for a process that has died.
+_numbers = itertools.count()
+
+
+class Hosts:
+    """One sweep's channel. Every process must make its sweeps in the same order."""
+
+    def __init__(self) -> None:
+        self.count, self.index = jax.process_count(), jax.process_index()
+        self._prefix, self._turns = f"jgcn/{next(_numbers)}", dict[str, int]()
+
+    def told(self, topic: str, value: Any, speaker: int = 0) -> Any:
+        """Returns the speaker's value, which is plain JSON. Each call on a topic is a new turn."""
+        if self.count == 1:
+            return value
+        self._turns[topic] = self._turns.get(topic, 0) + 1
+        key = f"{self._prefix}/{topic}/{speaker}/{self._turns[topic]}"
+        with _client() as client:
+            if self.index != speaker:
+                return json.loads(client.blocking_key_value_get(key, _PATIENCE_MS))
+            client.key_value_set(key, json.dumps(value))
+        return value
+
+    def gathered(self, topic: str, value: Any) -> list[Any]:
+        """Waits for every process's value."""
+        return [self.told(topic, value, speaker) for speaker in range(self.count)]
+
+    def announce(self, news: str) -> None:
+        if self.count > 1:
+            with _client() as client:
+                client.key_value_set(f"{self._prefix}/{news}/{self.index}", "1", True)
+
+    def others_announcing(self, news: str) -> int:
+        if self.count == 1:
+            return 0
+        with _client() as client:
+            found = client.key_value_dir_get(f"{self._prefix}/{news}/")
+        return sum(not key.endswith(f"/{self.index}") for key, _ in found)
+
+
+@contextlib.contextmanager
+def _client() -> Iterator[Any]:
+    from jax._src.distributed import global_state  # JAX has no public name for its store.
+
+    try:
+        yield global_state.client
+    except jax.errors.JaxRuntimeError as error:
+        raise LostContact from error

@@ -1,0 +1,115 @@
+"""Results do not depend on the devices, the shards or the processes."""
+
+import os
+import signal
+import socket
+import time
+
+import numpy as np
+import pytest
+
+from experiments import cli
+from experiments.depth_sweep import COMMAND
+
+SLOW = pytest.mark.skipif(not os.environ.get("JGCN_SLOW"), reason="takes minutes: set JGCN_SLOW=1")
+# 131 nodes divide by no number of shards. The models have batch statistics and dropout, and the
+# second changes P's entries in each step.
+GRID = [
+    *("--dataset=csbm:nodes=131:features=16", "--width=16", "--depths=3", "--num_seeds=2"),
+    *("--precision=float64", "--epochs=10", "--normalization=random_walk"),
+    "--models=dgcn:family=ogb,appnp:family=original:drop_edge_rate=0.2:metric=roc_auc",
+]
+
+
+@pytest.fixture(scope="module")
+def one_device(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("one_device")
+    assert COMMAND.run([*GRID, f"--out={folder}"]) == cli.SUCCESS
+    return folder
+
+
+@pytest.fixture
+def pair(launch):
+    def start(*arguments, devices=1, folders=None):
+        with socket.create_server(("127.0.0.1", 0)) as server:
+            joining = f"--coordinator=127.0.0.1:{server.getsockname()[1]}", "--num_processes=2"
+        own = [[f"--out={folder}"] for folder in folders] if folders else [[], []]
+        return [
+            launch(*arguments, *joining, f"--process_id={i}", *own[i], devices=devices)
+            for i in range(2)
+        ]
+
+    return start
+
+
+def ended(process, status=cli.SUCCESS):
+    output = process.communicate(timeout=600)[0]
+    assert process.returncode == status and "Traceback" not in output, output
+    return output
+
+
+def wait_for_checkpoints(folder, processes):
+    while len(list(folder.glob("checkpoints/[!.]*"))) < 1:
+        assert all(process.poll() is None for process in processes)
+        time.sleep(0.05)
+
+
+@pytest.mark.parametrize(
+    ("devices", "shards", "batching", "idle"),
+    [
+        (8, 3, "seeds", 2),
+        pytest.param(1, 1, "seeds", 0, marks=SLOW),
+        pytest.param(3, 1, "auto", 0, marks=SLOW),
+        pytest.param(3, 3, "auto", 0, marks=SLOW),
+        pytest.param(8, 1, "auto", 4, marks=SLOW),
+        pytest.param(8, 8, "auto", 0, marks=SLOW),
+    ],
+)
+def test_virtual_devices(
+    tmp_path, launch, one_device, assert_same, devices, shards, batching, idle
+):
+    """Half of the epochs come from a checkpoint that one device wrote."""
+    arguments = [*GRID, f"--out={tmp_path}"]
+    assert COMMAND.run([*arguments, "--epochs=5", "--num_seeds=1"]) == cli.SUCCESS
+    how = f"--graph_shards={shards}", f"--batching={batching}"
+    output = ended(launch(*arguments, *how, devices=devices))
+    assert f"on {devices} × cpu" in output and output.count("carries on from epoch 5") == 2
+    assert (f"{idle} of {devices} devices will be idle" in output) == bool(idle)
+    assert_same(tmp_path, one_device, tolerance=1e-9)
+
+
+@pytest.mark.parametrize("shards", [pytest.param(1, marks=SLOW), pytest.param(2, marks=SLOW), 4])
+def test_two_processes(tmp_path, pair, one_device, assert_same, shards):
+    outputs = [*map(ended, pair(*GRID, f"--graph_shards={shards}", f"--out={tmp_path}", devices=2))]
+    assert all("on 4 × cpu in 2 processes" in output for output in outputs)
+    assert ["report.html" in output for output in outputs] == [True, False]
+    assert_same(tmp_path, one_device, tolerance=1e-9)
+
+
+@SLOW
+@pytest.mark.parametrize("shards", [1, 2])
+@pytest.mark.parametrize(
+    ("victim", "ending"), [(0, signal.SIGKILL), (1, signal.SIGKILL), (1, signal.SIGTERM)]
+)
+def test_ending_one_process_ends_the_other(tmp_path, pair, assert_same, shards, victim, ending):
+    grid = [*GRID, "--models=dgcn:family=ogb", "--checkpoint_every=0.01", "--select=last"]
+    how = f"--graph_shards={shards}", f"--out={tmp_path / 'pair'}"
+    processes = pair(*grid, *how, "--epochs=2000000000")
+    wait_for_checkpoints(tmp_path / "pair", processes)
+    processes[victim].send_signal(ending)
+    if ending == signal.SIGTERM:
+        assert all("Interrupted" in ended(process, cli.INTERRUPTED) for process in processes)
+    assert processes[1 - victim].wait(timeout=180) != cli.SUCCESS
+
+    reached = max(int(np.load(p)["state/epoch"]) for p in tmp_path.glob("pair/checkpoints/[!.]*"))
+    grid.append(f"--epochs={reached + 3}")
+    assert "carries on from epoch" in "".join(map(ended, pair(*grid, *how)))
+    for process in pair(*grid, how[0], f"--out={tmp_path / 'unbroken'}"):
+        ended(process)
+    assert_same(tmp_path / "pair", tmp_path / "unbroken")
+
+
+@SLOW
+def test_processes_that_share_no_folder_are_refused(tmp_path, pair):
+    for process in pair(*GRID, folders=[tmp_path / "a", tmp_path / "b"]):
+        assert "do not see the same" in ended(process, cli.USAGE_ERROR)

@@ -1,0 +1,158 @@
+"""However a sweep is cut short, the same command ends with the results of an unbroken one."""
+
+import errno
+import os
+import random
+import shutil
+import signal
+import time
+
+import numpy as np
+import pytest
+
+import jgcn
+from experiments import cli
+from experiments.depth_sweep import COMMAND
+from jgcn.sweep import memory
+from jgcn.sweep.folder import ResultFolder
+from jgcn.sweep.program import Training
+
+DATA = "csbm:nodes=120:features=16"
+SMALL = [f"--dataset={DATA}", "--width=16", "--family=ogb", "--models=dgcn", "--num_seeds=2"]
+PADDED = [*SMALL, "--depths=2,3", "--batching=depths", "--epochs=12", "--checkpoint_every=1e-9"]
+
+
+@pytest.fixture(scope="module")
+def unbroken(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("unbroken")
+    assert COMMAND.run([*PADDED, f"--out={folder}"]) == cli.SUCCESS
+    return folder
+
+
+@pytest.fixture
+def trained(monkeypatch):
+    """The epochs that batches have trained."""
+    counts, advance = [], Training.advance
+    monkeypatch.setattr(Training, "advance", lambda *a: counts.append(advance(*a)) or counts[-1])
+    return counts
+
+
+def run_until_the_disk_fills(monkeypatch, arguments, files):
+    fsync, written = os.fsync, iter(range(files, -1, -1))
+
+    def failing(descriptor):
+        if not next(written, 0):
+            raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
+        fsync(descriptor)
+
+    with monkeypatch.context() as patch:
+        patch.setattr(os, "fsync", failing)
+        assert COMMAND.run(arguments) == cli.FAILURE
+
+
+def test_a_full_disk_then_a_torn_checkpoint(
+    tmp_path, unbroken, monkeypatch, capsys, trained, assert_same
+):
+    arguments = [*PADDED, f"--out={tmp_path}"]
+    run_until_the_disk_fills(monkeypatch, arguments, 5 + 4 * 6 + 2)  # Within the 7th checkpoint.
+    error = capsys.readouterr().err
+    assert "No space left" in error and "Traceback" not in error
+    assert not list(tmp_path.glob("**/*.partial")) and not list(tmp_path.glob("runs/*"))
+
+    torn = min(tmp_path.glob("checkpoints/*"))
+    content = bytearray(torn.read_bytes())
+    content[len(content) // 2 : len(content) // 2 + 400] = bytes(400)
+    torn.write_bytes(content)
+    assert COMMAND.run(arguments) == cli.SUCCESS
+    error = capsys.readouterr().err
+    assert error.count("is damaged") == 1 and error.count("carries on from epoch") == 3
+    assert "from epoch 6" in error and "from epoch 7" in error
+    assert_same(tmp_path, unbroken)
+
+
+def test_a_restart_keeps_its_batches_with_runs_done_and_other_memory(
+    tmp_path, monkeypatch, trained, assert_same, unbroken
+):
+    arguments = [*PADDED, f"--out={tmp_path}"]
+    with monkeypatch.context() as patch:
+        patch.setattr(memory, "budget", lambda: 550_000)  # Two runs to a batch.
+        run_until_the_disk_fills(monkeypatch, [*arguments, "--workers=1"], 5 + 2 * 12 + 2)
+    folder = ResultFolder(tmp_path)
+    before = folder.read_json("plan.json")["batches"]
+    assert [len(batch) for batch in before] == [2, 2] and len(folder.run_ids()) == 1
+    trained.clear()
+    assert COMMAND.run([*arguments, "--workers=1"]) == cli.SUCCESS
+    assert folder.read_json("plan.json")["batches"] == before and sum(trained) == 12
+    assert_same(tmp_path, unbroken, tolerance=1e-4)
+
+
+def test_more_epochs_carry_on_and_other_settings_do_not(tmp_path, trained, assert_same):
+    data = jgcn.load_dataset(DATA)
+
+    def sweep(name, **settings):
+        trained.clear()
+        how = {"num_seeds": 1, "width": 16, "track": ["norm"], "track_every": 4, **settings}
+        jgcn.run_sweep(data, "gcn", [2], out=tmp_path / name, **how)
+        return sum(trained)
+
+    assert sweep("once", epochs=15) == 15
+    assert [sweep("twice", epochs=6), sweep("twice", epochs=15)] == [6, 9]
+    assert_same(tmp_path / "twice", tmp_path / "once")
+    assert sweep("twice", epochs=5) == 5 and sweep("twice", epochs=16, learning_rate=0.02) == 16
+
+
+def test_a_checkpoint_fits_another_batch(tmp_path, unbroken, trained, assert_same):
+    arguments = [*PADDED, f"--out={tmp_path}"]
+    assert COMMAND.run([*arguments, "--batching=none", "--epochs=5"]) == cli.SUCCESS
+    trained.clear()
+    assert COMMAND.run(arguments) == cli.SUCCESS and sum(trained) == 7
+    assert_same(tmp_path, unbroken, tolerance=1e-4)
+
+
+def test_a_checkpoint_from_a_later_release_is_refused_and_kept(tmp_path, unbroken, capsys):
+    shutil.copytree(unbroken, tmp_path, dirs_exist_ok=True)
+    for path in tmp_path.glob("checkpoints/*"):
+        np.savez(path, version=99)
+    assert COMMAND.run([*PADDED, "--epochs=13", f"--out={tmp_path}"]) == cli.USAGE_ERROR
+    assert "Upgrade jgcn" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize("ending", [signal.SIGTERM, signal.SIGINT, "--max_time=15"])
+def test_told_to_stop_it_saves_and_exits(tmp_path, launch, ending):
+    arguments = [*SMALL, "--depths=2", "--num_seeds=1", "--epochs=2000000000", f"--out={tmp_path}"]
+    process = launch(*arguments, "--checkpoint_every=1e9", *[ending] * isinstance(ending, str))
+    if not isinstance(ending, str):
+        next(line for line in process.stdout if "elapsed" in line)
+        process.send_signal(ending)
+    output = process.communicate(timeout=300)[0]
+    assert process.returncode == cli.INTERRUPTED and "Traceback" not in output
+    if not isinstance(ending, str) or "elapsed" in output:
+        (saved,) = tmp_path.glob("checkpoints/*")
+        assert np.load(saved)["state/epoch"] == len(np.load(saved)["curves"]) > 0
+
+
+@pytest.mark.parametrize("batching", ["none", "depths"])
+def test_killed_at_random_moments(tmp_path, launch, assert_same, batching):
+    """The moments are counted in files written, so that they fall inside the sweep on any machine."""
+    slow, rng = os.environ.get("JGCN_SLOW"), random.Random(0)
+    if batching == "depths" and not slow:
+        pytest.skip("takes minutes: set JGCN_SLOW=1")
+    kills = 20 if slow else 2
+    arguments = [*PADDED, f"--batching={batching}", f"--epochs={40 * kills}", "--drop_edge_rate=0.1"]
+    assert COMMAND.run([*arguments, f"--out={tmp_path / 'unbroken'}"]) == cli.SUCCESS
+    folder = tmp_path / "killed"
+
+    def stamp():
+        return [path.stat().st_mtime_ns for path in folder.glob("checkpoints/[!.]*")]
+
+    for _ in range(kills):
+        process, seen = launch(*arguments, f"--out={folder}"), stamp()
+        for _ in range(rng.randrange(1, 100) if batching == "none" else rng.randrange(1, 80)):
+            while stamp() == seen and process.poll() is None:
+                time.sleep(0.0005)
+            seen = stamp()
+        time.sleep(rng.uniform(0, 0.01))
+        process.kill()
+        assert process.wait() in (-signal.SIGKILL, cli.SUCCESS), process.stdout.read()
+    assert COMMAND.run([*arguments, f"--out={folder}"]) == cli.SUCCESS
+    assert_same(folder, tmp_path / "unbroken")
