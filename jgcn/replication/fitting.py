@@ -12,8 +12,8 @@ _VARIANTS = {"ResGCN": "resgcn", "APPNP": "appnp:propagation_weight=0.8", "GCNII
 
 
 def _deep_gcn(lab: Lab) -> Finding:
-    seeds = lab.seeds(10, 4)
-    depths = lab.some("GCN's depths", range(2, 9), (2, 4, 6, 8), (2, 8))
+    seeds = lab.seeds(10, 3)
+    depths = lab.some("GCN's depths", range(2, 9), (2, 4, 8), (2, 8))
     cora, epochs = lab.data("cora", split="full"), lab.epochs(10_000, quick=1000)
     runs = lab.train(cora, {"GCN": "gcn"}, depths, seeds, epochs=epochs)
     by_depth = {depth: runs["GCN", depth] for depth in depths}
@@ -21,7 +21,7 @@ def _deep_gcn(lab: Lab) -> Finding:
     checks += _slower_and_worse(by_depth)
     panels = _panels(by_depth)
 
-    depths = lab.some("the variants' depths", (2, 4, 8, 16), (2, 16), (8,))
+    depths = lab.some("the variants' depths", (2, 4, 8, 16), (2, 8), (8,))
     epochs = lab.epochs(1000, quick=300)
     for name in lab.graphs():
         runs = lab.train(lab.data(name, split="full"), _VARIANTS, depths, seeds, epochs=epochs)

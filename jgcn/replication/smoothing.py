@@ -105,7 +105,7 @@ def _subspace_distances(lab: Lab) -> Finding:
 
 
 def _link_to_accuracy(lab: Lab) -> tuple[Check, Panel]:
-    data, seeds = lab.data("cora", split="full"), lab.seeds(10, 4, of=" for the link to accuracy")
+    data, seeds = lab.data("cora", split="full"), lab.seeds(10, 3, of=" for the link to accuracy")
     depths = lab.some("for that link, depths", range(2, 11), (2, 6, 10), (10,))
     runs = lab.train(data, _SIX, depths, seeds, epochs=lab.epochs(500))
     subspace = theory.smooth_subspace(data.graph)
@@ -129,7 +129,7 @@ def _link_to_accuracy(lab: Lab) -> tuple[Check, Panel]:
 
 
 def _deep_gcns(lab: Lab) -> dict[str, tuple[Dataset, Group]]:
-    found, seeds, epochs = {}, lab.seeds(10), lab.epochs(500)
+    found, seeds, epochs = {}, lab.seeds(10, 5), lab.epochs(500)
     for name in lab.graphs():
         data = lab.data(name, split="full")
         runs = lab.train(data, {"GCN": "gcn"}, [_DEPTH], seeds, epochs=epochs)

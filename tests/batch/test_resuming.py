@@ -75,7 +75,7 @@ def test_a_restart_keeps_its_batches_with_runs_done_and_other_memory(
 ):
     arguments = [*PADDED, f"--out={tmp_path}"]
     with monkeypatch.context() as patch:
-        patch.setattr(memory, "budget", lambda: 550_000)  # Two runs to a batch.
+        patch.setattr(memory, "budget", lambda: 400_000)  # Two runs to a batch.
         run_until_the_disk_fills(monkeypatch, [*arguments, "--workers=1"], 5 + 2 * 12 + 2)
     folder = ResultFolder(tmp_path)
     before = folder.read_json("plan.json")["batches"]
@@ -133,12 +133,17 @@ def test_told_to_stop_it_saves_and_exits(tmp_path, launch, ending):
 
 @pytest.mark.parametrize("batching", ["none", "depths"])
 def test_killed_at_random_moments(tmp_path, launch, assert_same, batching):
-    """The moments are counted in files written, so that they fall inside the sweep on any machine."""
+    """The moments are counted in checkpoints, so that they fall inside the sweep on any machine."""
     slow, rng = os.environ.get("JGCN_SLOW"), random.Random(0)
     if batching == "depths" and not slow:
         pytest.skip("takes minutes: set JGCN_SLOW=1")
     kills = 20 if slow else 2
-    arguments = [*PADDED, f"--batching={batching}", f"--epochs={40 * kills}", "--drop_edge_rate=0.1"]
+    arguments = [
+        *PADDED,
+        f"--batching={batching}",
+        f"--epochs={60 * kills}",
+        "--drop_edge_rate=0.1",
+    ]
     assert COMMAND.run([*arguments, f"--out={tmp_path / 'unbroken'}"]) == cli.SUCCESS
     folder = tmp_path / "killed"
 
@@ -147,12 +152,12 @@ def test_killed_at_random_moments(tmp_path, launch, assert_same, batching):
 
     for _ in range(kills):
         process, seen = launch(*arguments, f"--out={folder}"), stamp()
-        for _ in range(rng.randrange(1, 100) if batching == "none" else rng.randrange(1, 80)):
+        for _ in range(rng.randrange(1, 80)):
             while stamp() == seen and process.poll() is None:
                 time.sleep(0.0005)
             seen = stamp()
         time.sleep(rng.uniform(0, 0.01))
         process.kill()
-        assert process.wait() in (-signal.SIGKILL, cli.SUCCESS), process.stdout.read()
+        assert process.wait() == -signal.SIGKILL, process.stdout.read()
     assert COMMAND.run([*arguments, f"--out={folder}"]) == cli.SUCCESS
     assert_same(folder, tmp_path / "unbroken")

@@ -128,6 +128,25 @@ def test_formula_and_where_dropout_falls(graph, x, name, family, monkeypatch):
     np.testing.assert_allclose(actual, expected, atol=1e-10)
 
 
+def test_dgcns_own_options(graph, x, monkeypatch):
+    options = {"stem_relu": True, "stem_dropout": 0.3, "head_dropout": 0.6, "own_weight": 0.7}
+    model = jgcn.DGCN(1, 8, 3, param_dtype=np.float64, **options)
+    variables, rngs, nodes = drawn(model, graph, x), {"dropout": hash_key(0)}, np.array([7, 2])
+    whole = model.apply(variables, graph, x, True, rngs=rngs)
+    np.testing.assert_allclose(
+        model.apply(variables, graph, x, True, nodes, rngs=rngs), whole[nodes]
+    )
+
+    monkeypatch.setattr(dropout, "_drop", lambda x, bits, rate: jnp.sin(rate * x))
+    w = variables["params"]
+    alpha, beta = scipy.special.softmax(w["hop_logits"])[0], scipy.special.expit(w["beta_logits"])
+    s = np.sin(0.3 * (x @ w["stem"]["kernel"] + w["stem"]["bias"]).clip(0))
+    kernel = beta * w["layers"]["conv"]["kernel"][0] + (1 - beta) * np.eye(8)
+    total = 0.7 * s.clip(0) + alpha * (graph.operator.to_scipy() @ s @ kernel).clip(0)
+    expected = np.sin(0.6 * total) @ w["head"]["kernel"] + w["head"]["bias"]
+    np.testing.assert_allclose(model.apply(variables, graph, x, True, rngs=rngs), expected)
+
+
 def test_each_layer_draws_a_mask_of_its_own():
     class Masks(jgcn.MLP):
         def forward(self, ops, x):

@@ -61,6 +61,7 @@ def test_an_accelerator_pads_only_where_it_would_idle(monkeypatch):
     assert [(len(b.runs), b.padded) for b in plan(CORA, workers=1).batches] == [(12, True)]
     assert not any(batch.padded for batch in plan(ARXIV, workers=1).batches)
     assert not any(batch.padded for batch in plan(CORA, ["jknet"], workers=1).batches)
+    assert not any(batch.padded for batch in plan(CORA, ["gcn:stop_rule=window_l2"]).batches)
 
 
 def test_memory_caps_batches_and_turns_remat_on():

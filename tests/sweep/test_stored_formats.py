@@ -29,3 +29,12 @@ def test_its_runs_give_their_stored_scores(folder):
 def test_its_command_has_nothing_left_to_train(folder, capsys):
     assert depth_sweep.COMMAND.run([f"--flagfile={folder}/config.flags", f"--out={folder}"]) == 0
     assert "0 of 2 runs to train" in capsys.readouterr().err
+
+
+def test_its_checkpoints_carry_on_as_an_unbroken_run_would(folder, tmp_path, capsys):
+    for out in (folder, tmp_path / "unbroken"):
+        arguments = [f"--flagfile={folder}/config.flags", "--epochs=12", f"--out={out}"]
+        assert depth_sweep.COMMAND.run(arguments) == 0
+    assert capsys.readouterr().err.count("carries on from epoch 8") == 2
+    resumed, unbroken = (pd.read_csv(out / "runs.csv") for out in (folder, tmp_path / "unbroken"))
+    np.testing.assert_allclose(resumed.final_train_loss, unbroken.final_train_loss, atol=1e-4)

@@ -1,0 +1,47 @@
+"""The TPU compiler's view of our programs. These need libtpu: `.ci/run` shows how to run them."""
+
+import math
+import os
+import re
+from importlib.util import find_spec
+
+import pytest
+
+from experiments import cli
+
+pytestmark = pytest.mark.skipif(not find_spec("libtpu"), reason="needs the extra `tpu`")
+ARXIV = ["--flagfile=arxiv.flags", "--dry_run", "--models=dgcn", "--depths=16", "--num_seeds=1"]
+ENTRIES, NODES = 2_484_941, 169_343
+
+
+def gigabytes(output):
+    size, unit = re.search(r"([\d.]+) ([GM])B per chip, fits", output).groups()
+    return float(size) / (1 if unit == "G" else 1000)
+
+
+def test_a_sharded_program_fits_and_has_nothing_that_a_tpu_is_slow_at(
+    launch, tmp_path, monkeypatch
+):
+    monkeypatch.setenv("XLA_FLAGS", f"--xla_dump_to={tmp_path} --xla_dump_hlo_as_text")
+    monkeypatch.setenv("JAX_ENABLE_COMPILATION_CACHE", "false")
+    process = launch(*ARXIV, "--target=v5e:2x4", "--graph_shards=8")
+    output = process.communicate()[0]
+    assert process.returncode == cli.SUCCESS and "8 × TPU v5 lite" in output, output
+    # One device would hold at least a float for each node, unit and layer.
+    assert gigabytes(output) < NODES * 128 * 16 * 4 / 1e9 / 3
+
+    (program,) = (path.read_text() for path in tmp_path.glob("*advance*.after_optimizations.txt"))
+    scatters = re.findall(r" scatter\(.*", program)
+    assert scatters and all("indices_are_sorted=true" in scatter for scatter in scatters)
+    assert not re.search(r" (sort|all-gather(-start)?)\(", program)
+    shapes = [[*map(int, s.split(","))] for s in set(re.findall(r"f32\[([\d,]+)\]", program))]
+    per_layer = (math.prod(shape[1:] if shape[0] == 16 else shape) for shape in shapes)
+    assert max(per_layer) < min(ENTRIES / 8, NODES) * 128
+
+
+@pytest.mark.skipif(not os.environ.get("JGCN_SLOW"), reason="takes minutes: set JGCN_SLOW=1")
+def test_a_sweep_that_does_not_fit_says_so(launch):
+    process = launch(*ARXIV, "--target=v5e:2x2", "--models=gcn", "--width=2048")
+    output = process.communicate()[0]
+    assert process.returncode == cli.FAILURE and "Traceback" not in output
+    assert "DOES NOT FIT" in output and "Raise --graph_shards" in output
