@@ -35,7 +35,7 @@ def define(flag_values: flags.FlagValues) -> None:
 
 
 def check(flag_values: flags.FlagValues) -> None:
-    address, count, index = (flag_values[name].value for name in OF_ONE_LAUNCH[1:])
+    address, count, index = (getattr(flag_values, name) for name in OF_ONE_LAUNCH[1:])
     if (address, count, index) == (None, None, None):
         return
     if None in (address, count, index):

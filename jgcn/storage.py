@@ -126,7 +126,8 @@ class Bucket:
 
     def read(self, name: str, last: int | None = None) -> bytes | None:
         with self._reaching(name) as key, contextlib.suppress(FileNotFoundError):
-            return self._files.cat_file(key, start=-last if last else None)
+            start = -last if last else None
+            return self._files.cat_file(key, start=start)[start:]  # A server may ignore a range.
         return None
 
     def write(self, name: str, content: bytes) -> None:

@@ -65,11 +65,13 @@ def _slower_and_worse(by_depth: dict[int, Group]) -> list[Check]:
     return [
         greater(
             f"Depth {deep} takes more epochs to fit than depth {shallow}",
-            *(_epochs_to_fit(by_depth[depth]) for depth in (deep, shallow)),
+            _epochs_to_fit(by_depth[deep]),
+            _epochs_to_fit(by_depth[shallow]),
         ),
         greater(
             f"Depth {shallow} has a higher best validation accuracy than depth {deep}",
-            *(by_depth[depth].value("valid_score") for depth in (shallow, deep)),
+            by_depth[shallow].value("valid_score"),
+            by_depth[deep].value("valid_score"),
         ),
     ]
 

@@ -87,7 +87,8 @@ def _alpha(lab: Lab) -> Finding:
         greater("The gap is larger at α = 0.1 than at 0.9", low.gap()[:, -1], high.gap()[:, -1]),
         greater(
             "The training loss, averaged over the epochs, is higher at α = 0.9 than at 0.1",
-            *(group.series("train_loss").mean(axis=1) for group in (high, low)),
+            high.series("train_loss").mean(axis=1),
+            low.series("train_loss").mean(axis=1),
         ),
     ]
     return Finding(checks, loss_panels("GCNII on Cora", groups), last_epoch_table("Cora", groups))
@@ -99,7 +100,8 @@ def _beta(lab: Lab) -> Finding:
     checks = [
         greater(
             f"The gap is larger at β = {more} than at {less}",
-            *(groups[f"β = {beta}"].gap()[:, -1] for beta in (more, less)),
+            groups[f"β = {more}"].gap()[:, -1],
+            groups[f"β = {less}"].gap()[:, -1],
             f"{gaps[more]:.3g} > {gaps[less]:.3g}",
         )
         for more, less in ((0.9, 0.1), (0.9, 0.5), (0.5, 0.1))

@@ -13,7 +13,7 @@ _MOST_POINTS = 200
 
 
 def lines(
-    series: Mapping[str, ArrayLike],
+    series: Mapping[str, np.ndarray],
     x: ArrayLike | None = None,
     models: Mapping[str, str] | None = None,
     marked: bool = True,

@@ -28,11 +28,13 @@ def _drop_edge(lab: Lab) -> Finding:
     checks = [
         greater(
             "The training accuracy is higher with all edges than with half",
-            *(_last(group, "train_score") for group in (whole, half)),
+            _last(whole, "train_score"),
+            _last(half, "train_score"),
         ),
         greater(
             "The loss of the training step is higher with half of the edges than with all",
-            *(_last(group, "step_loss") for group in (half, whole)),
+            _last(half, "step_loss"),
+            _last(whole, "step_loss"),
             "0.382 > 0.042",
         ),
         greater(
@@ -64,12 +66,14 @@ def _pair_norm(lab: Lab) -> Finding:
         checks += [
             greater(
                 f"The training loss is higher with {strong} than with {weak}",
-                *(_last(groups[label], "step_loss") for label in (strong, weak)),
+                _last(groups[strong], "step_loss"),
+                _last(groups[weak], "step_loss"),
                 f"{losses[strong]:.3g} > {losses[weak]:.3g}",
             ),
             greater(
                 f"The gap is larger with {weak} than with {strong}",
-                *(_gap(groups[label]) for label in (weak, strong)),
+                _gap(groups[weak]),
+                _gap(groups[strong]),
                 f"{gaps[weak]:.3g} > {gaps[strong]:.3g}",
             ),
         ]

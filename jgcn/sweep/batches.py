@@ -93,11 +93,11 @@ class BatchTrainer:
     def _train(self, batch: Batch, left: list[int], row: Row, report: Report) -> bool:
         task, runs = self._task(batch, row), inputs(batch)
         resumed: list[Snapshot | None] = [None] * len(runs)
-        for index, run in enumerate(runs):
+        for index, own in enumerate(runs):
             if index in left:
                 resumed[index] = self._resume(batch, index, task)
             else:  # It has ended, and only keeps the batch's size.
-                runs[index] = run._replace(hyper=run.hyper._replace(epochs=np.int32(0)))
+                runs[index] = own._replace(hyper=own.hyper._replace(epochs=np.int32(0)))
         training = Training(self._programs.of(batch), task, runs, resumed)
         saved, saved_at = training.epochs, time.monotonic()
         if self._agreed(row, saved.tolist()) != saved.tolist():
@@ -158,7 +158,7 @@ class BatchTrainer:
         record = self._ledger.description(run) | {"result": result, **self._environment}
         if self._folder and self._leads(row):
             self._folder.save_run(record, arrays)
-        self._ledger.records[record["run_id"]] = record
+        self._ledger.records[self._ledger.id(run)] = record
 
     def _leads(self, row: Row) -> bool:
         return self._hosts.index == row.processes[0]

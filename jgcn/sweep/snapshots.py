@@ -78,7 +78,7 @@ def _unflattened(state: State) -> State:
 
     def like_params(vector: np.ndarray) -> Any:
         parts = zip(np.split(vector, ends.astype(int)), params, strict=False)
-        return structure.unflatten([part.reshape(leaf.shape) for part, leaf in parts])
+        return jax.tree.unflatten(structure, [part.reshape(leaf.shape) for part, leaf in parts])
 
     leaves: Any = jax.tree.leaves_with_path(state.moments)
     moments = {path[-1].name: like_params(v) if np.ndim(v) else v for path, v in leaves}

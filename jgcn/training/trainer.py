@@ -123,7 +123,7 @@ class Trainer:
         if metric == "accuracy":
             scores = metrics.accuracy(logits, split.scored, cut)
         else:
-            scores = jnp.stack([metrics.score(metric, parts[i], split[i], cut) for i in range(3)])  # type: ignore[arg-type]
+            scores = jnp.stack([metrics.score(metric, parts[i], split[i], cut) for i in range(3)])
         others = 0 if cut is None else cut, metrics.count_predicted(parts[1], split.valid, cut)
         return Scores(*losses[:2], *scores, *(jnp.asarray(value, logits.dtype) for value in others))
 

@@ -1,0 +1,33 @@
+#!/usr/bin/env bash
+# Asks for a spot TPU slice that runs a sweep as soon as it is granted:
+#   ZONE=us-west4-a ./tpu.sh gs://BUCKET/jgcn.tar.gz --flagfile=arxiv.flags \
+#       --data_dir=gs://BUCKET/data --out=gs://BUCKET/arxiv
+# The first argument is jgcn's source archive, from `python -m build --sdist`. After a pre-emption,
+# delete the request and repeat the command. The slice costs money until you delete the request:
+#   gcloud compute tpus queued-resources delete jgcn --zone=us-west4-a --force
+set -euo pipefail
+archive=${1:?give the gs:// path of the source archive, then the flags of the sweep}
+shift
+name=${NAME:-jgcn}
+startup=$(mktemp)
+trap 'rm -f "$startup"' EXIT
+
+# Each host runs this as root. uv brings a Python that is new enough.
+cat >"$startup" <<SCRIPT
+#!/bin/bash
+set -e
+export HOME=/root
+mkdir -p /opt/jgcn && cd /opt/jgcn
+gcloud storage cp $(printf %q "$archive") jgcn.tar.gz
+python3 -m pip install uv
+python3 -m uv venv --clear --python 3.12 venv
+python3 -m uv pip install --python venv 'jgcn[tpu,gcs] @ file:///opt/jgcn/jgcn.tar.gz'
+venv/bin/jgcn depth_sweep --platform=tpu --distributed $(printf '%q ' "$@") >>sweep.log 2>&1
+SCRIPT
+
+gcloud compute tpus queued-resources create "$name" --node-id="$name" --spot \
+  --zone="${ZONE:?set ZONE to one that has your TPU quota}" \
+  --accelerator-type="${ACCELERATOR:-v5litepod-16}" \
+  --runtime-version="${RUNTIME:-v2-alpha-tpuv5-lite}" \
+  --scopes=https://www.googleapis.com/auth/cloud-platform \
+  --metadata-from-file=startup-script="$startup"
