@@ -5,6 +5,7 @@ import dataclasses
 import difflib
 import logging
 import os
+import signal
 import sys
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
@@ -56,6 +57,7 @@ class Command:
 
     def run_as_process(self, arguments: Sequence[str]) -> int:
         """As `run`. An interrupted process ends at once, not waiting for a compiler or a peer."""
+        signal.signal(signal.SIGTERM, signal.default_int_handler)
         status = self.run(arguments)
         if status == INTERRUPTED:
             sys.stdout.flush()

@@ -47,7 +47,7 @@ class Execution:
             value = getattr(self, name)
             if value is not None and not 0 < value < math.inf:
                 raise InputError(f"{name} must be above 0, got {value}.")
-        if not re.fullmatch(r"\d{1,6}/\d{1,6}", self.job) or self.share[0] >= self.share[1]:
+        if not re.fullmatch(r"\d{1,4}/\d{1,4}", self.job) or self.share[0] >= self.share[1]:
             raise InputError(
                 f"Cannot read job={self.job}. Write i/n with i from 0 to n − 1, as in 0/8 to 7/8."
             )

@@ -20,8 +20,6 @@ from jgcn.sweep.grid import Run
 from jgcn.sweep.plan import Batch, Plan, job_share, make_plan
 from jgcn.sweep.programs import Programs
 
-# What the compiler lets a program use of one device's memory.
-_GIB = {"v4": 30.75, "v5e": 15.75, "v5p": 95.74, "v6e": 31.25}
 _logger = logging.getLogger(__name__)
 
 
@@ -65,9 +63,9 @@ def compile_for(target: str, runs: Sequence[Run], shape: Shape, execution: Execu
             with jax.enable_x64(precision == "float64"):
                 task = placement.place_shapes(shape, row, precision, execution.implementation)
                 return programs.measured_bytes(batch, task)
-        except jax.errors.JaxRuntimeError as error:
+        except Exception as error:  # A user's model may fail in any way.
             if "RESOURCE_EXHAUSTED" not in str(error):
-                cause = str(error).strip().splitlines()[0]
+                cause = next(iter(str(error).strip().splitlines()), type(error).__name__)
                 raise InputError(f"{batch.runs[0].model} does not compile: {cause}") from error
             return None
 
@@ -80,11 +78,8 @@ def compile_for(target: str, runs: Sequence[Run], shape: Shape, execution: Execu
 
 
 def _slice(target: str) -> tuple[list, int]:
-    match = re.fullmatch(rf"({'|'.join(_GIB)}):[1-9]\d?(x[1-9]\d?){{1,2}}", target)
-    if not match:
-        raise InputError(
-            f"Unknown target {target!r}. Write it like v5e:2x2, with one of {', '.join(_GIB)}."
-        )
+    if not re.fullmatch(r"v\d\w*:[1-9]\d?(x[1-9]\d?){1,2}", target):
+        raise InputError(f"Cannot read the target {target!r}. Write it like v5e:2x2.")
     if not find_spec("libtpu"):
         raise InputError("A target needs the TPU compiler. Install jgcn with the extra `tpu`.")
     # Without these, libtpu asks a cloud's metadata server what machine it is on.
@@ -97,4 +92,4 @@ def _slice(target: str) -> tuple[list, int]:
     except RuntimeError as error:
         cause = str(error).strip().splitlines()[0]
         raise InputError(f"There is no slice {target} ({cause}). Try v5e:2x2.") from error
-    return list(devices), int(_GIB[match[1]] * 2**30)
+    return list(devices), devices[0].device_memory_bytes_limit

@@ -1,5 +1,6 @@
 """Results do not depend on the devices, the shards or the processes."""
 
+import dataclasses
 import os
 import signal
 import socket
@@ -8,8 +9,10 @@ import time
 import numpy as np
 import pytest
 
+import jgcn
 from experiments import cli
 from experiments.depth_sweep import COMMAND
+from jgcn.sweep.devices import Row
 
 SLOW = pytest.mark.skipif(not os.environ.get("JGCN_SLOW"), reason="takes minutes: set JGCN_SLOW=1")
 # 131 nodes divide by no number of shards. The models have batch statistics and dropout, and the
@@ -102,7 +105,7 @@ def test_ending_one_process_ends_the_other(tmp_path, pair, assert_same, shards, 
     assert processes[1 - victim].wait(timeout=180) != cli.SUCCESS
 
     reached = max(int(np.load(p)["state/epoch"]) for p in tmp_path.glob("pair/checkpoints/[!.]*"))
-    grid.append(f"--epochs={reached + 3}")
+    grid += [f"--epochs={reached + 3}", "--checkpoint_every=60"]
     assert "carries on from epoch" in "".join(map(ended, pair(*grid, *how)))
     for process in pair(*grid, how[0], f"--out={tmp_path / 'unbroken'}"):
         ended(process)
@@ -113,3 +116,18 @@ def test_ending_one_process_ends_the_other(tmp_path, pair, assert_same, shards, 
 def test_processes_that_share_no_folder_are_refused(tmp_path, pair):
     for process in pair(*GRID, folders=[tmp_path / "a", tmp_path / "b"]):
         assert "do not see the same" in ended(process, cli.USAGE_ERROR)
+
+
+def test_an_accelerators_dense_features_and_masks_change_nothing(
+    tmp_path, monkeypatch, assert_same, float64
+):
+    data = jgcn.load_dataset("csbm:nodes=131:features=16")
+    data = dataclasses.replace(data, features=np.where(data.features > 0.3, data.features, 0))
+    settings = {"metric": "macro_f1", "threshold": "valid", "class_weight": "balanced"}
+    settings |= {"num_seeds": 1, "epochs": 10, "track": ["within_class_distance"], "width": 8}
+    for name, on_cpu in (("cpu", True), ("accelerator", False)):
+        monkeypatch.setattr(Row, "is_one_cpu", on_cpu)
+        jgcn.run_sweep(
+            data, "gcnii:family=original", [2], precision="float64", out=tmp_path / name, **settings
+        )
+    assert_same(tmp_path / "accelerator", tmp_path / "cpu", tolerance=1e-9)

@@ -167,7 +167,7 @@ def test_tensorboard_reads_each_epoch_once_across_a_restart(tmp_path):
         ("--coordinator=127.0.0.1 --num_processes=2 --process_id=0", "has no port"),
         ("--coordinator=127.0.0.1:1 --num_processes=2 --process_id=2", "from 0 to 1"),
         ("--target=v5e:2x2", "Add --dry_run"),
-        ("--target=v9:2x2 --dry_run", "Unknown target"),
+        ("--target=big --dry_run", "like v5e:2x2"),
         ("--out=s3://lab/sweep", "gs://BUCKET/FOLDER"),
     ],
 )
