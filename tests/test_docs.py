@@ -3,7 +3,6 @@ import importlib
 import os
 import re
 import shlex
-import shutil
 from pathlib import Path
 
 import pytest
@@ -24,16 +23,18 @@ def test_commands(data_dir, tmp_path, monkeypatch):
     """With few epochs and seeds. The pages on data and predictions have tests of their own."""
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("JGCN_DATA_DIR", str(data_dir))
-    pages = ["README.md", *(f"docs/{n}.md" for n in ("sweeps", "diagnose", "stability", "report"))]
+    names = ("sweeps", "diagnose", "stability", "batch", "report", "results")
+    pages = ["README.md", *(f"docs/{name}.md" for name in names)]
     blocks = re.findall(r"```sh\n(.*?)```", "".join((ROOT / p).read_text() for p in pages), re.S)
     lines = "".join(blocks).replace("\\\n", "").splitlines()
     commands = re.findall(r"^(?:jgcn |python -m experiments\.)(\w+) (.*)", "\n".join(lines), re.M)
     assert len(commands) >= 9
     for name, text in commands:
         arguments = shlex.split(text, comments=True)
-        if name == "report":  # Stand-ins for the folders of two jobs.
-            for job in ("job0", "job1"):
-                shutil.copytree("results/cora", f"results/{job}", dirs_exist_ok=True)
+        if "# needs" in text:
+            continue
+        if name == "replicate":
+            arguments += ["--claims=2", "--epochs=3"]
         elif "--results" not in text:
             arguments += ["--epochs=3", "--num_seeds=1", "--depths=2"]
         if name == "diagnose":
