@@ -20,9 +20,7 @@ def define(flag_values: flags.FlagValues) -> None:
     flags.DEFINE_string(
         "job", "0/1", "This job's share of the runs: 2/8 is the third of eight.", **own
     )
-    flags.DEFINE_integer(
-        "graph_shards", 1, "The devices that each run's graph is split over.", **own
-    )
+    define_shards(flag_values)
     flags.DEFINE_bool(
         "distributed", False, "Join the other hosts of this TPU slice or Slurm job.", **own
     )
@@ -32,6 +30,11 @@ def define(flag_values: flags.FlagValues) -> None:
     flags.DEFINE_integer("num_processes", None, "With --coordinator: how many join.", **own)
     flags.DEFINE_integer("process_id", None, "With --coordinator: this one, from 0.", **own)
     flags.DEFINE_bool("tensorboard", False, "Log the curves to tensorboard/ in --out.", **own)
+
+
+def define_shards(flag_values: flags.FlagValues) -> None:
+    text = "The devices that each run's graph is split over."
+    flags.DEFINE_integer("graph_shards", 1, text, flag_values=flag_values)
 
 
 def check(flag_values: flags.FlagValues) -> None:
@@ -55,6 +58,9 @@ def joined(flag_values: flags.FlagValues) -> Iterator[None]:
     import jax
 
     jax.config.update("jax_enable_preemption_service", False)  # It would take SIGTERM from us.
+    if "JAX_COMPILATION_CACHE_DIR" not in os.environ:
+        # Only process 0 writes the cache, and GPUs that compile together wait for one that hits it.
+        jax.config.update("jax_compilation_cache_dir", None)
     address = flag_values.coordinator
     local = address and address.startswith(("127.", "localhost:"))
     try:
@@ -76,7 +82,11 @@ def joined(flag_values: flags.FlagValues) -> Iterator[None]:
         yield
     except LostContact:
         raise  # Leaving in order would wait for the process that is gone.
-    except BaseException:
-        jax.distributed.shutdown()
+    except BaseException as error:
+        from jgcn.sweep import hosts
+
+        hosts.leave(jax.process_index(), failed=not isinstance(error, KeyboardInterrupt))
+        if isinstance(error, KeyboardInterrupt):  # Otherwise JAX does this, after our message.
+            jax.distributed.shutdown()
         raise
     jax.distributed.shutdown()

@@ -12,8 +12,8 @@ from pathlib import Path
 
 from absl import flags
 
-from experiments import flagfile
-from jgcn.errors import InputError, LostContact
+from experiments import flagfile, runtime
+from jgcn.errors import Aborted, InputError, LostContact
 
 SUCCESS, FAILURE, USAGE_ERROR, INTERRUPTED = 0, 1, 2, 75
 _HELP = {"-h", "-help", "--help", "--helpfull", "--helpshort"}
@@ -45,7 +45,7 @@ class Command:
                 self.main(flag_values)
         except InputError as error:
             return _stop(f"error: {error}", USAGE_ERROR)
-        except (Failure, OSError) as error:
+        except (Failure, Aborted, OSError) as error:
             return _stop(f"error: {error}", FAILURE)
         except MemoryError:
             return _stop("error: Out of memory. Use a smaller graph or model.", FAILURE)
@@ -57,7 +57,7 @@ class Command:
 
     def run_as_process(self, arguments: Sequence[str]) -> int:
         """As `run`. An interrupted process ends at once, not waiting for a compiler or a peer."""
-        signal.signal(signal.SIGTERM, signal.default_int_handler)
+        signal.signal(signal.SIGTERM, runtime.terminate)
         status = self.run(arguments)
         if status == INTERRUPTED:
             sys.stdout.flush()

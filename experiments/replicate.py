@@ -10,7 +10,7 @@ from typing import Any
 
 from absl import flags
 
-from experiments import cli, data_flags, runtime, sweep_flags
+from experiments import batch_flags, cli, data_flags, runtime, sweep_flags
 from experiments.sweeping import run_with_progress
 from jgcn.errors import InputError, check_choice
 
@@ -22,9 +22,10 @@ def define(flag_values: flags.FlagValues) -> None:
     flags.DEFINE_list("claims", _CLAIMS, "The claims' numbers, as in docs/results.md.", **own)
     flags.DEFINE_bool("quick", False, "Cut more, to end within 10 minutes on two cores.", **own)
     flags.DEFINE_bool("full", False, "Cut nothing: the paper's protocol.", **own)
-    flags.DEFINE_integer("num_seeds", None, "The seeds of every claim.", lower_bound=1, **own)
+    flags.DEFINE_integer("num_seeds", None, "The seeds of every claim.", lower_bound=2, **own)
     flags.DEFINE_integer("epochs", None, "The most epochs of any run.", lower_bound=1, **own)
     flags.DEFINE_string("out", "results/replicate", "The result folder.", **own)
+    batch_flags.define_shards(flag_values)
     others = flags.FlagValues()
     sweep_flags.define(others)
     data_flags.define(others)

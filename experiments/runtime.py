@@ -10,7 +10,7 @@ from collections.abc import Iterator
 from contextlib import AbstractContextManager
 
 from jgcn.cache import cache_dir
-from jgcn.errors import InputError
+from jgcn.errors import InputError, Terminated
 
 
 @contextlib.contextmanager
@@ -48,12 +48,17 @@ def configured_jax(
             yield
 
 
+def terminate(*_: object) -> None:
+    """The handler of SIGTERM."""
+    raise Terminated
+
+
 @contextlib.contextmanager
 def _interruptible(max_time: float | None) -> Iterator[None]:
     if threading.current_thread() is not threading.main_thread():
         yield
         return
-    previous = signal.signal(signal.SIGTERM, signal.default_int_handler)
+    previous = signal.signal(signal.SIGTERM, terminate)
     timer = threading.Timer(max_time or 0, signal.raise_signal, [signal.SIGTERM])
     try:
         if max_time:

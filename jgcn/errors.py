@@ -15,6 +15,14 @@ class LostContact(RuntimeError):
     """Another process of a distributed job has died."""
 
 
+class Aborted(RuntimeError):
+    """A distributed job cannot go on, and running it again would not help."""
+
+
+class Terminated(KeyboardInterrupt):
+    """SIGTERM, or the end of `--max_time`. Unlike a second Ctrl-C, it never cuts saving short."""
+
+
 def check_choice(what: str, given: object, choices: Collection[str]) -> None:
     """Raises an `InputError` that suggests the nearest name, unless `given` is in `choices`."""
     if given in choices:

@@ -25,7 +25,11 @@ def replicate(lab: Lab, numbers: Iterable[int]) -> None:
     lab.folder.create()
     for claim in map(CLAIMS.__getitem__, numbers):
         _logger.info("Claim %d: %s.", claim.number, claim.text)
-        lab.folder.write_json(f"claims/{claim.number:02}.json", plain(_document(claim, lab)))
+        name, found = f"claims/{claim.number:02}.json", _document(claim, lab)
+        if not found["checks"] and (lab.folder.read_json(name) or {}).get("checks"):
+            _logger.warning("%s The earlier finding stays.", found["reason"])
+        else:
+            lab.folder.write_json(name, plain(found))
 
 
 def _document(claim: Claim, lab: Lab) -> dict[str, Any]:

@@ -166,10 +166,15 @@ class Lab:
             for depth in depths
             for label, model in models.items()
         }
-        execution = dataclasses.replace(self.execution, track=track, track_every=20)
+        execution = dataclasses.replace(self.execution, track_every=20)
+        if track:
+            execution = dataclasses.replace(execution, track=track, graph_shards=1)
         folder = self.folder.subfolder(f"sweeps/{dataset.name.split('-seed')[0]}")
         sweep = Sweep(dataset, [run for runs in grids.values() for run in runs], execution, folder)
-        sweep.check_memory()
+        try:
+            sweep.check_memory()
+        except InputError as error:
+            raise NotRun(f"On {dataset.name}, {error}") from error
         results = self.execute(sweep)
         for record in results.records.values():
             if record["result"]["status"] == "failed":

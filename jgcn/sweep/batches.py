@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import logging
+import re
 import threading
 import time
 import traceback
@@ -13,7 +14,7 @@ import jax
 import numpy as np
 
 from jgcn.data import Dataset
-from jgcn.errors import InputError, LostContact
+from jgcn.errors import Aborted, InputError, LostContact
 from jgcn.models import registry
 from jgcn.models.base import GraphModel
 from jgcn.sweep import placement, records, tensorboard
@@ -33,6 +34,7 @@ from jgcn.training.task import Task
 
 # Called with the cost just trained, the cost that needs no training, and the runs just ended.
 Report = Callable[[float, float, int], None]
+_DISCONNECTED = re.compile(r"UNAVAILABLE|Connection (closed|reset|refused)|remote process exited")
 _logger = logging.getLogger(__name__)
 
 
@@ -66,7 +68,7 @@ class BatchTrainer:
         self._tasks: dict[tuple[Row, bool], Task] = {}
         self._lock, self._environment = threading.Lock(), records.environment()
 
-    def measured_bytes(self, batch: Batch, row: Row) -> int:
+    def measured_bytes(self, batch: Batch, row: Row) -> int | None:
         return self._programs.measured_bytes(batch, self._task(batch, row))
 
     def train(self, batch: Batch, row: Row, report: Report) -> bool:
@@ -78,12 +80,14 @@ class BatchTrainer:
             return self._train(batch, left, row, report)
         except _StorageError as error:
             raise error.args[0] from None
-        except LostContact:
+        except (Aborted, LostContact):
             raise
         except Exception as error:  # A user's model may fail in any way. The others go on.
             from_xla = isinstance(error, jax.errors.JaxRuntimeError) or "Gloo" in str(error)
-            if len(row.processes) > 1 and from_xla and "RESOURCE_EXHAUSTED" not in str(error):
-                raise LostContact from error
+            if len(row.processes) > 1 and from_xla:  # The others may not have met it.
+                if _DISCONNECTED.search(str(error)):
+                    raise LostContact from error
+                raise Aborted(f"{batch.runs[0].model} failed: {_one_line(error)}") from error
             failure = {"status": "failed", "error": _one_line(error)}
         for index in left:
             self._finish(batch.runs[index], row, failure, {})
@@ -120,6 +124,7 @@ class BatchTrainer:
                 run = batch.runs[index]
                 arrays = records.result_arrays(snapshot, run.build(self._dataset.num_classes))
                 result = records.result_record(snapshot, run.settings["metric"])
+                result |= {"track_every": self._execution.track_every} if snapshot.tracked else {}
                 _storing(self._finish, run, row, result, arrays)
         report(0, (batch.epochs - done) * batch.epoch_cost, len(left))
         return True
@@ -156,9 +161,13 @@ class BatchTrainer:
 
     def _finish(self, run: Run, row: Row, result: records.Record, arrays: records.Arrays) -> None:
         record = self._ledger.description(run) | {"result": result, **self._environment}
-        if self._folder and self._leads(row):
-            self._folder.save_run(record, arrays)
-        self._ledger.records[self._ledger.id(run)] = record
+        run_id, folder = self._ledger.id(run), self._folder
+        if folder and self._leads(row):
+            # A failure never replaces the results of an earlier command, or of another job.
+            stored = None if arrays else folder.run(run_id)
+            if not stored or stored["result"]["status"] == "failed":
+                folder.save_run(record, arrays)
+        self._ledger.records[run_id] = record
 
     def _leads(self, row: Row) -> bool:
         return self._hosts.index == row.processes[0]

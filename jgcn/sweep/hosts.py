@@ -12,9 +12,9 @@ from typing import Any
 
 import jax
 
-from jgcn.errors import LostContact
+from jgcn.errors import Aborted, LostContact
 
-_PATIENCE_MS = 24 * 3600 * 1000  # JAX's heartbeat ends the wait for a process that has died.
+_POLL_MS, _LEFT = 2000, "jgcn/left"
 _numbers = itertools.count()
 
 
@@ -33,7 +33,7 @@ class Hosts:
         key = f"{self._prefix}/{topic}/{speaker}/{self._turns[topic]}"
         with _client() as client:
             if self.index != speaker:
-                return json.loads(client.blocking_key_value_get(key, _PATIENCE_MS))
+                return json.loads(_awaited(client, key, speaker))
             client.key_value_set(key, json.dumps(value))
         return value
 
@@ -52,6 +52,33 @@ class Hosts:
         with _client() as client:
             found = client.key_value_dir_get(f"{self._prefix}/{news}/")
         return sum(not key.endswith(f"/{self.index}") for key, _ in found)
+
+
+def leave(index: int, failed: bool) -> None:
+    """Tells the processes that wait for a message from this one that none will come."""
+    with contextlib.suppress(LostContact), _client() as client:
+        client.key_value_set(f"{_LEFT}/{index}", str(int(failed)), True)
+
+
+def follow(failed: bool) -> BaseException:
+    """What a process raises because another one is leaving."""
+    return (
+        Aborted("Another process has failed. Its log says why.") if failed else KeyboardInterrupt()
+    )
+
+
+def _awaited(client: Any, key: str, speaker: int) -> str:
+    """JAX's heartbeat ends the wait for a speaker that has died."""
+    gone = None
+    while True:
+        try:
+            return client.blocking_key_value_get(key, _POLL_MS)
+        except jax.errors.JaxRuntimeError as error:
+            if "DEADLINE_EXCEEDED" not in str(error):
+                raise
+        if gone is not None:
+            raise follow(failed=gone == "1")
+        gone = dict(client.key_value_dir_get(f"{_LEFT}/")).get(f"{_LEFT}/{speaker}")
 
 
 @contextlib.contextmanager

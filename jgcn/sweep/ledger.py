@@ -123,4 +123,7 @@ class Ledger:
         record = self._folder.run(run_id) if self._folder else None
         if not record or record["result"]["status"] == "failed":
             return None
-        return record if set(self._execution.track) <= set(record["result"]["tracked"]) else None
+        result, how = record["result"], self._execution
+        every = result.get("track_every", how.track_every)
+        tracked = set(how.track) <= set(result["tracked"]) and every == how.track_every
+        return record if tracked or not how.track else None

@@ -2,8 +2,10 @@
 
 import dataclasses
 import functools
+import math
 from typing import Any
 
+import jax
 import numpy as np
 
 from jgcn.sweep.execution import Execution
@@ -36,10 +38,17 @@ class Programs:
             self._shapes[alone.program] = self.of(alone).state_shapes(task, inputs(alone)[0])
         return self._shapes[alone.program]
 
-    def measured_bytes(self, batch: Batch, task: Task) -> int:
-        """A batch's memory on each device, data included, according to the compiler."""
-        found: Any = self.of(batch).compiled_ahead(task, inputs(batch)).memory_analysis()
-        return found.argument_size_in_bytes + found.temp_size_in_bytes + found.output_size_in_bytes
+    def measured_bytes(self, batch: Batch, task: Task) -> int | None:
+        """A batch's memory on each device, data included. None if the compiler finds no room."""
+        try:
+            found: Any = self.of(batch).compiled_ahead(task, inputs(batch)).memory_analysis()
+        except jax.errors.JaxRuntimeError as error:
+            if "RESOURCE_EXHAUSTED" in str(error):
+                return None
+            raise
+        arrays = jax.tree.leaves(task)  # The program's own count leaves out those it does not read.
+        data = sum(math.prod(a.sharding.shard_shape(a.shape)) * a.dtype.itemsize for a in arrays)
+        return data + found.temp_size_in_bytes + 2 * found.output_size_in_bytes
 
 
 def inputs(batch: Batch) -> list[Inputs]:

@@ -81,12 +81,13 @@ class Sweep:
         for batch in sorted(doubtful.values(), key=lambda b: -(b.bytes or 0)) if rows else ():
             with jax.enable_x64(self._x64):
                 needed = self._trainer.measured_bytes(batch, rows[0])
-            if needed > self.plan.budget:
+            if needed is None or needed > self.plan.budget:
                 run, other = batch.runs[0], "" if batch.remat else ", or turn on remat"
                 other += ", or raise graph_shards" * (len(self.hardware.devices) > 1)
+                size = memory.format_bytes(needed) if needed else "more than a device has"
                 raise InputError(
                     f"{run.model} of depth {batch.depth} and width {run.settings['width']} needs "
-                    f"{memory.format_bytes(needed)}, and {memory.format_bytes(self.plan.budget)} "
+                    f"{size}, and {memory.format_bytes(self.plan.budget)} "
                     f"may be used. Lower the width or the depth{other}."
                 )
 
@@ -112,7 +113,7 @@ class Sweep:
         """Plans the whole grid and drops what is done. The first process plans for all."""
         ledger, hosts = self._ledger, self._hosts
         self._plan_name = ledger.plan_name(self.hardware.describe())
-        if len(set(hosts.gathered("plan name", self._plan_name))) > 1:
+        if len(set(hosts.gathered("flags", f"{self._plan_name} {self._execution}"))) > 1:
             raise InputError("The processes differ in flags or data. Give them all the same.")
         runs, shape = list(ledger.runs.values()), shape_of(self._dataset)
         whole = make_plan(runs, shape, self._execution, self.hardware)
@@ -137,13 +138,12 @@ class Sweep:
         hosts = self._hosts
         if hosts.count == 1:
             return
-        name = f"plans/.{uuid.uuid4().hex}"
-        if hosts.index == 0:
-            folder.write(name, "")
-        name = hosts.told("token", name)
-        seen = hosts.gathered("seen", folder.has(name))
-        if hosts.index == 0:
-            folder.delete(name)
+        # Each writes before it looks, since NFS may remember that the folder was missing.
+        token = hosts.told("token", uuid.uuid4().hex)
+        folder.write(own := f"plans/.{token}-{hosts.index}", "")
+        names = hosts.gathered("written", own)
+        seen = hosts.gathered("seen", all(map(folder.has, names)))
+        folder.delete(own)
         if not all(seen):
             raise InputError(
                 f"The processes do not see the same {folder.path}. Give a result folder on a "

@@ -6,7 +6,7 @@ import os
 import re
 from collections.abc import Sequence
 from importlib.util import find_spec
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 from jax.experimental import topologies
@@ -33,7 +33,7 @@ class Fit(NamedTuple):
 
     def fits(self, program: str) -> bool:
         needed = self.needs[program]
-        return needed is not None and needed <= self.capacity
+        return needed is not None and needed <= self.plan.budget
 
     def describe(self) -> str:
         def size(batch: Batch) -> str:
@@ -64,10 +64,8 @@ def compile_for(target: str, runs: Sequence[Run], shape: Shape, execution: Execu
                 task = placement.place_shapes(shape, row, precision, execution.implementation)
                 return programs.measured_bytes(batch, task)
         except Exception as error:  # A user's model may fail in any way.
-            if "RESOURCE_EXHAUSTED" not in str(error):
-                cause = next(iter(str(error).strip().splitlines()), type(error).__name__)
-                raise InputError(f"{batch.runs[0].model} does not compile: {cause}") from error
-            return None
+            cause = next(iter(str(error).strip().splitlines()), type(error).__name__)
+            raise InputError(f"{batch.runs[0].model} does not compile: {cause}") from error
 
     pool = concurrent.futures.ThreadPoolExecutor(min(cores(), 4))
     try:
@@ -88,7 +86,7 @@ def _slice(target: str) -> tuple[list, int]:
     os.environ.setdefault("TPU_ACCELERATOR_TYPE", "v5litepod-4")
     os.environ.setdefault("ALLOW_MULTIPLE_LIBTPU_LOAD", "1")
     try:
-        devices = topologies.get_topology_desc(target, "tpu").devices
+        devices: Any = topologies.get_topology_desc(target, "tpu").devices
     except RuntimeError as error:
         cause = str(error).strip().splitlines()[0]
         raise InputError(f"There is no slice {target} ({cause}). Try v5e:2x2.") from error

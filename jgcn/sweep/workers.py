@@ -5,8 +5,8 @@ import threading
 import time
 from collections.abc import Callable, Iterator, Sequence
 
-from jgcn.errors import LostContact
-from jgcn.sweep.hosts import Hosts
+from jgcn.errors import LostContact, Terminated
+from jgcn.sweep.hosts import Hosts, follow
 
 _POLL_SECONDS = 0.2
 
@@ -35,7 +35,7 @@ class Workers:
             for function in functions:
                 self._count(running=1)
                 threading.Thread(target=self._call, args=[function], daemon=True).start()
-            while not self._wait(lambda: not self._running or bool(self._errors)):
+            while not self._wait():
                 self._heed_others()
             if self._errors:
                 raise self._errors[0]
@@ -44,21 +44,24 @@ class Workers:
                 self._heed_others()
                 time.sleep(_POLL_SECONDS)
         except BaseException as error:
-            self._stop(isinstance(error, KeyboardInterrupt) and self._hosts.count == 1)
+            self._stop(failed=not isinstance(error, KeyboardInterrupt | LostContact))
             if self._errors and not isinstance(error, Exception):  # Saving failed: say so.
                 raise self._errors[0] from None
             raise
 
-    def _stop(self, leave_compiling: bool) -> None:
+    def _stop(self, failed: bool) -> None:
         self.stopping.set()
         with contextlib.suppress(LostContact):
-            self._hosts.announce("stop")
-        while not self._wait(lambda: not (self._unsaved if leave_compiling else self._running)):
-            pass
+            self._hosts.announce("failed" if failed else "interrupted")
+        leave_compiling = not failed and self._hosts.count == 1
+        while self._unsaved if leave_compiling else self._running:
+            with contextlib.suppress(Terminated):
+                time.sleep(_POLL_SECONDS / 10)
 
     def _heed_others(self) -> None:
-        if self._hosts.others_announcing("stop"):
-            raise KeyboardInterrupt
+        for news in ("failed", "interrupted"):
+            if self._hosts.others_announcing(news):
+                raise follow(news == "failed")
 
     def _call(self, function: Callable[[], None]) -> None:
         try:
@@ -73,6 +76,8 @@ class Workers:
             self._running, self._unsaved = self._running + running, self._unsaved + unsaved
             self._changed.notify_all()
 
-    def _wait(self, condition: Callable[[], bool]) -> bool:
+    def _wait(self) -> bool:
         with self._changed:
-            return self._changed.wait_for(condition, _POLL_SECONDS)
+            return self._changed.wait_for(
+                lambda: not self._running or bool(self._errors), _POLL_SECONDS
+            )

@@ -131,3 +131,11 @@ def test_an_accelerators_dense_features_and_masks_change_nothing(
             data, "gcnii:family=original", [2], precision="float64", out=tmp_path / name, **settings
         )
     assert_same(tmp_path / "accelerator", tmp_path / "cpu", tolerance=1e-9)
+
+
+@SLOW
+def test_an_error_in_one_process_ends_the_other_with_a_failure(tmp_path, pair):
+    (tmp_path / "notes.txt").write_text("Only the first process looks at the folder.")
+    first, second = pair(*GRID, f"--out={tmp_path}")
+    assert "holds other files" in ended(first, cli.USAGE_ERROR)
+    assert "Another process has failed" in ended(second, cli.FAILURE)

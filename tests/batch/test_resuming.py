@@ -101,6 +101,16 @@ def test_more_epochs_carry_on_and_other_settings_do_not(tmp_path, trained, asser
     assert sweep("twice", epochs=5) == 5 and sweep("twice", epochs=16, learning_rate=0.02) == 16
 
 
+def test_tracking_more_often_trains_again_and_a_failure_keeps_the_result(tmp_path, monkeypatch):
+    data, how = jgcn.load_dataset(DATA), {"num_seeds": 1, "width": 16, "epochs": 4, "out": tmp_path}
+    for every in (4, 2):
+        jgcn.run_sweep(data, "gcn", [2], track=["norm"], track_every=every, **how)
+    assert np.load(next(tmp_path.glob("runs/*.npz")))["track/epoch"].tolist() == [0, 2, 4]
+    monkeypatch.delattr(Training, "__init__")
+    assert jgcn.run_sweep(data, "gcn", [2], track=["lambda_w"], **how).status[0] == "failed"
+    assert jgcn.load_run(tmp_path).result["status"] == "done"
+
+
 def test_a_checkpoint_fits_another_batch(tmp_path, unbroken, trained, assert_same):
     arguments = [*PADDED, f"--out={tmp_path}"]
     assert COMMAND.run([*arguments, "--batching=none", "--epochs=5"]) == cli.SUCCESS

@@ -68,6 +68,8 @@ def test_table_3_is_not_run_without_features_and_is_filled_in_with_them(tmp_path
         ["DGCN, paper", "71.21 ± 0.25", "72.29 ± 0.18"],
         ["DGCN, ours", "100.00 ± 0.00", "100.00 ± 0.00"],
     ]
+    measured = finding(out, 14)
+    assert COMMAND.run([*arguments, "--quick"]) == cli.SUCCESS and finding(out, 14) == measured
 
 
 @SLOW
@@ -83,7 +85,7 @@ def test_every_claim_runs(data_dir, tmp_path, monkeypatch):
     assert "without ogbn-products" in found[12]["cuts"]
 
 
-@pytest.mark.parametrize("flags", ["--claims=15", "--claims=", "--quick --full", "--num_seeds=0"])
+@pytest.mark.parametrize("flags", ["--claims=15", "--claims=", "--quick --full", "--num_seeds=1"])
 def test_bad_flags_get_one_line(tmp_path, monkeypatch, capsys, flags):
     monkeypatch.chdir(tmp_path)
     assert COMMAND.run(flags.split()) == cli.USAGE_ERROR
