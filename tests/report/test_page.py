@@ -4,6 +4,7 @@ import os
 import re
 import shutil
 import subprocess
+from pathlib import Path
 
 import pandas as pd
 import pytest
@@ -45,7 +46,7 @@ def report(tmp_path_factory):
         run("dgcn", 2, valid=0.8, test=0.75, data=DATA, track=True),
         run("dgcn", 4, status="failed", data=DATA),
     ]
-    return write_report(folder(tmp_path_factory.mktemp("report"), runs))
+    return Path(write_report(folder(tmp_path_factory.mktemp("report"), runs)))
 
 
 def test_every_view_is_written(report):
@@ -121,12 +122,12 @@ def test_the_csv_files_are_there_even_if_drawing_fails(tmp_path, monkeypatch):
 
 @pytest.mark.parametrize("status", ["diverged", "failed", "missing"])
 def test_a_sweep_without_a_finished_run_has_a_page(tmp_path, status):
-    page = write_report(folder(tmp_path, [run("dgcn", status=status)]))
+    page = Path(write_report(folder(tmp_path, [run("dgcn", status=status)])))
     assert f">{status}</td>" in page.read_text(encoding="utf-8")
 
 
 def test_a_folder_without_a_sweep_has_a_page(tmp_path):
     empty = ResultFolder(tmp_path)
     empty.create()
-    assert "no results yet" in write_report(empty).read_text(encoding="utf-8")
+    assert "no results yet" in Path(write_report(empty)).read_text(encoding="utf-8")
     assert not (tmp_path / "runs.csv").exists()
