@@ -41,7 +41,7 @@ def greater(statement: str, more: ArrayLike, less: ArrayLike, paper: str = "") -
     outcome = SUPPORTED if low > 0 else CONTRADICTED if high < 0 else OPEN
     span = f"{low:.3g} to {high:.3g}" if np.isfinite(low) else "too few seeds"
     span = f"{low:.3g}" if low == high else span
-    return Check(statement, paper, f"{spread(more)} > {spread(less)}", span, outcome)
+    return Check(statement, paper, f"{spread(more)} vs {spread(less)}", span, outcome)
 
 
 def interval(values: np.ndarray) -> tuple[float, float]:

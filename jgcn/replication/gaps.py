@@ -74,7 +74,7 @@ def _order(title: str, gaps: Mapping[str, np.ndarray], paper: Mapping[str, float
             f"{title}: {more} has a larger gap than {less}",
             gaps[more][:, -1],
             gaps[less][:, -1],
-            f"{paper[more]:.3g} > {paper[less]:.3g}" if paper else "",
+            f"{paper[more]:.3g} vs {paper[less]:.3g}" if paper else "",
         )
         for more, less in _LARGER_GAPS
     ]
@@ -102,7 +102,7 @@ def _beta(lab: Lab) -> Finding:
             f"The gap is larger at β = {more} than at {less}",
             groups[f"β = {more}"].gap()[:, -1],
             groups[f"β = {less}"].gap()[:, -1],
-            f"{gaps[more]:.3g} > {gaps[less]:.3g}",
+            f"{gaps[more]:.3g} vs {gaps[less]:.3g}",
         )
         for more, less in ((0.9, 0.1), (0.9, 0.5), (0.5, 0.1))
     ]

@@ -71,7 +71,7 @@ def _table_2(lab: Lab) -> Finding:
         table.append([f"{name}, ours", *(spread(scores, ".2f") for scores in best.values())])
         for other, slack in (("APPNP", 0), ("ResGCN", 0), ("GCNII", _CLOSE)):
             words = f"is at most {_CLOSE} points behind" if slack else "beats"
-            published = f"{paper['DGCN']} against {paper[other]}"
+            published = f"{paper['DGCN']} vs {paper[other]}"
             statement = f"{name}: DGCN {words} {other}"
             checks.append(greater(statement, best["DGCN"], best[other] - slack, published))
         panels.append(_panel(name, runs))
@@ -99,7 +99,7 @@ def _table_3(lab: Lab) -> Finding:
     loses = "from its best smaller depth to depth 16"
     checks = [
         greater(f"DGCN loses under {_CLOSE} points {loses}", _CLOSE, losses["DGCN"], "0.22"),
-        greater(f"GCN loses more than DGCN {loses}", losses["GCN"], losses["DGCN"], "2.19 > 0.22"),
+        greater(f"GCN loses more than DGCN {loses}", losses["GCN"], losses["DGCN"], "2.19 vs 0.22"),
     ]
     return Finding(checks, [_panel("ogbn-arxiv", runs)], table)
 

@@ -35,10 +35,10 @@ def _drop_edge(lab: Lab) -> Finding:
             "The loss of the training step is higher with half of the edges than with all",
             _last(half, "step_loss"),
             _last(whole, "step_loss"),
-            "0.382 > 0.042",
+            "0.382 vs 0.042",
         ),
         greater(
-            "The gap is larger with all than with half", _gap(whole), _gap(half), "8.38 > 2.62"
+            "The gap is larger with all than with half", _gap(whole), _gap(half), "8.38 vs 2.62"
         ),
     ]
     paper = _by_label(
@@ -68,13 +68,13 @@ def _pair_norm(lab: Lab) -> Finding:
                 f"The training loss is higher with {strong} than with {weak}",
                 _last(groups[strong], "step_loss"),
                 _last(groups[weak], "step_loss"),
-                f"{losses[strong]:.3g} > {losses[weak]:.3g}",
+                f"{losses[strong]:.3g} vs {losses[weak]:.3g}",
             ),
             greater(
                 f"The gap is larger with {weak} than with {strong}",
                 _gap(groups[weak]),
                 _gap(groups[strong]),
-                f"{gaps[weak]:.3g} > {gaps[strong]:.3g}",
+                f"{gaps[weak]:.3g} vs {gaps[strong]:.3g}",
             ),
         ]
     panels = loss_panels("GCN on Citeseer", groups, "step_loss")
