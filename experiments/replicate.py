@@ -1,7 +1,7 @@
 """Tries the paper's claims one by one, and writes a page with a verdict on each.
 
-By default seeds and depths are cut so that it takes under an hour on two CPU cores; the page states
-each cut. The claims on OGB run if those sets are in the data folder, and then take much longer.
+By default seeds and depths are cut so that it takes about 80 minutes of one CPU core; the page
+states each cut. The claims on OGB run if those sets are in the data folder, and take much longer.
 Repeating a command trains only what is missing.
 """
 
