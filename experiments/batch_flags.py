@@ -67,9 +67,7 @@ def joined(flag_values: flags.FlagValues) -> Iterator[None]:
         jax.distributed.initialize(
             *(address, flag_values.num_processes, flag_values.process_id),
             cluster_detection_method="deactivate" if address else None,
-            coordinator_bind_address=address
-            if local
-            else os.getenv("JAX_COORDINATOR_BIND_ADDRESS"),
+            coordinator_bind_address=address if local else None,
             heartbeat_timeout_seconds=_HEARTBEAT_SECONDS,
             shutdown_timeout_seconds=_SHUTDOWN_SECONDS,
         )

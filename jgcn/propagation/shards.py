@@ -10,7 +10,7 @@ from __future__ import annotations
 
 import dataclasses
 import functools
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -19,9 +19,6 @@ from jax.sharding import Mesh, PartitionSpec
 
 from jgcn.propagation.product import multiply
 from jgcn.sparse import Pattern, SparseMatrix
-
-if TYPE_CHECKING:
-    import scipy.sparse
 
 AXIS = "nodes"
 

@@ -104,21 +104,14 @@ def _table_3(lab: Lab) -> Finding:
     return Finding(checks, [_panel("ogbn-arxiv", runs)], table)
 
 
-def settings(name: str) -> dict[str, Any]:
-    return {
-        "family": "ogb",
-        "width": 128,
-        "learning_rate": 0.01,
-        "dropout": PROTOCOLS[name].dropout,
-    }
-
-
 def _train(lab: Lab, name: str, models: dict[str, str]) -> dict[tuple[str, int], Group]:
     if lab.size == "quick":
         raise NotRun("--quick leaves out the OGB sets, which take hours.")
     data, protocol = lab.data(name), PROTOCOLS[name]
     seeds, epochs = lab.seeds(10, 3), lab.epochs(protocol.epochs)
-    return lab.train(data, models, protocol.depths, seeds, epochs=epochs, **settings(name))
+    settings: dict[str, Any] = {"family": "ogb", "width": 128, "learning_rate": 0.01}
+    settings |= {"dropout": protocol.dropout, "epochs": epochs}
+    return lab.train(data, models, protocol.depths, seeds, **settings)
 
 
 def _best(groups: list[Group]) -> Group:

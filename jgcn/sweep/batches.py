@@ -28,7 +28,7 @@ from jgcn.sweep.ledger import Ledger
 from jgcn.sweep.plan import Batch
 from jgcn.sweep.program import CHUNK_SECONDS, Training
 from jgcn.sweep.programs import Programs, inputs
-from jgcn.sweep.snapshots import Snapshot
+from jgcn.sweep.snapshots import Arrays, Snapshot
 from jgcn.sweep.workers import Workers
 from jgcn.training.task import Task
 
@@ -159,7 +159,7 @@ class BatchTrainer:
                 _storing(self._checkpoints.save, self._ledger.checkpoint(run), snapshot)
         return found
 
-    def _finish(self, run: Run, row: Row, result: records.Record, arrays: records.Arrays) -> None:
+    def _finish(self, run: Run, row: Row, result: records.Record, arrays: Arrays) -> None:
         record = self._ledger.description(run) | {"result": result, **self._environment}
         run_id, folder = self._ledger.id(run), self._folder
         if folder and self._leads(row):
@@ -177,7 +177,7 @@ class BatchTrainer:
         return self._hosts.told("row", value, row.processes[0]) if spans else value
 
     def _task(self, batch: Batch, row: Row) -> Task:
-        """Only our own models are known to take sparse features."""
+        """Sparse features pay on a CPU alone, and only our own models are known to take them."""
         run = batch.runs[0]
         sparse = row.is_one_cpu and issubclass(registry.model_class(run.model), GraphModel)
         with self._lock:

@@ -41,9 +41,9 @@ def unpadded(task: Task) -> Task:
 
 
 def place(dataset: Dataset, row: Row, precision: str, implementation: str, sparse: bool) -> Task:
-    """Sparse features and lists of nodes save a CPU work. Elsewhere they would cost scatters."""
+    """Lists of nodes save a CPU work. Elsewhere they would cost scatters."""
     with on_host():
-        task = Task.from_dataset(dataset, precision, sparse and row.is_one_cpu, not row.is_one_cpu)
+        task = Task.from_dataset(dataset, precision, sparse, masks=not row.is_one_cpu)
     task = task._replace(graph=task.graph.with_implementation(implementation))
     if len(row.devices) == 1:
         return jax.device_put(task, row.devices[0])

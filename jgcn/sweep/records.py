@@ -9,11 +9,10 @@ import numpy as np
 from flax.traverse_util import flatten_dict, unflatten_dict
 
 from jgcn.data import Dataset
-from jgcn.sweep.snapshots import Snapshot
+from jgcn.sweep.snapshots import Arrays, Snapshot
 from jgcn.training.trainer import Scores
 
 Record = dict[str, Any]
-Arrays = dict[str, np.ndarray]
 
 
 def dataset_record(dataset: Dataset) -> Record:

@@ -40,10 +40,6 @@ class Kept(NamedTuple):
     variables: Any
     record: jax.Array
 
-    @property
-    def scores(self) -> Scores:
-        return Scores(*self.record)
-
 
 class State(NamedTuple):
     """All that a run carries. `epoch` counts the finished ones."""

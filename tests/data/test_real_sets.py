@@ -50,7 +50,8 @@ def test_counted_facts(data_dir, key, source):
     assert data.metric == ("roc_auc" if key == "minesweeper" else "accuracy")
     if entry:
         width = facts["features"] or 128
-        assert entry.shape[:4] == (facts["nodes"], data.graph.num_edges, width, data.num_classes)
+        sizes = facts["nodes"], data.graph.num_edges, width, data.num_classes
+        assert entry.shape == (*sizes, False)
 
 
 def test_linqs_and_npz_agree_on_citeseer(data_dir, edges_of):
