@@ -4,8 +4,11 @@ from runpy import run_path
 
 from setuptools import Extension, setup
 
-flags = run_path("jgcn/kernels/build.py")["compiler_flags"]()
+flags = run_path("jgcn/ops/kernels/build.py")["compiler_flags"]()
 kernels = Extension(
-    "jgcn.kernels._native", ["jgcn/kernels/kernels.cc"], extra_compile_args=flags, optional=True
+    "jgcn.ops.kernels._native",
+    ["jgcn/ops/kernels/kernels.cc"],
+    extra_compile_args=flags,
+    optional=True,
 )
 setup(ext_modules=[kernels], options={"build_ext": {"force": True}})

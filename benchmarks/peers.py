@@ -8,6 +8,7 @@ import time
 from statistics import median
 from typing import Any, NamedTuple
 
+from benchmarks.own_code import own_loop
 from benchmarks.processes import CORES, ON_GPU, command, print_table, run_side, spread, timed
 from benchmarks.sides.job import Job
 
@@ -80,6 +81,7 @@ def check_losses(folder: str, rounds: int) -> None:
 
 def small_epochs(folder: str, rounds: int) -> None:
     _epochs(folder, rounds, [case for case in CASES if not case.large])
+    own_loop(folder, rounds)
 
 
 def large_epochs(folder: str, rounds: int) -> None:

@@ -12,10 +12,10 @@ import numpy as np
 import jgcn
 from benchmarks.peers import CASES
 from benchmarks.processes import print_table, run_side, spread, timed
-from jgcn.options import TRAINING_SETTINGS
-from jgcn.sweep.program import Inputs, Program
-from jgcn.training.recipe import Hyper, Recipe
-from jgcn.training.task import Task
+from jgcn.training.config import TRAINING_SETTINGS, TrainConfig
+from jgcn.training.device_data import DeviceData
+from jgcn.training.objectives.base import objective_for
+from jgcn.training.program import Inputs, Program
 
 _SETTINGS = {name: setting.default for name, setting in TRAINING_SETTINGS.items()}
 _SETTINGS |= {"metric": "accuracy", "seed": 0}
@@ -98,16 +98,16 @@ def _one_product(graph: jgcn.Graph, x: jax.Array, rounds: int) -> list[str]:
     return [spread(seconds, 1e-3), f"{busy:.1f}", spread([temporary], 1e6)]
 
 
-def _random_task(nodes: int) -> Task:
+def _random_task(nodes: int) -> DeviceData:
     rng = np.random.default_rng(0)
     senders, receivers = rng.integers(nodes, size=(2, 5 * nodes))
     graph = jgcn.Graph.from_edges(senders, receivers, nodes)
     features, labels = rng.standard_normal((nodes, 64), np.float32), rng.integers(8, size=nodes)
     split = jgcn.data.Split(*np.split(np.arange(nodes), [nodes * 6 // 10, nodes * 8 // 10]))
-    return Task.from_dataset(jgcn.Dataset("random", graph, features, labels, (split,), 8))
+    return DeviceData.from_dataset(jgcn.Dataset("random", graph, features, labels, (split,), 8))
 
 
 def _program(model: jgcn.GCN | jgcn.DGCN, seeds: int, epochs: int) -> tuple[Program, list[Inputs]]:
     settings = [_SETTINGS | {"seed": seed, "epochs": epochs} for seed in range(seeds)]
-    program = Program(lambda: model, Recipe.of(_SETTINGS), seeds)
-    return program, [Inputs(Hyper.of(each, np.float32), {}) for each in settings]
+    program = Program(lambda: model, objective_for("classification"), seeds)
+    return program, [Inputs(TrainConfig.of(each, np.float32), {}) for each in settings]

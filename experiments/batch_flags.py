@@ -81,7 +81,7 @@ def joined(flag_values: flags.FlagValues) -> Iterator[None]:
     except LostContact:
         raise  # Leaving in order would wait for the process that is gone.
     except BaseException as error:
-        from jgcn.sweep import hosts
+        from jgcn.distributed import hosts
 
         hosts.leave(jax.process_index(), failed=not isinstance(error, KeyboardInterrupt))
         if isinstance(error, KeyboardInterrupt):  # Otherwise JAX does this, after our message.

@@ -12,7 +12,7 @@ from pathlib import Path
 
 from absl import flags
 
-from experiments import flagfile, runtime
+from experiments import flagfile, runtime, streams
 from jgcn.errors import Aborted, InputError, LostContact
 
 SUCCESS, FAILURE, USAGE_ERROR, INTERRUPTED = 0, 1, 2, 75
@@ -36,13 +36,14 @@ class Command:
         """Runs the command and returns its exit status."""
         flag_values = flags.FlagValues()
         self.define(flag_values)
-        if _HELP.intersection(arguments):
-            print(self._help(flag_values))
-            return SUCCESS
         try:
-            _parse(flag_values, arguments)
-            with _logging_to_stderr():
-                self.main(flag_values)
+            if _HELP.intersection(arguments):
+                print(self._help(flag_values))
+            else:
+                _parse(flag_values, arguments)
+                with _logging_to_stderr():
+                    self.main(flag_values)
+            sys.stdout.flush()  # Output that is lost is a failure.
         except InputError as error:
             return _stop(f"error: {error}", USAGE_ERROR)
         except (Failure, Aborted, OSError) as error:
@@ -50,7 +51,7 @@ class Command:
         except MemoryError:
             return _stop("error: Out of memory. Use a smaller graph or model.", FAILURE)
         except KeyboardInterrupt:
-            return _stop("Interrupted. Run the same command again to carry on.", INTERRUPTED)
+            return _stop("Interrupted. Run the same command again to resume.", INTERRUPTED)
         except LostContact:
             return _stop("Another process has died. Run the same command again.", INTERRUPTED)
         return SUCCESS
@@ -58,6 +59,7 @@ class Command:
     def run_as_process(self, arguments: Sequence[str]) -> int:
         """As `run`. An interrupted process ends at once, not waiting for a compiler or a peer."""
         signal.signal(signal.SIGTERM, runtime.terminate)
+        streams.outlive_readers()
         status = self.run(arguments)
         if status == INTERRUPTED:
             sys.stdout.flush()

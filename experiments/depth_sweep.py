@@ -1,8 +1,9 @@
 """Trains a grid of models × depths × settings × seeds, and prints the table of scores.
 
-Runs are saved as they go, and repeating a command carries on where it stopped.
+Runs are saved as they go, and repeating a command resumes where it stopped.
 """
 
+import logging
 import sys
 from typing import Any
 
@@ -11,8 +12,11 @@ from absl import flags
 from experiments import batch_flags, cli, data_flags, runtime, sweep_flags
 from experiments.sweeping import fail_on_failed_runs, train_sweep
 from jgcn.errors import InputError
+from jgcn.results.run import Run
 from jgcn.sweep.execution import Execution
-from jgcn.sweep.grid import Grid, Run
+from jgcn.sweep.grid import Grid
+
+_logger = logging.getLogger("jgcn.commands")
 
 
 def define(flag_values: flags.FlagValues) -> None:
@@ -54,15 +58,18 @@ def main(flag_values: flags.FlagValues) -> None:
     ):
         import jax
 
-        from jgcn.sweep.devices import Hardware, on_host
-        from jgcn.sweep.folder import ResultFolder
-        from jgcn.sweep.results import Results
+        from jgcn.distributed.devices import Hardware
+        from jgcn.results.collection import Results
+        from jgcn.results.folder import ResultFolder
+        from jgcn.training.device_data import on_host
 
         runs = _runs(flag_values, grid, execution)
         if flag_values.dry_run:
             _dry_run(flag_values, runs, execution)
             return
-        Hardware.here(execution)  # Too many shards are refused before the data is read.
+        Hardware.here(
+            execution.graph_shards
+        )  # Too many shards are refused before the data is read.
         folder = ResultFolder(sweep_flags.out(flag_values))
         with on_host():
             dataset = data_flags.load(flag_values)
@@ -79,15 +86,19 @@ def main(flag_values: flags.FlagValues) -> None:
 
 
 def _runs(flag_values: flags.FlagValues, grid: Grid, execution: Execution) -> list[Run]:
-    from jgcn.sweep.results import Results
+    from jgcn.results.collection import Results
 
     if execution.track:
         from jgcn.sweep import tracking
 
         tracking.check(execution.track)
+    elif flag_values["track_every"].present:
+        _logger.warning("track_every has no effect without track.")
     if not flag_values.best_from:
         return grid.runs()
-    best = Results.load([flag_values.best_from]).best_settings()
+    earlier = Results.load([flag_values.best_from])
+    earlier.warn_of_damage()
+    best = earlier.best_settings()
     for flag, position in (("models", 0), ("depths", 1)):
         if not flag_values[flag].present:
             flag_values[flag].parse(",".join(dict.fromkeys(str(k[position]) for k in best)))
@@ -102,8 +113,8 @@ def _dry_run(flag_values: flags.FlagValues, runs: list[Run], execution: Executio
         print(make_plan(job_share(runs, execution), shape, execution).describe())
         return
 
-    from jgcn.sweep.runner import shape_of
-    from jgcn.sweep.target import compile_for
+    from jgcn.sweep.dry_run import compile_for
+    from jgcn.sweep.resources import shape_of
 
     shape = shape or shape_of(data_flags.load(flag_values))
     fit = compile_for(flag_values.target, runs, shape, execution)

@@ -16,11 +16,11 @@ from absl import flags
 from experiments import cli, data_flags, runtime, sweep_flags
 from experiments.sweeping import fail_on_failed_runs, train_sweep
 from jgcn.errors import InputError
-from jgcn.sweep.grid import RUN_SETTINGS
+from jgcn.results.run import RUN_SETTINGS
 
 if TYPE_CHECKING:
     from jgcn.data import Dataset
-    from jgcn.sweep.folder import ResultFolder
+    from jgcn.results.folder import ResultFolder
 
 _OF_GRID = ("models", "depths", "num_seeds", "first_seed", "precision", *RUN_SETTINGS)
 
@@ -56,8 +56,8 @@ def main(flag_values: flags.FlagValues) -> None:
         flag_values.platform, flag_values.precision, sweep_flags.max_time(flag_values)
     ):
         from jgcn.diagnosis import diagnose
-        from jgcn.sweep.folder import ResultFolder
-        from jgcn.sweep.results import Results
+        from jgcn.results.collection import Results
+        from jgcn.results.folder import ResultFolder
 
         if flag_values.results is None:
             folder, runs = ResultFolder(sweep_flags.out(flag_values, "-diagnosis")), grid.runs()
@@ -78,10 +78,10 @@ def main(flag_values: flags.FlagValues) -> None:
 
 def _stored(flag_values: flags.FlagValues) -> tuple[Dataset, ResultFolder]:
     """The data of the sweep in --results, and the folder to diagnose."""
-    from jgcn.diagnosis.gathering import check_data
+    from jgcn.diagnosis.findings import check_data
     from jgcn.report.merge import merge
-    from jgcn.sweep.folder import ResultFolder
-    from jgcn.sweep.results import Results
+    from jgcn.results.collection import Results
+    from jgcn.results.folder import ResultFolder
 
     path = flag_values.results
     results, out = Results.load([path]), ResultFolder(flag_values.out or path)
@@ -104,8 +104,10 @@ def _stored(flag_values: flags.FlagValues) -> tuple[Dataset, ResultFolder]:
             flag_values[name].value = value
     dataset = data_flags.load(flag_values)
     check_data(dataset, results, path)
+    if is_copy and results.damage:
+        raise InputError(results.damage[0])
     if is_copy:
-        merge(results, out)
+        merge(results, out, [ResultFolder(path)])
     return dataset, out
 
 

@@ -4,7 +4,6 @@ absl's own reader keeps inline comments, quotes and `~` inside values and loses 
 after a byte-order mark, all silently. So flagfiles are expanded here, before absl sees them.
 """
 
-import codecs
 import csv
 import io
 import re
@@ -13,6 +12,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
+from jgcn.decoding import decode
 from jgcn.errors import InputError
 
 PRESETS = Path(__file__).parent / "flags"
@@ -86,16 +86,12 @@ def _decode(path: Path) -> str:
         content = path.read_bytes()
     except OSError as error:
         raise InputError(f"Cannot read the flagfile {path}: {error.strerror}.") from error
-    utf16 = content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
-    try:
-        text = content.decode("utf-16" if utf16 else "utf-8-sig")
-    except UnicodeDecodeError:
-        text = content.decode("cp1252", errors="replace")
-    if "\0" in text:
+    # Latin-1 takes any bytes, so that a comment in another code page does no harm.
+    if (decoded := decode(content, legacy=("cp1252", "latin_1"))) is None:
         raise InputError(f"The flagfile {path} is not plain text. Save it as UTF-8.")
-    if not text.strip():
+    if not decoded[0].strip():
         raise InputError(f"The flagfile {path} is empty. Save it again, or leave it out.")
-    return text
+    return decoded[0]
 
 
 def _words(line: str, origin: str) -> list[str]:

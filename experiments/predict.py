@@ -7,7 +7,6 @@ graph with the same feature columns, give --dataset or --edges with the other da
 from __future__ import annotations
 
 import logging
-import os
 import sys
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -16,12 +15,13 @@ from absl import flags
 
 from experiments import cli, data_flags, runtime
 from jgcn.errors import InputError
+from jgcn.storage import replace_file
 
 if TYPE_CHECKING:
     import numpy as np
 
     from jgcn.data import Dataset
-    from jgcn.sweep.prediction import Prediction
+    from jgcn.prediction.predict import Prediction
 
 _PATHS = ("dataset", "data_dir", "edges", "nodes", "features", "labels")
 _FIXED = ("symmetrize", "self_loops", "normalization", "normalize_features", "synthetic_features")
@@ -55,11 +55,13 @@ def main(flag_values: flags.FlagValues) -> None:
     targets = {name: Path(path) for name in _HEADERS if (path := flag_values[name].value)}
     _check_targets(targets, given)
 
-    from jgcn.sweep.results import Results
+    from jgcn.results.collection import Results
 
     results = Results.load([flag_values.results], all_runs=bool(flag_values.run_id))
 
-    from jgcn.sweep import prediction
+    results.warn_of_damage()
+
+    from jgcn.prediction import predict as prediction
 
     choice = (flag_values.run_id or None, flag_values.model or None, flag_values.depth)
     run_ids = prediction.choose_runs(results, *choice, flag_values.average_seeds)
@@ -155,10 +157,7 @@ def _predictions_csv(dataset: Dataset, names: list[str], found: Prediction) -> s
 
     from jgcn.report.formats import csv_text
 
-    if found.classes.ndim == 2:
-        classes = [";".join(names[task] for task in row.nonzero()[0]) for row in found.classes]
-    else:
-        classes = [names[index] for index in found.classes]
+    classes = [";".join(names[i] for i in row.nonzero()[0]) for row in found.chosen]
     table = pd.DataFrame(found.probabilities, columns=[f"p_{name}" for name in names])
     table.insert(0, "class", classes)
     table.insert(0, "id", dataset.node_ids)
@@ -177,16 +176,13 @@ def _embeddings_csv(dataset: Dataset, vectors: np.ndarray) -> str:
 
 def _write(path: Path | None, text: str) -> None:
     content = text.encode(errors="replace")
-    if path:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        path.write_bytes(content)
-        _logger.info("Wrote %s.", path)
-        return
-    try:
+    if path is None:
         sys.stdout.buffer.write(content)
-        sys.stdout.flush()
-    except BrokenPipeError:  # The reader, such as `head`, has what it wants.
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+    elif path.exists() and not path.is_file():  # A pipe or a device, which cannot be replaced.
+        path.write_bytes(content)
+    else:
+        replace_file(path.resolve(), content)
+        _logger.info("Wrote %s.", path)
 
 
 COMMAND = cli.Command("predict", __doc__, define, main)

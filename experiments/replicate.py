@@ -15,6 +15,7 @@ from experiments.sweeping import run_with_progress
 from jgcn.errors import InputError, check_choice
 
 _CLAIMS = [str(number) for number in range(1, 15)]
+_MOST_SEEDS = 1000
 
 
 def define(flag_values: flags.FlagValues) -> None:
@@ -22,7 +23,14 @@ def define(flag_values: flags.FlagValues) -> None:
     flags.DEFINE_list("claims", _CLAIMS, "The claims' numbers, as in docs/results.md.", **own)
     flags.DEFINE_bool("quick", False, "Cut more, to end within 10 minutes on two cores.", **own)
     flags.DEFINE_bool("full", False, "Cut nothing: the paper's protocol.", **own)
-    flags.DEFINE_integer("num_seeds", None, "The seeds of every claim.", lower_bound=2, **own)
+    flags.DEFINE_integer(
+        "num_seeds",
+        None,
+        f"The seeds of every claim: 2 to {_MOST_SEEDS}.",
+        lower_bound=2,
+        upper_bound=_MOST_SEEDS,
+        **own,
+    )
     flags.DEFINE_integer("epochs", None, "The most epochs of any run.", lower_bound=1, **own)
     flags.DEFINE_string("out", "results/replicate", "The result folder.", **own)
     batch_flags.define_shards(flag_values)
@@ -41,21 +49,21 @@ def main(flag_values: flags.FlagValues) -> None:
     execution = sweep_flags.execution(flag_values)
     with runtime.configured_jax(flag_values.platform, max_time=sweep_flags.max_time(flag_values)):
         from jgcn.replication.claims import replicate
-        from jgcn.replication.lab import Lab, RunFailed
-        from jgcn.sweep.folder import ResultFolder
+        from jgcn.replication.experiment import Experiment, RunFailed
+        from jgcn.results.folder import ResultFolder
 
         folder = ResultFolder(flag_values.out)
         folder.create()
         name = "replicate.flags" if folder.has("plan.json") else "config.flags"
         folder.save_config(cli.as_flagfile(flag_values), name)
         size = "quick" if flag_values.quick else "full" if flag_values.full else "standard"
-        lab = Lab(
+        experiment = Experiment(
             *(folder, size, flag_values.data_dir, execution, run_with_progress),
             num_seeds=flag_values.num_seeds,
             most_epochs=flag_values.epochs,
         )
         try:
-            replicate(lab, sorted(set(map(int, flag_values.claims))))
+            replicate(experiment, sorted(set(map(int, flag_values.claims))))
         except RunFailed as error:
             raise cli.Failure(f"{error}. Mend that and run the same command again.") from error
 

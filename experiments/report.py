@@ -1,6 +1,7 @@
 """Rebuilds the tables, the figures and report.html from one or several result folders.
 
-It trains nothing. If planned runs are missing or failed, it lists them and exits with status 1.
+It trains nothing. If planned runs are missing or failed, or a file is damaged, it says so and
+exits with status 1.
 """
 
 import sys
@@ -33,13 +34,13 @@ def main(flag_values: flags.FlagValues) -> None:
     if len(paths) > 1 and not flag_values.out:
         raise InputError("Several folders need --out, the folder to merge them into.")
 
-    from jgcn.sweep.folder import ResultFolder
-    from jgcn.sweep.results import Results
+    from jgcn.results.collection import Results
+    from jgcn.results.folder import ResultFolder
 
     results = Results.load(paths, flag_values.all_runs)
-    folder = ResultFolder(flag_values.out or paths[0])
+    damaged, folder = results.damage, ResultFolder(flag_values.out or paths[0])
 
-    from jgcn.report.build import write_report
+    from jgcn.report.build import damage, write_report
     from jgcn.report.formats import one_line
     from jgcn.report.merge import merge
     from jgcn.report.terminal import print_report
@@ -47,9 +48,15 @@ def main(flag_values: flags.FlagValues) -> None:
     if flag_values.out:
         if not results.records:
             raise InputError("These folders hold no sweep to merge. Report on each without --out.")
-        results = merge(results, folder)
+        if damaged:
+            raise InputError(f"{damaged[0]} Then merge.")
+        results = merge(results, folder, map(ResultFolder, paths))
     print_report(results, write_report(folder, results))
 
+    if damaged := [*damaged, *damage(folder)]:
+        raise cli.Failure(
+            damaged[0] + f" ({len(damaged) - 1} more: see the page.)" * (len(damaged) > 1)
+        )
     if not results.records:
         return
     lacking = results.runs[results.runs["status"].isin(["missing", "failed"])]

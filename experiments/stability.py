@@ -12,11 +12,11 @@ from typing import Any
 from absl import flags
 
 from experiments import cli, data_flags, runtime, sweep_flags
-from jgcn import options
 from jgcn.errors import InputError, check_choice
+from jgcn.models.config import MODEL_SETTINGS
 from jgcn.sweep.grid import Grid
 
-_SETTINGS = (*options.MODEL_SETTINGS, "learning_rate", "weight_decay", "optimizer", "epochs")
+_SETTINGS = (*MODEL_SETTINGS, "learning_rate", "weight_decay", "optimizer", "epochs")
 _PASSED_ON = ("num_seeds", "first_seed", "precision", "memory_limit")
 _BOTH = ["theorem", "practical"]
 
@@ -52,7 +52,7 @@ def main(flag_values: flags.FlagValues) -> None:
     _check(flag_values, settings)
     with runtime.configured_jax(flag_values.platform, flag_values.precision):
         from jgcn.diagnosis import compare_stability
-        from jgcn.sweep.folder import ResultFolder
+        from jgcn.results.folder import ResultFolder
 
         folder = ResultFolder(sweep_flags.out(flag_values, "-stability"))
         passed = ("setting", "num_swaps", "margin", *_PASSED_ON)
@@ -82,7 +82,7 @@ def _check(flag_values: flags.FlagValues, settings: dict[str, Any]) -> None:
         value = flag_values[name].value
         if value is not None and not 0 < value < math.inf:
             raise InputError(f"{name} must be above 0, got {value}.")
-    seeds = [flag_values.first_seed]
+    seeds = range(flag_values.first_seed, flag_values.first_seed + flag_values.num_seeds)
     Grid(flag_values.models, flag_values.depths, settings, seeds, flag_values.precision)
     data_flags.check(flag_values)
 

@@ -7,11 +7,12 @@ from typing import Any
 from absl import flags
 
 from experiments import cli, data_flags
-from jgcn import options
 from jgcn.errors import InputError
 from jgcn.models.registry import BUILT_IN
+from jgcn.results.run import RUN_SETTINGS
+from jgcn.settings import IMPLEMENTATIONS, PRECISIONS, Range
 from jgcn.sweep.execution import Execution
-from jgcn.sweep.grid import RUN_SETTINGS, Grid
+from jgcn.sweep.grid import Grid
 
 PAPER_MODELS = ("gcn", "resgcn", "appnp", "gcnii", "dgcn")
 EXECUTION = ("batching", "implementation", "remat", "workers", "memory_limit", "checkpoint_every")
@@ -29,15 +30,13 @@ def define(flag_values: flags.FlagValues, depths: Sequence[int] = (2, 8), seeds:
     )
     flags.DEFINE_list("depths", list(map(str, depths)), "Multiplications by P.", **own)
     for name, setting in RUN_SETTINGS.items():
-        choices = (
-            "" if isinstance(setting.allowed, options.Range) else ", ".join(setting.allowed or ())
-        )
+        choices = "" if isinstance(setting.allowed, Range) else ", ".join(setting.allowed or ())
         default = None if setting.default is None else [str(setting.default)]
         text = f"{setting.help} A comma list{f' of {choices}' if choices else ''}."
         flags.DEFINE_list(name, default, text, **own)
     flags.DEFINE_integer("num_seeds", seeds, "The seeds of each configuration.", **own)
     flags.DEFINE_integer("first_seed", 0, "Where the seeds start.", **own)
-    flags.DEFINE_string("precision", "float32", f"{', '.join(options.PRECISIONS)}.", **own)
+    flags.DEFINE_string("precision", "float32", f"{', '.join(PRECISIONS)}.", **own)
     flags.DEFINE_string(
         "batching",
         "auto",
@@ -47,7 +46,7 @@ def define(flag_values: flags.FlagValues, depths: Sequence[int] = (2, 8), seeds:
     flags.DEFINE_string(
         "implementation",
         "auto",
-        f"Of the sparse product: {', '.join(options.IMPLEMENTATIONS)}.",
+        f"Of the sparse product: {', '.join(IMPLEMENTATIONS)}.",
         **own,
     )
     flags.DEFINE_string(

@@ -13,11 +13,11 @@ from experiments import batch_flags, cli, data_flags, progress
 
 if TYPE_CHECKING:
     from jgcn.data import Dataset
+    from jgcn.results.collection import Results
+    from jgcn.results.folder import ResultFolder
+    from jgcn.results.run import Run
     from jgcn.sweep.execution import Execution
-    from jgcn.sweep.folder import ResultFolder
-    from jgcn.sweep.grid import Run
-    from jgcn.sweep.results import Results
-    from jgcn.sweep.runner import Sweep
+    from jgcn.sweep.job import Job
 
 _PATH_FLAGS = ("dataset", "data_dir", "edges", "nodes", "features", "labels")
 _logger = logging.getLogger("jgcn.commands")
@@ -33,13 +33,12 @@ def train_sweep(
     """Trains the runs that the folder lacks, showing progress."""
     import jax
 
-    from jgcn.propagation import active_implementation
-    from jgcn.sweep.runner import Sweep
+    from jgcn.ops import active_implementation
+    from jgcn.sweep.runner import Runner
 
     for note in dataset.notes:
         _logger.info("%s", note)
-    sweep = Sweep(dataset, runs, execution, folder)
-    sweep.check_memory()
+    job = Runner(dataset, execution, folder).plan(runs)
     if jax.process_index() == 0:
         folder.create()
         flag_values["out"].parse(folder.path)
@@ -47,24 +46,24 @@ def train_sweep(
         folder.save_config(cli.as_flagfile(flag_values, omitted))
     _logger.info(
         "%s: %d of %d runs to train, on %s (%d at a time; sparse products by %s%s).",
-        *(dataset.name, sweep.left, sweep.runs, sweep.hardware.describe(), sweep.plan.workers),
+        *(dataset.name, job.left, job.runs, job.hardware.describe(), job.plan.workers),
         active_implementation(execution.implementation),
         f", in {execution.graph_shards} shards" * (execution.graph_shards > 1),
     )
-    if sweep.left and sweep.idle_devices:
+    if job.left and job.idle_devices:
         _logger.warning(
             "%d of %d devices will be idle. To use all, give the sweep more runs or workers, or a "
             "--graph_shards that divides their number.",
-            *(sweep.idle_devices, len(sweep.hardware.devices)),
+            *(job.idle_devices, len(job.hardware.devices)),
         )
-    return run_with_progress(sweep, _source(flag_values))
+    return run_with_progress(job, _source(flag_values))
 
 
-def run_with_progress(sweep: Sweep, source: Any = None) -> Results:
-    if not sweep.plan.batches:
-        return sweep.run(source=source)
+def run_with_progress(job: Job, source: Any = None) -> Results:
+    if not job.plan.batches:
+        return job.run(source=source)
     with progress.show() as on_progress:
-        return sweep.run(on_progress, source)
+        return job.run(on_progress, source)
 
 
 def fail_on_failed_runs(results: Results) -> None:

@@ -3,9 +3,9 @@
 import os
 from pathlib import Path
 
+from platformdirs.unix import Unix
+
 
 def cache_dir() -> Path:
-    """`$JGCN_CACHE_DIR`, or else `jgcn` in the user's cache folder."""
-    if folder := os.environ.get("JGCN_CACHE_DIR"):
-        return Path(folder).expanduser()
-    return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "jgcn"
+    """`$JGCN_CACHE_DIR`, or else `jgcn` in `$XDG_CACHE_HOME` or `~/.cache`, on every system."""
+    return Path(os.environ.get("JGCN_CACHE_DIR") or Unix("jgcn").user_cache_dir).expanduser()

@@ -3,6 +3,7 @@
 import importlib
 import sys
 from pathlib import Path
+from types import ModuleType
 
 from jgcn.errors import InputError, check_choice
 
@@ -12,6 +13,7 @@ COMMANDS = ("depth_sweep", "describe", "diagnose", "stability", "replicate", "pr
 def main() -> int:
     name, *arguments = sys.argv[1:] or ["--help"]
     if name in ("-h", "--help"):
+        _experiments("streams").outlive_readers()
         print(f"usage: jgcn {{{','.join(COMMANDS)}}} [flags]")
         print("`jgcn COMMAND --help` lists a command's flags.")
         return 0
@@ -20,8 +22,12 @@ def main() -> int:
     except InputError as error:
         print(f"error: {error}", file=sys.stderr)
         return 2
+    return _experiments(name).COMMAND.run_as_process(arguments)
+
+
+def _experiments(name: str) -> ModuleType:
     # Our `experiments` stands beside this package. A user's own may be earlier on the path.
     sys.path.insert(0, str(Path(__file__).parents[1]))
     importlib.import_module("experiments")
     del sys.path[0]
-    return importlib.import_module(f"experiments.{name}").COMMAND.run_as_process(arguments)
+    return importlib.import_module(f"experiments.{name}")

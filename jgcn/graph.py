@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from jgcn.errors import InputError, check_choice
-from jgcn.options import IMPLEMENTATIONS
+from jgcn.settings import IMPLEMENTATIONS
 from jgcn.sparse import MAX_INDEX, SparseMatrix
 from jgcn.traced_graph import traced_operator
 

@@ -24,14 +24,13 @@ def hash_key(seed: ArrayLike) -> jax.Array:
     return jax.random.key(seed, impl=_implementation())
 
 
-def grid_bits(key: jax.Array, rows: jax.Array, columns: jax.Array) -> jax.Array:
-    """Returns 32 random bits for each (row, column), from a JAX key of any kind.
+def grid_bits(key_data: jax.Array, rows: jax.Array, columns: jax.Array) -> jax.Array:
+    """Returns 32 random bits for each (row, column), from the data of any JAX key.
 
     The bits depend on those numbers and not on a position in an array, so some rows of an array,
     or its non-zero entries, draw what they would draw as part of the whole.
     """
-    words = jax.random.key_data(key)
-    by_row = _counter_bits(words[0], words[-1], rows.astype(jnp.uint32))
+    by_row = _counter_bits(key_data[0], key_data[-1], rows.astype(jnp.uint32))
     return _mix(by_row + columns.astype(jnp.uint32) * _GOLDEN)
 
 

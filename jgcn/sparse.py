@@ -15,6 +15,8 @@ if TYPE_CHECKING:
     import scipy.sparse
 
 MAX_INDEX = np.iinfo(np.int32).max
+# With fewer non-zero features than this share, the sparse product beats the dense one on a CPU.
+SPARSE_BELOW = 0.15
 
 
 class Pattern(NamedTuple):
@@ -123,6 +125,14 @@ class SparseMatrix:
             .at[order]
             .set(jnp.arange(len(order), dtype=order.dtype)),
         )
+
+
+def as_input(features: np.ndarray, dtype: Any, allow_sparse: bool = True) -> Any:
+    """Puts features on the device, as a `SparseMatrix` if that multiplies faster."""
+    if allow_sparse and np.count_nonzero(features) < SPARSE_BELOW * features.size:
+        matrix = SparseMatrix.from_scipy(features)
+        return matrix.with_values(matrix.values.astype(dtype))
+    return jax.device_put(np.asarray(features, dtype))
 
 
 def _pattern(starts: np.ndarray, columns: np.ndarray) -> Pattern:

@@ -1,4 +1,4 @@
-"""A folder of files, on a disk or in a bucket. Readers never see a part of a file.
+"""A folder of files, on a disk, in a bucket or in memory. Readers never see a part of a file.
 
 A bucket has no rename and no lock, so neither is offered. A file is written in one step.
 """
@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import contextlib
 import os
+import shutil
 import time
 import uuid
 from collections.abc import Iterator
@@ -26,8 +27,30 @@ def open_store(location: str | os.PathLike[str]) -> Disk | Bucket:
     return Bucket(str(location)) if is_remote(location) else Disk(Path(location).expanduser())
 
 
+def replace_file(target: Path, content: bytes) -> None:
+    """Writes under another name, and then renames. A failure leaves the old file as it was."""
+    partial = target.with_name(f".{target.name}.{uuid.uuid4().hex}.partial")
+    try:
+        target.parent.mkdir(parents=True, exist_ok=True)
+        with partial.open("wb") as file:
+            file.write(content)
+            file.flush()
+            os.fsync(file.fileno())
+        with contextlib.suppress(FileNotFoundError):
+            shutil.copymode(target, partial)
+        partial.replace(target)
+    except OSError as error:
+        raise OSError(
+            f"Cannot write {target}: {error.strerror}. Free some space or fix the permissions, "
+            "and run the same command again."
+        ) from error
+    finally:
+        with contextlib.suppress(OSError):
+            partial.unlink()
+
+
 class Disk:
-    """Writes under another name, and then renames."""
+    """A folder on a local or a shared file system."""
 
     def __init__(self, root: Path) -> None:
         if root.exists() and not root.is_dir():
@@ -56,23 +79,7 @@ class Disk:
             return None
 
     def write(self, name: str, content: bytes) -> None:
-        target = self.root / name
-        partial = target.with_name(f".{target.name}.{uuid.uuid4().hex}.partial")
-        try:
-            target.parent.mkdir(parents=True, exist_ok=True)
-            with partial.open("wb") as file:
-                file.write(content)
-                file.flush()
-                os.fsync(file.fileno())
-            partial.replace(target)
-        except OSError as error:
-            raise OSError(
-                f"Cannot write {target}: {error.strerror}. Free some space or fix the permissions, "
-                "and run the same command again."
-            ) from error
-        finally:
-            with contextlib.suppress(OSError):
-                partial.unlink()
+        replace_file(self.root / name, content)
 
     def delete(self, name: str) -> None:
         (self.root / name).unlink(missing_ok=True)
@@ -83,6 +90,42 @@ class Disk:
             with contextlib.suppress(OSError):
                 if partial.stat().st_mtime < time.time() - _ABANDONED_SECONDS:
                     partial.unlink()
+
+
+class Memory:
+    """Files that last as long as this object does."""
+
+    def __init__(self) -> None:
+        self._files: dict[str, bytes] = {}
+
+    def place(self, name: str = "") -> str:
+        return f"<memory>/{name}".rstrip("/")
+
+    def identity(self) -> str:
+        return f"<memory {id(self)}>"
+
+    def has(self, name: str) -> bool:
+        return name in self._files
+
+    def names(self, folder: str = "") -> list[str]:
+        prefix = f"{folder}/".lstrip("/")
+        inside = (
+            name.removeprefix(prefix) for name in list(self._files) if name.startswith(prefix)
+        )
+        return sorted({name.partition("/")[0] for name in inside})
+
+    def read(self, name: str, last: int | None = None) -> bytes | None:
+        content = self._files.get(name)
+        return content[-last:] if content and last else content
+
+    def write(self, name: str, content: bytes) -> None:
+        self._files[name] = content
+
+    def delete(self, name: str) -> None:
+        self._files.pop(name, None)
+
+    def tidy(self) -> None:
+        """A write cannot be cut short."""
 
 
 class Bucket:

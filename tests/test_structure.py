@@ -60,7 +60,7 @@ from absl import flags
 from jax._src import xla_bridge
 before = dict(jax.config.values), set(flags.FLAGS)
 from jgcn import *
-from jgcn.kernels import library
+from jgcn.ops.kernels import library
 assert (dict(jax.config.values), set(flags.FLAGS)) == before
 assert not xla_bridge.backends_are_initialized() and not library._load.cache_info().misses
 print(sorted({"pandas", "matplotlib", "torch"} & set(sys.modules)))

@@ -9,14 +9,14 @@ from benchmarks.sides import job as protocol
 from benchmarks.sides.job import Job
 from jgcn.sweep.execution import Execution
 from jgcn.sweep.grid import Grid
-from jgcn.sweep.runner import Sweep
+from jgcn.sweep.runner import Runner
 
 
 def measure(job: Job) -> None:
     settings = {"family": job.family, "width": job.width, "dropout": job.dropout}
     settings |= {"learning_rate": protocol.LEARNING_RATE, "epochs": job.warm_up + job.epochs}
-    runs = Grid([job.model], [job.depth], settings, range(job.seeds)).runs()
-    sweep = Sweep(load(job.dataset), runs, Execution(job.batching, job.implementation))
+    runs = Grid([job.model], [job.depth], settings, range(job.seeds)).runs(warn=False)
+    sweep = Runner(load(job.dataset), Execution(job.batching, job.implementation)).plan(runs)
     marks: list[tuple[float, float]] = []
     protocol.wait_for_start()
     results = sweep.run(lambda share, *_: marks.append((time.perf_counter(), share)))

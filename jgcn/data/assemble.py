@@ -5,7 +5,7 @@ import contextlib
 import numpy as np
 
 from jgcn.data import limits, recipes
-from jgcn.data.dataset import Dataset, Split
+from jgcn.data.dataset import Dataset, Split, task_of
 from jgcn.data.features import make_features
 from jgcn.data.labels import make_labels
 from jgcn.data.options import Options
@@ -43,7 +43,7 @@ def assemble(raw: RawData, options: Options, name: str) -> Dataset:
         labels=labels,
         splits=splits,
         num_classes=len(class_names),
-        metric="roc_auc" if labels.ndim == 2 else raw.metric,
+        metric="roc_auc" if task_of(labels) == "multilabel" else raw.metric,
         synthetic_features=options.synthetic_features or None,
         node_ids=np.arange(raw.num_nodes) if raw.node_ids is None else raw.node_ids,
         class_names=class_names,

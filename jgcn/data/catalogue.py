@@ -18,7 +18,7 @@ class Shape(NamedTuple):
     entries: int
     features: int
     classes: int
-    multi_label: bool = False
+    task: str = "classification"
 
 
 class Entry(NamedTuple):
@@ -85,7 +85,7 @@ ENTRIES = {
         _planetoid("pubmed", _shape(19_717, 44_324, 500, 3)),
         _ogb("arxiv", _shape(169_343, 1_157_799, 128, 40)),
         _ogb("products", _shape(2_449_029, 61_859_140, 100, 47)),
-        _ogb("proteins", _shape(132_534, 39_561_252, 8, 112)._replace(multi_label=True)),
+        _ogb("proteins", _shape(132_534, 39_561_252, 8, 112)._replace(task="multilabel")),
         _benchmark(
             "amazon-photo",
             "amazon_electronics_photo",

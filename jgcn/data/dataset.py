@@ -7,11 +7,17 @@ import functools
 import hashlib
 from typing import Any, NamedTuple
 
+import jax
 import numpy as np
 
 from jgcn.graph import Graph
+from jgcn.sparse import as_input
 
 UNLABELLED = -1
+
+
+def task_of(labels: np.ndarray) -> str:
+    return "multilabel" if labels.ndim == 2 else "classification"
 
 
 class Split(NamedTuple):
@@ -60,9 +66,27 @@ class Dataset:
     notes: tuple[str, ...] = ()
     edge_counts: dict[str, int] = dataclasses.field(default_factory=dict)
 
+    @property
+    def task(self) -> str:
+        """Either "classification" or "multilabel"."""
+        return task_of(self.labels)
+
     @functools.cached_property
+    def x(self) -> Any:
+        """The features as the models take them fastest. It is a copy, made on first use.
+
+        That is a `SparseMatrix` for sparse features on a CPU, and otherwise an array on the device.
+        """
+        with jax.ensure_compile_time_eval():  # The first use may be inside `jit`.
+            dtype = jax.dtypes.canonicalize_dtype(np.result_type(self.features, np.float32))
+            return as_input(self.features, dtype, jax.default_backend() == "cpu")
+
+    @property
     def fingerprint(self) -> str:
-        """A hash of all that training sees. Results are reused only while it stays the same."""
+        """A hash of all that training sees. Results are reused only while it stays the same.
+
+        It is computed at each use, since the arrays can be changed in place.
+        """
         graph = self.graph
         digest = hashlib.sha256(f"{self.num_classes} {graph.normalization}".encode())
         indices = [graph.senders, graph.receivers, self.labels, *sum(self.splits, ())]

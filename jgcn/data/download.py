@@ -20,6 +20,7 @@ import pooch
 import requests
 import rich.console
 import rich.progress
+import tenacity
 
 from jgcn.data import files
 from jgcn.data.catalogue import Entry
@@ -29,13 +30,17 @@ from jgcn.errors import InputError
 
 logger = logging.getLogger(__name__)
 
-_SECONDS_BEFORE_ATTEMPTS = (0, 1, 3)
+_ATTEMPTS, _PAUSE_SECONDS = 3, 1
 _TIMEOUT_SECONDS = 20
 _SEARCH_DEPTH = 3  # PyG's Planetoid/Cora/raw/ is the deepest layout.
 
 
 class _Failure(Exception):
     """A download that did not succeed, with the reason."""
+
+
+class _TransientFailure(_Failure):
+    """One that another attempt may not meet."""
 
 
 def data_location(data_dir: PathLike | None) -> str:
@@ -106,24 +111,28 @@ def _sources(urls: dict[str, str]) -> str:
 
 
 def _download(url: str, target: Path) -> None:
-    for pause in _SECONDS_BEFORE_ATTEMPTS:
-        time.sleep(pause)
-        try:
-            with _progress(url.rpartition("/")[2]) as bar:
-                download = pooch.HTTPDownloader(bar, chunk_size=2**18, timeout=_TIMEOUT_SECONDS)
-                download(url, str(target), None)
-        except requests.HTTPError as error:
-            status = getattr(error.response, "status_code", 500)
-            reason = f"the server answered {status}"
-            if status < 500 and status not in (408, 429):
-                break
-        except requests.RequestException:
-            reason = "the connection could not be made, or broke off"
-        else:
-            if checksum(url) in (None, pooch.file_hash(str(target))):
-                return
-            reason = "the file's checksum is wrong"
-    raise _Failure(reason)
+    retrying = tenacity.Retrying(
+        stop=tenacity.stop_after_attempt(_ATTEMPTS),
+        wait=tenacity.wait_incrementing(_PAUSE_SECONDS, 2 * _PAUSE_SECONDS),
+        retry=tenacity.retry_if_exception_type(_TransientFailure),
+        reraise=True,
+    )
+    retrying(_download_once, url, target)
+
+
+def _download_once(url: str, target: Path) -> None:
+    try:
+        with _progress(url.rpartition("/")[2]) as bar:
+            download = pooch.HTTPDownloader(bar, chunk_size=2**18, timeout=_TIMEOUT_SECONDS)
+            download(url, str(target), None)
+    except requests.HTTPError as error:
+        status = getattr(error.response, "status_code", 500)
+        kind = _TransientFailure if status >= 500 or status in (408, 429) else _Failure
+        raise kind(f"the server answered {status}") from error
+    except requests.RequestException as error:
+        raise _TransientFailure("the connection could not be made, or broke off") from error
+    if checksum(url) not in (None, pooch.file_hash(str(target))):
+        raise _TransientFailure("the file's checksum is wrong")
 
 
 class _Bar:

@@ -23,7 +23,7 @@ def describe(data: Dataset) -> dict[str, Any]:
     edges = _simple_edges(data)
     degrees = np.bincount(edges.row, minlength=nodes) + np.bincount(edges.col, minlength=nodes)
     components = np.bincount(scipy.sparse.csgraph.connected_components(edges, directed=False)[1])
-    is_multilabel = labels.ndim == 2
+    is_multilabel = data.task == "multilabel"
     if is_multilabel:
         labelled, sizes = nodes, labels.sum(axis=0)
     else:

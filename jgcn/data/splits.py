@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from jgcn.data import recipes
-from jgcn.data.dataset import Split
+from jgcn.data.dataset import Split, task_of
 from jgcn.data.raw import RawData, checked_indices, count, listed
 from jgcn.errors import InputError
 
@@ -18,7 +18,7 @@ def make_splits(
 ) -> tuple[tuple[Split, ...], recipes.SplitRecipe]:
     """Returns the splits and their recipe, with "auto" resolved. Adds to `raw.notes`."""
     rng = np.random.default_rng(seed)
-    classes = labels if labels.ndim == 1 else np.zeros(len(labels), np.int32)
+    classes = labels if task_of(labels) == "classification" else np.zeros(len(labels), np.int32)
     labelled = np.flatnonzero(classes >= 0)
     if recipe.kind == "auto":
         recipe = recipes.parse_split("public" if raw.splits else "random")

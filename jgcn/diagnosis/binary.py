@@ -4,6 +4,7 @@ import numpy as np
 import scipy.sparse.linalg
 
 from jgcn.data import Dataset
+from jgcn.training.objectives.base import objective_for
 
 
 def two_classes(dataset: Dataset) -> tuple[np.ndarray, str | None]:
@@ -13,7 +14,7 @@ def two_classes(dataset: Dataset) -> tuple[np.ndarray, str | None]:
     """
     labels, known = dataset.labels, dataset.labels[dataset.splits[0].train]
     names = dataset.class_names or tuple(map(str, range(dataset.num_classes)))
-    if labels.ndim == 2:
+    if not objective_for(dataset.task).one_class_per_node:
         task = int(np.abs(known.mean(axis=0) - 0.5).argmin())
         said = f"The label is task {names[task]}, the most balanced one among the training nodes."
         return np.maximum(labels[:, task], 0).astype(np.int32), said

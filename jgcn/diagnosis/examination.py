@@ -1,8 +1,6 @@
 """Looks inside a model before and after training: its layers, gradients and response to noise."""
 
 import dataclasses
-import hashlib
-import json
 import logging
 import math
 from collections.abc import Mapping, Sequence
@@ -18,15 +16,16 @@ from jgcn.diagnosis.documents import plain
 from jgcn.errors import InputError
 from jgcn.hashing import hash_key
 from jgcn.models import registry
-from jgcn.models.base import GraphModel
 from jgcn.models.inspection import layer_kernels
+from jgcn.models.roles import role_of
+from jgcn.results import model_checks
+from jgcn.results.collection import Results
+from jgcn.results.run import Run, short_hash
 from jgcn.sparse import SparseMatrix
-from jgcn.sweep.api import restore
-from jgcn.sweep.grid import Run
-from jgcn.sweep.results import Results
-from jgcn.training.recipe import Hyper, Recipe
-from jgcn.training.task import Task
-from jgcn.training.trainer import State, Trainer
+from jgcn.training.config import TrainConfig
+from jgcn.training.device_data import DeviceData
+from jgcn.training.objectives.base import objective_for
+from jgcn.training.trainer import Trainer, TrainState
 
 STAGES = ("before", "after")
 _VERSION = 1  # Raise it when a measure changes, so that stored examinations are made again.
@@ -54,8 +53,8 @@ def examine(
 ) -> Examination:
     """Examines the finished runs of one configuration, unless their folder has the answer."""
     ids = [record["run_id"] for record in records]
-    key = json.dumps([_VERSION, registry.model_version(records[0]["model"]), ids])
-    name = f"examined/{hashlib.sha256(key.encode()).hexdigest()[:12]}.json"
+    model_checks.require_unchanged(records[0])
+    name = f"examined/{short_hash([_VERSION, records[0]['model_version'], ids])}.json"
     folder = results.folders[ids[0]]
     stored = folder.read_json(name)
     if not isinstance(stored, dict):
@@ -73,23 +72,25 @@ def _examine(
     dataset: Dataset, results: Results, records: Sequence[Mapping[str, Any]], implementation: str
 ) -> Examination:
     name, settings = records[0]["model"], records[0]["settings"]
-    precision, recipe = settings["precision"], Recipe.of(settings)
+    precision, objective = settings["precision"], objective_for(dataset.task)
     model = Run(name, settings).build(dataset.num_classes, remat=True)
-    start = jax.jit(lambda hyper, task: Trainer(model, recipe, hyper).init(task))
-    measure = jax.jit(lambda hyper, *rest: _measure(Trainer(model, recipe, hyper), *rest))
+    start = jax.jit(lambda config, data: Trainer(model, objective, config).init(data))
+    measure = jax.jit(lambda config, *rest: _measure(Trainer(model, objective, config), *rest))
     seen: dict[str, list[Any]] = {stage: [] for stage in STAGES}
     with jax.enable_x64(precision == "float64"):
-        sparse = issubclass(registry.model_class(name), GraphModel)
-        task = Task.from_dataset(dataset, precision, sparse)
-        task = task._replace(graph=task.graph.with_implementation(implementation))
-        subspace = theory.smooth_subspace(task.graph) if task.graph.operator.symmetric else None
+        sparse = registry.takes_sparse_input(model)
+        data = DeviceData.from_dataset(dataset, precision, sparse)
+        data = data._replace(graph=data.graph.with_implementation(implementation))
+        subspace = theory.smooth_subspace(data.graph) if data.graph.operator.symmetric else None
         for record in records:
-            trained = restore(results, record["run_id"]).variables
-            hyper = Hyper.of(record["settings"], "float64" if precision == "float64" else "float32")
-            state = start(hyper, task)
+            trained = results.variables(record["run_id"])
+            config = TrainConfig.of(
+                record["settings"], "float64" if precision == "float64" else "float32"
+            )
+            state = start(config, data)
             after = state._replace(variables={**state.variables, **trained})
             for stage, own in zip(STAGES, (state, after), strict=True):
-                seen[stage].append(jax.device_get(measure(hyper, own, task, subspace)))
+                seen[stage].append(jax.device_get(measure(config, own, data, subspace)))
     pooled = {stage: jax.tree.map(_median, *found) for stage, found in seen.items()}
     scalars = [
         {stage: found[key] for stage, found in pooled.items() if key in found}
@@ -105,52 +106,54 @@ def _median(*values: np.ndarray) -> Any:
     return np.median(np.asarray(values, np.float64), axis=0).tolist()
 
 
-def _measure(trainer: Trainer, state: State, task: Task, subspace: Any) -> dict[str, jax.Array]:
-    model, variables, graph = trainer.model, state.variables, task.graph
+def _measure(
+    trainer: Trainer, state: TrainState, data: DeviceData, subspace: Any
+) -> dict[str, jax.Array]:
+    model, variables, graph = trainer.model, state.variables, data.graph
     variables = {name: tree for name, tree in variables.items() if name != "intermediates"}
     # In training mode, as the optimiser sees it: an untrained batch norm does nothing otherwise.
-    gradients, _ = jax.grad(trainer.loss, has_aux=True)(variables["params"], state, task)
+    gradients, _ = jax.grad(trainer.loss, has_aux=True)(variables["params"], state, data)
     found = {}
-    if first := jax.tree.leaves(_first_weights(gradients)):
+    if first := jax.tree.leaves(_first_weights(model, gradients)):
         flat = jnp.concatenate([leaf.ravel() for leaf in first])[:, None]
         found["gradient"] = theory.gradient_norms({"first": {"kernel": flat}})[0] / len(flat) ** 0.5
-    if (norms := theory.gradient_norms(gradients)).size:
+    if (norms := theory.gradient_norms(gradients, model)).size:
         found["gradient_norm"] = norms
     names = [n for n in _OF_STATES if subspace is not None or not theory.MEASURES[n].spectral]
     try:
         found |= theory.layer_measures(
-            model, variables, graph, task.features, names, subspace=subspace
+            model, variables, graph, data.features, names, subspace=subspace
         )
     except InputError as error:
         _logger.info("No per-layer measures: %s", error)
     try:
-        found["roughness"] = theory.mean_average_distance(graph, _response(model, variables, task))
+        found["roughness"] = theory.mean_average_distance(graph, _response(model, variables, data))
     except (TypeError, NotImplementedError):  # A custom_vjp has no forward derivative.
         _logger.info("%s has no forward derivative, so no roughness.", type(model).__name__)
     return found
 
 
-def _first_weights(gradients: Mapping[str, Any]) -> Any:
-    stem = gradients.get("stem")
-    if isinstance(stem, Mapping) and "kernel" in stem:
-        return stem["kernel"]
-    kernels = layer_kernels(gradients) if gradients else []
+def _first_weights(model: Any, gradients: Mapping[str, Any]) -> Any:
+    inputs = {name: tree for name, tree in gradients.items() if role_of(model, name) == "input"}
+    if kernels := layer_kernels({"all": inputs}):
+        return kernels[0]
+    kernels = layer_kernels(gradients, model) if gradients else []
     return kernels[:1] or gradients
 
 
-def _response(model: Any, variables: Mapping[str, Any], task: Task) -> jax.Array:
+def _response(model: Any, variables: Mapping[str, Any], data: DeviceData) -> jax.Array:
     """The derivative of the logits along noise on the features.
 
     Unlike a hidden state, it is blind to biases and covers every path to the output. So it is the
     same for neighbours just when all that reaches the output has been smoothed.
     """
-    x = task.features
+    x = data.features
     sparse = isinstance(x, SparseMatrix)
     values = x.values if sparse else x
 
     def logits(values: jax.Array) -> jax.Array:
         return model.apply(
-            variables, task.graph, x.with_values(values) if sparse else values, False
+            variables, data.graph, x.with_values(values) if sparse else values, False
         )
 
     noise = jax.random.uniform(hash_key(0), values.shape, jnp.float32, -1, 1)

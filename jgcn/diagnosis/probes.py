@@ -1,4 +1,4 @@
-"""The controls that need no model: chance, and a linear classifier on PᵏX."""
+"""The control that needs no model: a linear classifier on PᵏX."""
 
 import functools
 from collections.abc import Collection, Iterator
@@ -11,9 +11,9 @@ import numpy as np
 from jgcn.data import Dataset
 from jgcn.diagnosis.rules import ERASED
 from jgcn.graph import Graph
-from jgcn.propagation import propagate
-from jgcn.training import metrics
-from jgcn.training.task import Subset
+from jgcn.ops import propagate
+from jgcn.training.objectives import METRICS
+from jgcn.training.objectives.base import Objective, Subset, objective_for
 
 _MOST_ROWS, _LARGEST_GRAM = 50_000, 2048
 _RIDGES = (1e1, 1e0, 1e-1, 1e-3, 1e-6)  # Times the mean variance of a direction.
@@ -24,22 +24,6 @@ class Probe(NamedTuple):
 
     spread: float
     scores: dict[tuple[str, int], float]
-
-
-def chance(metric: str, labels: np.ndarray) -> float:
-    """The score on these labels of the best guess that is blind to the nodes."""
-    if metric == "roc_auc":
-        return 0.5
-    multi_label = labels.ndim == 2
-    shares = labels.mean(axis=0) if multi_label else np.bincount(labels) / len(labels)
-    if metric == "accuracy":
-        return float(np.maximum(shares, 1 - shares).mean() if multi_label else shares.max())
-    if metric == "average_precision" and not multi_label and len(shares) == 2:
-        return float(shares[1])
-    shares = shares[shares > 0]
-    if metric == "macro_f1" and multi_label:
-        shares = 2 * shares / (1 + shares)  # By saying yes to all.
-    return float(shares.mean()) if shares.size else 1.0
 
 
 def steps_for(depth: int) -> list[int]:
@@ -94,12 +78,14 @@ def _best_score(dataset: Dataset, rows: np.ndarray, floor: float, metric: str, s
     train, valid = dataset.splits[split].train, dataset.splits[split].valid
     train = _sampled(train, _MOST_ROWS if rows.shape[1] <= _LARGEST_GRAM else _LARGEST_GRAM)
     valid = _sampled(valid, _MOST_ROWS)
-    labels = dataset.labels[train]
-    targets = labels if labels.ndim == 2 else labels[:, None] == np.arange(dataset.num_classes)
+    objective = objective_for(dataset.task)
+    targets = objective.indicators(dataset.labels[train], dataset.num_classes)
     logits = _ridge(rows[train].astype(np.float64), targets - 0.5, rows[valid], floor)
-    subset = Subset(valid, dataset.labels[valid].astype(np.int32), np.ones(len(valid), bool))  # type: ignore[arg-type]
-    scores = np.asarray(_scores(metric, logits.astype(np.float32), subset))
-    return float(np.nan_to_num(scores, nan=chance(metric, dataset.labels[valid])).max())
+    subset = Subset(valid, objective.targets(dataset.labels[valid]), np.ones(len(valid), bool))  # type: ignore[arg-type]
+    scores = np.asarray(_scores(objective, metric, logits.astype(np.float32), subset))
+    return METRICS[metric].best(
+        np.nan_to_num(scores, nan=objective.chance(metric, dataset.labels[valid])).tolist()
+    )
 
 
 def _ridge(x: np.ndarray, y: np.ndarray, new: np.ndarray, floor: float) -> np.ndarray:
@@ -117,9 +103,9 @@ def _ridge(x: np.ndarray, y: np.ndarray, new: np.ndarray, floor: float) -> np.nd
     )
 
 
-@functools.partial(jax.jit, static_argnums=0)
-def _scores(metric: str, logits: jax.Array, subset: Subset) -> jax.Array:
-    return jax.lax.map(lambda one: metrics.score(metric, one, subset), logits)
+@functools.partial(jax.jit, static_argnums=(0, 1))
+def _scores(objective: Objective, metric: str, logits: jax.Array, subset: Subset) -> jax.Array:
+    return jax.lax.map(lambda one: objective.score(metric, one, subset), logits)
 
 
 def _sampled(nodes: np.ndarray, most: int) -> np.ndarray:

@@ -2,27 +2,28 @@
 
 from __future__ import annotations
 
-import dataclasses
-import hashlib
-import json
 import logging
 import math
 import os
 from collections.abc import Iterable, Sequence
 from typing import Any
 
-from jgcn import options
 from jgcn.data import Dataset
-from jgcn.diagnosis import binary, swapping
+from jgcn.diagnosis import binary
 from jgcn.diagnosis.documents import plain
-from jgcn.diagnosis.swapping import PRACTICAL, THEOREM, Trial
+from jgcn.diagnosis.trials import PRACTICAL, THEOREM, THEOREM_SETTINGS, Trial, held_out, measure
+from jgcn.distributed import memory
 from jgcn.errors import InputError, check_choice
-from jgcn.models import registry
-from jgcn.sweep import memory
-from jgcn.sweep.folder import ResultFolder
-from jgcn.sweep.grid import Grid, Run
-from jgcn.sweep.runner import shape_of
+from jgcn.results.folder import ResultFolder
+from jgcn.results.run import Run, short_hash
+from jgcn.results.tables import variant_names
+from jgcn.results.versions import ModelVersions
+from jgcn.sweep.estimates import run_bytes
+from jgcn.sweep.grid import Grid
+from jgcn.sweep.resources import shape_of
 from jgcn.theory.bounds import THEOREM_MODELS
+from jgcn.training.config import TRAINING_SETTINGS
+from jgcn.training.objectives.base import objective_for
 
 FILE, VERSION = "stability.json", 1
 # Every run here takes all its steps on the plain mean loss, and none is scored or selected.
@@ -32,7 +33,7 @@ _logger = logging.getLogger(__name__)
 
 def compare_stability(
     dataset: Dataset,
-    models: str | Iterable[str],
+    models: Any,
     depths: Iterable[int | str],
     *,
     setting: str | Iterable[str] = (THEOREM, PRACTICAL),
@@ -75,36 +76,40 @@ def compare_stability(
     }.items():
         if value is not None and not 0 < value < math.inf:
             raise InputError(f"{name} must be above 0, got {value}.")
-    if not dataset.splits or not all(
-        len(s.train) and len(swapping.held_out(s)) for s in dataset.splits
-    ):
+    if not dataset.splits or not all(len(s.train) and len(held_out(s)) for s in dataset.splits):
         raise InputError(f"{dataset.name} lacks training or held-out nodes. Choose a split.")
-    names = models.split(",") if isinstance(models, str) else models
     runs = Grid(
-        names, depths, settings, range(first_seed, first_seed + num_seeds), precision
+        models, depths, settings, range(first_seed, first_seed + num_seeds), precision
     ).runs()
-    trials = {_identity(t, dataset): t for t in _trials(runs, chosen, num_swaps, margin)}
+    if PRACTICAL not in chosen and (idle := sorted(set(settings) - set(THEOREM_SETTINGS))):
+        _logger.warning("%s has no effect in the theorem's setting.", ", ".join(idle))
     folder = None if out is None else ResultFolder(out)
+    versions, fingerprint = ModelVersions(runs, dataset, folder), dataset.fingerprint
+    trials = {
+        short_hash([VERSION, fingerprint, versions[trial.model], vars(trial)]): trial
+        for trial in _trials(runs, chosen, num_swaps, margin)
+    }
     stored = {key: folder and folder.read_json(f"stability/{key}.json") for key in trials}
     left = [key for key in trials if not isinstance(stored[key], dict)]
     for key in left:
         _check_memory(trials[key], dataset, memory_limit)
     if folder:
         folder.create()
+        versions.store(folder)
     _logger.info("%s: %d of %d configurations to measure.", dataset.name, len(left), len(trials))
     for number, key in enumerate(left, start=1):
         _logger.info("Measuring %s (%d of %d).", trials[key], number, len(left))
-        stored[key] = plain(swapping.measure(trials[key], dataset))
+        stored[key] = plain(measure(trials[key], dataset))
         if folder:
             folder.write_json(f"stability/{key}.json", stored[key])
     document = {
         "version": VERSION,
         "dataset": dataset.name,
-        "data": dataset.fingerprint,
+        "data": fingerprint,
         "notes": _notes(dataset, runs, list(trials.values())),
         "measurements": [
-            _description(trial, trials.values()) | stored[key]  # type: ignore[operator]
-            for key, trial in trials.items()
+            description | stored[key]  # type: ignore[operator]
+            for key, description in zip(trials, _descriptions([*trials.values()]), strict=True)
         ],
     }
     if folder:
@@ -117,7 +122,7 @@ def _trials(
 ) -> list[Trial]:
     for run in runs:
         for name in _UNUSED:
-            if run.settings[name] != options.TRAINING_SETTINGS[name].default:
+            if run.settings[name] != TRAINING_SETTINGS[name].default:
                 raise InputError(f"{name} plays no part in measuring stability. Leave it out.")
         if PRACTICAL not in chosen and run.model not in THEOREM_MODELS:
             raise InputError(
@@ -132,16 +137,10 @@ def _trials(
     ]
 
 
-def _identity(trial: Trial, dataset: Dataset) -> str:
-    parts = [VERSION, dataset.fingerprint, registry.model_version(trial.model)]
-    text = json.dumps([*parts, dataclasses.asdict(trial)], sort_keys=True)
-    return hashlib.sha256(text.encode()).hexdigest()[:12]
-
-
 def _check_memory(trial: Trial, dataset: Dataset, limit: float | None) -> None:
     budget = memory.budget() if limit is None else int(limit * 1e9)
-    each = memory.run_bytes(shape_of(dataset), trial.settings, trial.settings["depth"], remat=False)
-    pairs = max(len(split.train) * len(swapping.held_out(split)) for split in dataset.splits)
+    each = run_bytes(shape_of(dataset), trial.settings, trial.settings["depth"], remat=False)
+    pairs = max(len(split.train) * len(held_out(split)) for split in dataset.splits)
     copies = 1 + min(trial.num_swaps, pairs)
     if each * copies > budget:
         room = budget // each - 1
@@ -153,19 +152,20 @@ def _check_memory(trial: Trial, dataset: Dataset, limit: float | None) -> None:
         )
 
 
-def _description(trial: Trial, trials: Iterable[Trial]) -> dict[str, Any]:
+def _descriptions(trials: Sequence[Trial]) -> list[dict[str, Any]]:
     """`variant` is the model's name, with the settings that tell its trials of one depth apart."""
-    kin = [t.settings for t in trials if (t.setting, t.model) == (trial.setting, trial.model)]
-    swept = [
-        f"{name}={value}"
-        for name, value in trial.settings.items()
-        if name != "seed"
-        and len({(s["depth"], s[name]) for s in kin}) > len({s["depth"] for s in kin})
-    ]
+    names: dict[int, str] = {}
+    for setting in (THEOREM, PRACTICAL):
+        alike = {i: vars(trial) for i, trial in enumerate(trials) if trial.setting == setting}
+        names |= dict(zip(alike, variant_names([*alike.values()]), strict=True))
+    return [_description(trial, names[i]) for i, trial in enumerate(trials)]
+
+
+def _description(trial: Trial, variant: str) -> dict[str, Any]:
     return {
         "setting": trial.setting,
         "model": trial.model,
-        "variant": ":".join([trial.model, *swept]),
+        "variant": variant,
         "depth": trial.settings["depth"],
         "seed": trial.settings["seed"],
         "margin": trial.margin,
@@ -177,7 +177,7 @@ def _notes(dataset: Dataset, runs: Sequence[Run], trials: Sequence[Trial]) -> li
     """What was done to the data or left out, which a reader of the numbers must know."""
     notes, of_theorem = [], [trial for trial in trials if trial.setting == THEOREM]
     if merged := binary.two_classes(dataset)[1]:
-        if dataset.labels.ndim == 2:
+        if not objective_for(dataset.task).one_class_per_node:
             notes.append(merged)
         elif of_theorem:
             notes.append(f"The theorem needs two classes. {merged}")

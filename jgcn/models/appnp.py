@@ -1,14 +1,14 @@
 """APPNP (Gasteiger, Bojchevski and Günnemann, ICLR 2019)."""
 
-import dataclasses
-
-import flax.linen as nn
 import jax
 import jax.numpy as jnp
 
-from jgcn.models.base import GraphModel
-from jgcn.models.dropout import Scalar
-from jgcn.models.ops import Input, Ops
+from jgcn.models.base import GraphModel, formula
+from jgcn.models.families import OGB, Family
+from jgcn.models.layers.ops import Ops
+from jgcn.ops.dropout import Scalar
+from jgcn.ops.layer import Features
+from jgcn.settings import WEIGHT, setting
 
 
 class APPNP(GraphModel):
@@ -24,32 +24,27 @@ class APPNP(GraphModel):
     0.8
     """
 
-    propagation_weight: Scalar = 0.9
+    propagation_weight: Scalar = setting(0.9, WEIGHT, traced=True)
 
-    @nn.nowrap
-    def forward(self, ops: Ops, x: Input) -> jax.Array:
-        if self.family == "original":
-            return self._predict_then_propagate(ops, x)
-        ogb = self.family == "ogb"
-        h0 = nn.relu(ops.linear("stem", ops.drop(x))) if ogb else ops.linear("stem", x)
+    families = {
+        "plain": Family(stem="linear", dropout_at=()),
+        "ogb": OGB._replace(stem="relu", dropout_at=("input", "head")),
+        "original": Family(
+            stem="relu", dropout_at=("input", "stem", "edges"), outer_bias=None, logits="head_first"
+        ),
+    }
 
-        def layer(ops: Ops, h: jax.Array, _: jax.Array) -> tuple[jax.Array, jax.Array]:
-            h = ops.norm(ops.mix(h, h0, self.propagation_weight))
-            return h, h
-
-        h, _ = ops.stack(layer, h0, fusable=not ogb)
-        return ops.head(ops.drop(h) if ogb else h)
-
-    @nn.nowrap
-    def _predict_then_propagate(self, ops: Ops, x: Input) -> jax.Array:
-        h0 = ops.drop(nn.relu(ops.linear("stem", ops.drop(x), bias=None)))
-        if self.num_classes:
-            h0 = ops.linear("head", h0, self.num_classes, bias=None)
+    @formula
+    def forward(self, ops: Ops, x: Features) -> jax.Array:
+        head_first = ops.family.logits == "head_first"
+        h0 = ops.head(ops.stem(x)) if head_first else ops.stem(x)
 
         def layer(ops: Ops, h: jax.Array, number: jax.Array) -> tuple[jax.Array, jax.Array]:
-            thinned = dataclasses.replace(ops.graph, operator=ops.drop(ops.graph.operator))
-            h = dataclasses.replace(ops, graph=thinned).mix(h, h0, self.propagation_weight)
-            h = jnp.where(number < ops.depth, ops.pair_norm(h), h)  # Never on the logits.
+            mixed = ops.mix(h, h0, self.propagation_weight)
+            h = ops.norm(mixed)
+            if head_first and ops.has_norm:  # Never on the logits.
+                h = jnp.where(number < ops.depth, h, mixed)
             return h, h
 
-        return ops.select(ops.stack(layer, h0, fusable=False)[0])
+        h, _ = ops.stack(layer, h0)
+        return h if head_first else ops.head(h)

@@ -1,23 +1,45 @@
-"""The fields that all built-in models share, and the call that leads to each one's `forward`."""
+"""The base of the built-in models: from a call to the model's `forward`."""
 
 import dataclasses
-from typing import Any, ClassVar
+from collections.abc import Callable, Mapping
+from typing import Any, ClassVar, TypeVar
 
 import flax.linen as nn
 import jax
 import jax.numpy as jnp
 
-from jgcn import options
+from jgcn import settings
 from jgcn.errors import InputError
 from jgcn.graph import Graph
-from jgcn.models.drop_edge import DropEdge
-from jgcn.models.dropout import Dropout, Scalar, is_off
-from jgcn.models.ops import Input, Ops, Propagated, Targets
-from jgcn.propagation import propagate
+from jgcn.models.config import SWITCHES, ModelConfig
+from jgcn.models.families import Family
+from jgcn.models.layers.drop_edge import DropEdge
+from jgcn.models.layers.dropout import Dropout
+from jgcn.models.layers.ops import Ops
+from jgcn.models.roles import STANDARD_ROLES
+from jgcn.ops import propagate
+from jgcn.ops.layer import Features, to_dense
+from jgcn.ops.precomputed import FirstOperation, Precomputed
 from jgcn.sparse import SparseMatrix
 
+Forward = TypeVar("Forward", bound=Callable[..., Any])
 
-class GraphModel(nn.Module):
+
+def formula(forward: Forward) -> Forward:
+    """Marks a `forward` in which nodes meet through `ops` alone, once per layer.
+
+    That is what allows work on nodes far from those asked for to be skipped. A subclass that
+    overrides `forward` does not inherit the promise.
+    """
+    forward.is_formula = True  # type: ignore[attr-defined]
+    return nn.nowrap(forward)
+
+
+def _traced(cls: type) -> list[str]:
+    return [name for name, declaration in settings.declared(cls).items() if declaration.traced]
+
+
+class GraphModel(ModelConfig, nn.Module):
     """A built-in model. Settings of type `Scalar` may be traced.
 
     Attributes:
@@ -27,6 +49,8 @@ class GraphModel(nn.Module):
             embeddings.
         family: "plain" (as the paper analyses the model), "ogb" (with biases and batch norm, as in
             its Table 3) or "original" (as the method's own paper has it).
+        norm: "none" or "batch", in place of the family's.
+        residual: "none" or "identity", in place of the family's.
         dropout: the rate of δ in the model's formula.
         input_dropout: the rate of a further dropout on X.
         drop_edge_rate: the share of edges that DropEdge drops in each training call.
@@ -38,32 +62,28 @@ class GraphModel(nn.Module):
         param_dtype: the type of the parameters.
     """
 
-    depth: int
-    width: int = 64
-    num_classes: int | None = None
     _: dataclasses.KW_ONLY
-    family: str = "plain"
-    dropout: Scalar = 0.0
-    input_dropout: Scalar = 0.0
-    drop_edge_rate: Scalar = 0.0
-    pair_norm: str = "none"
-    pair_norm_scale: Scalar = 1.0
     remat: bool = False
     active_depth: jax.Array | int | None = None
     dtype: Any = None
     param_dtype: Any = jnp.float32
 
-    families: ClassVar[tuple[str, ...]] = options.FAMILIES
-    traced_settings: ClassVar[tuple[str, ...]] = (
-        *("dropout", "input_dropout", "drop_edge_rate", "pair_norm_scale"),
-        *("propagation_weight", "identity_decay", "kernel_weight", "hop_prior", "active_depth"),
-    )
-    # Part of each run's identity: raise it in a model whose numbers change.
+    families: ClassVar[Mapping[str, Family]]
+    parameter_roles: ClassVar[Mapping[str, str]] = STANDARD_ROLES
+    sparse_input: ClassVar[bool] = True
+    # Each subclass gains the settings that it declares as traced.
+    traced_settings: ClassVar[tuple[str, ...]] = ("active_depth", *_traced(ModelConfig))
+    # Part of each run's id: raise it in a model whose numbers change.
     version: ClassVar[int] = 1
 
+    def __init_subclass__(cls, **options: Any) -> None:
+        super().__init_subclass__(**options)
+        inherited = {name for base in cls.__bases__ for name in _traced(base)}
+        new = [name for name in _traced(cls) if name not in inherited]
+        cls.traced_settings = (*cls.traced_settings, *new)
+
     def __post_init__(self) -> None:
-        for field in dataclasses.fields(self):
-            options.check(field.name, getattr(self, field.name))
+        settings.check_fields(self)
         if self.family not in self.families:
             raise InputError(
                 f"{type(self).__name__} has no family {self.family!r}. "
@@ -73,7 +93,7 @@ class GraphModel(nn.Module):
 
     @nn.compact
     def __call__(
-        self, graph: Graph, x: Input, train: bool = False, nodes: jax.Array | Targets | None = None
+        self, graph: Graph, x: Features | Precomputed, train: bool = False, nodes: Any = None
     ) -> jax.Array:
         """Returns the logits, [nodes, num_classes].
 
@@ -88,34 +108,46 @@ class GraphModel(nn.Module):
             raise ValueError(
                 f"x must be [nodes, features]: P has shape {graph.operator.shape}, x has {x.shape}."
             )
-        dtype = self._computing_type(x)
-        if not isinstance(x, SparseMatrix | Propagated):
-            x = jnp.asarray(x, dtype)
+        dtype, h = self._computing_type(x), x.features if isinstance(x, Precomputed) else x
+        h = h if isinstance(h, SparseMatrix) else jnp.asarray(h, dtype)
+        known = (graph, dataclasses.replace(x, features=h)) if isinstance(x, Precomputed) else None
         graph = DropEdge(self.drop_edge_rate)(graph, train)
-        x = Dropout(self.input_dropout, name="input_dropout")(x, train)
-        return self.forward(Ops.of(self, graph, train, nodes, dtype), x)
+        h = Dropout(self.input_dropout, name="input_dropout")(h, train)
+        ops = Ops.of(self, graph, train, dtype, nodes, known)
+        return ops.output(self.forward(ops, h))
 
-    def forward(self, ops: Ops, x: Input) -> jax.Array:
+    def forward(self, ops: Ops, x: Features) -> jax.Array:
         raise NotImplementedError
 
     @nn.nowrap
-    def precompute(self, graph: Graph, x: Input) -> Input:
+    def switches(self) -> Family:
+        """The family's row, with what this model's settings override."""
+        ours = settings.declared(type(self))
+        given = {name: getattr(self, name) for name in SWITCHES if name in ours}
+        return self.families[self.family]._replace(**{k: v for k, v in given.items() if v})
+
+    @nn.nowrap
+    def precompute(self, graph: Graph, x: Features) -> Features | Precomputed:
         """Does, once, the propagation that nothing random or learned precedes.
 
         Pass the result in place of `x`, with the same graph.
         """
-        steps = self.leading_steps(isinstance(x, SparseMatrix))
-        if not (steps and is_off(self.input_dropout) and is_off(self.drop_edge_rate)):
+
+        def start(graph: Graph, x: Features) -> None:
+            key = jax.random.key(0)
+            self.init({"params": key, "dropout": key}, graph, Precomputed(x), True)
+
+        steps = 0
+        if type(self).__call__ is GraphModel.__call__:  # An override may expect an array.
+            try:
+                jax.eval_shape(start, graph, x)
+            except FirstOperation as first:
+                steps = first.steps
+        if not steps:
             return x
-        dense = Ops.dense(x, self._computing_type(x))
-        return Propagated(propagate(graph, dense, steps))
+        return Precomputed(x, propagate(graph, to_dense(x, self._computing_type(x)), steps), steps)
 
     @nn.nowrap
-    def leading_steps(self, sparse: bool) -> int:
-        """How many multiplications by P are worth doing ahead, for sparse or dense features."""
-        return 0
-
-    @nn.nowrap
-    def _computing_type(self, x: Input) -> Any:
+    def _computing_type(self, x: Any) -> Any:
         given = jax.dtypes.canonicalize_dtype(x.dtype)
         return self.dtype or jnp.result_type(given, self.param_dtype)

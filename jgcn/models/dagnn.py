@@ -3,10 +3,10 @@
 import flax.linen as nn
 import jax
 
-from jgcn.models.base import GraphModel
-from jgcn.models.dgcn import Sums
-from jgcn.models.linear import matmul
-from jgcn.models.ops import Input, Ops
+from jgcn.models.base import GraphModel, formula
+from jgcn.models.families import FAMILIES, Family
+from jgcn.models.layers.ops import Ops
+from jgcn.ops.layer import Features
 
 
 class DAGNN(GraphModel):
@@ -18,20 +18,18 @@ class DAGNN(GraphModel):
     10
     """
 
-    @nn.nowrap
-    def forward(self, ops: Ops, x: Input) -> jax.Array:
-        s = ops.drop(nn.relu(ops.linear("stem", ops.drop(x))))
-        if self.num_classes:
-            s = ops.linear("head", s, self.num_classes)
-        gate, gate_bias = ops.weights("gate", (s.shape[1], 1))
+    families = dict.fromkeys(FAMILIES, Family(stem="relu", dropout_at=("input", "stem")))
 
-        def gated(s: jax.Array) -> jax.Array:
-            s = ops.select(s)
-            return nn.sigmoid(matmul(s, gate) + gate_bias) * s
+    @formula
+    def forward(self, ops: Ops, x: Features) -> jax.Array:
+        s0 = ops.head(ops.stem(x))
+        gate, gate_bias = ops.weights("gate", (s0.shape[1], 1), "uniform")
 
-        def layer(ops: Ops, sums: Sums, _: jax.Array) -> tuple[Sums, jax.Array]:
-            s = ops.propagate(sums[0])
-            return (ops.pair_norm(s), sums[1] + gated(s)), s
+        def hop(ops: Ops, s: jax.Array, _: jax.Array) -> tuple[jax.Array, jax.Array]:
+            s = ops.propagate(s)
+            return ops.norm(s), s
 
-        (_, total), _ = ops.stack(layer, (s, gated(s)))
-        return total
+        def term(ops: Ops, s: jax.Array, _: jax.Array | int) -> tuple[jax.Array, jax.Array]:
+            return nn.sigmoid(ops.multiply(s, gate, gate_bias)) * s, s
+
+        return ops.sum_hops(term, s0, start=term(ops, s0, 0)[0], hop=hop)

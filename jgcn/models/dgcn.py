@@ -4,12 +4,14 @@ import flax.linen as nn
 import jax
 import jax.numpy as jnp
 
-from jgcn.models.base import GraphModel
-from jgcn.models.dropout import Dropout, Scalar, is_off
-from jgcn.models.linear import matmul
-from jgcn.models.ops import Input, Ops
+from jgcn.models.base import GraphModel, formula
+from jgcn.models.families import FAMILIES, OGB, Family
+from jgcn.models.layers.ops import Ops
+from jgcn.ops.dropout import Scalar, is_off
+from jgcn.ops.layer import Features, Layer, matmul, to_dense
+from jgcn.settings import NOT_NEGATIVE, OPEN_WEIGHT, RATE, setting
 
-Sums = tuple[jax.Array, jax.Array]  # Sˡ, and the weighted sum of the hops so far.
+_HOP_PRIORS = {"plain": 0.1, "ogb": 0.2}
 
 
 class DGCN(GraphModel):
@@ -35,48 +37,28 @@ class DGCN(GraphModel):
     ([0.1, 0.09, 0.081], [0.5, 0.5, 0.5])
     """
 
-    hop_prior: Scalar | None = None
+    hop_prior: Scalar | None = setting(None, OPEN_WEIGHT, traced=True)
     stem_relu: bool = False
-    stem_dropout: Scalar = 0.0
-    head_dropout: Scalar = 0.0
-    own_weight: Scalar = 0.0
+    stem_dropout: Scalar = setting(0.0, RATE, traced=True)
+    head_dropout: Scalar = setting(0.0, RATE, traced=True)
+    own_weight: Scalar = setting(0.0, NOT_NEGATIVE, traced=True)
 
-    families = ("plain", "ogb")
-    traced_settings = (*GraphModel.traced_settings, "stem_dropout", "head_dropout", "own_weight")
+    families = {"plain": Family(stem="linear", dropout_at=()), "ogb": OGB._replace(stem="layer")}
 
-    @nn.nowrap
-    def forward(self, ops: Ops, x: Input) -> jax.Array:
-        ogb = self.family == "ogb"
-        alpha, beta = self.gates(
-            {
-                "hop_logits": self.param("hop_logits", lambda _: self._prior_logits(ops.depth)),
-                "beta_logits": self.param("beta_logits", _zeros, self.depth, self.param_dtype),
-            }
-        )
-        # Unless a norm joins the nodes, a hop is needed on the rows asked for alone.
-        by_row = not ogb and self.pair_norm == "none"
-        rows = ops.select if by_row else lambda h: h
+    @formula
+    def forward(self, ops: Ops, x: Features) -> jax.Array:
+        hop_logits = self.param("hop_logits", lambda _: self._prior_logits(ops.depth))
+        beta_logits = self.param("beta_logits", _zeros, self.depth, self.param_dtype)
+        alpha, beta = self.gates({"hop_logits": hop_logits, "beta_logits": beta_logits})
 
-        def layer(ops: Ops, sums: Sums, number: jax.Array) -> tuple[Sums, jax.Array]:
-            s, a, b = ops.propagate(sums[0]), alpha[number - 1], beta[number - 1]
-            if ogb:
-                hop, h = ops.weighted_transform("conv", s, a, beta=b)
-            else:
-                h = nn.relu(ops.norm(ops.linear("conv", rows(s), beta=b, bias=None)))
-                hop = a.astype(h.dtype) * h
-            return (s, sums[1] + hop), h
+        def term(ops: Ops, s: jax.Array, number: jax.Array) -> Layer:
+            return ops.layer(s, beta[number - 1])
 
-        s = ops.transform("stem", x) if ogb else ops.linear("stem", x)
-        s = nn.relu(s) if self.stem_relu else s
-        s = Dropout(self.stem_dropout, name="drop_stem")(s, ops.train)
-        own = jnp.zeros_like(rows(s))
-        if not is_off(self.own_weight):
-            own = (self.own_weight * nn.relu(rows(s))).astype(s.dtype)
-        (_, total), _ = ops.stack(layer, (s, own))
-        total = Dropout(self.head_dropout, name="drop_head")(
-            total, ops.train, ops.nodes if by_row else None
-        )
-        return ops.head(total, selected=by_row)
+        s0 = nn.relu(ops.stem(x)) if self.stem_relu else ops.stem(x)
+        s0 = ops.dropout(s0, self.stem_dropout, "drop_stem")
+        own = jnp.zeros_like(s0) if is_off(self.own_weight) else self.own_weight * nn.relu(s0)
+        total = ops.sum_hops(term, s0, start=own.astype(s0.dtype), weights=alpha)
+        return ops.head(ops.dropout(total, self.head_dropout, "drop_head"))
 
     @nn.nowrap
     def gates(self, params: dict) -> tuple[jax.Array, jax.Array]:
@@ -86,8 +68,7 @@ class DGCN(GraphModel):
 
     @nn.nowrap
     def _prior_logits(self, depth: jax.Array | int) -> jax.Array:
-        default = 0.2 if self.family == "ogb" else 0.1
-        a = default if self.hop_prior is None else self.hop_prior
+        a = _HOP_PRIORS[self.family] if self.hop_prior is None else self.hop_prior
         hops = jnp.arange(self.depth + 1)
         logits = hops * jnp.log1p(-a) + jnp.where(hops < depth, jnp.log(a), 0)
         return logits.astype(self.param_dtype)
@@ -108,25 +89,29 @@ class LinearDGCN(GraphModel):
 
     stem: bool = False
 
-    @nn.nowrap
-    def forward(self, ops: Ops, x: Input) -> jax.Array:
+    families = dict.fromkeys(FAMILIES, Family(dropout_at=()))
+
+    @formula
+    def forward(self, ops: Ops, x: Features) -> jax.Array:
         names = ("hop_logits", "beta_logits")
         alpha, beta = self.gates(
             {n: self.param(n, _zeros, self.depth, self.param_dtype) for n in names}
         )
-        s = ops.linear("stem", x) if self.stem else ops.dense(x, ops.dtype)
-        width, out = s.shape[1], self.num_classes or s.shape[1]
-        head, bias = ops.weights("head", (width, out)) if self.num_classes else (None, None)
+        s0 = ops.linear("stem", x) if self.stem else to_dense(x, ops.dtype)
+        width, out = s0.shape[1], self.num_classes or s0.shape[1]
+        head, bias = ops.weights("head", (width, out), "uniform") if self.num_classes else (None, 0)
 
-        def layer(ops: Ops, sums: Sums, number: jax.Array) -> tuple[Sums, jax.Array]:
-            s = ops.pair_norm(ops.propagate(sums[0]))
-            kernel, _ = ops.weights("conv", (width, width), bias=None, beta=beta[number - 1])
+        def hop(ops: Ops, s: jax.Array, _: jax.Array) -> tuple[jax.Array, jax.Array]:
+            s = ops.norm(ops.propagate(s))
+            return s, s
+
+        def term(ops: Ops, s: jax.Array, number: jax.Array) -> tuple[jax.Array, jax.Array]:
+            kernel, _ = ops.weights("conv", (width, width), None, beta[number - 1])
             # All is linear, so the narrow head goes into the kernel before that meets the nodes.
-            hop = matmul(ops.select(s), kernel if head is None else matmul(kernel, head))
-            return (s, sums[1] + alpha[number - 1].astype(s.dtype) * hop), matmul(s, kernel)
+            narrow = kernel if head is None else matmul(kernel, head)
+            return ops.multiply(s, narrow), ops.multiply(s, kernel)
 
-        (_, total), _ = ops.stack(layer, (s, jnp.zeros((len(ops.select(s)), out), s.dtype)))
-        return total if bias is None else total + bias
+        return ops.sum_hops(term, s0, jnp.zeros((len(s0), out), s0.dtype), alpha, hop) + bias
 
     @nn.nowrap
     def gates(self, params: dict) -> tuple[jax.Array, jax.Array]:

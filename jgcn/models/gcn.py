@@ -1,13 +1,12 @@
 """GCN (Kipf and Welling, ICLR 2017)."""
 
-from typing import Any
-
 import flax.linen as nn
 import jax
 
-from jgcn.models.base import GraphModel
-from jgcn.models.dropout import is_off
-from jgcn.models.ops import Input, Ops
+from jgcn.models.base import GraphModel, formula
+from jgcn.models.families import OGB, ORIGINAL, PLAIN, Family
+from jgcn.models.layers.ops import Ops
+from jgcn.ops.layer import Features
 
 
 class GCN(GraphModel):
@@ -30,29 +29,24 @@ class GCN(GraphModel):
     stem: bool = False
     bias: bool = False
 
-    @nn.nowrap
-    def forward(self, ops: Ops, x: Input) -> jax.Array:
-        original, conv_head = self.family == "original", self.family != "plain"
-        options = {"bias": ops.layer_bias or ("zero" if self.bias else None), "glorot": original}
+    families = {
+        "plain": PLAIN,
+        "ogb": OGB._replace(logits="last_layer"),
+        "original": ORIGINAL._replace(glorot=True, logits="last_layer"),
+    }
 
+    @formula
+    def forward(self, ops: Ops, x: Features) -> jax.Array:
         def layer(ops: Ops, h: jax.Array, _: jax.Array) -> tuple[jax.Array, jax.Array]:
-            h = ops.convolve("conv", h, **options)
+            h = ops.residual(ops.convolve(h), h)
             return h, h
 
-        h: Any = ops.drop(x) if original else x
-        if self.stem:
-            h, _ = ops.stack(layer, ops.linear("stem", h), but_last=conv_head)
-        elif self.depth > 1 or not conv_head:
-            h = ops.hidden(ops.at(1).convolve("first", h, **options))
-            h, _ = ops.stack(layer, h, first=2, but_last=conv_head)
-        if not conv_head:
-            return ops.head(h)
-        ops = ops.at(ops.depth)
-        if not self.num_classes:
-            return ops.select(ops.hidden(ops.propagate(ops.dense(h, ops.dtype))))
-        return ops.select(ops.hidden(ops.conv("last", h, self.num_classes, **options)))
+        has_head = ops.family.logits == "head"
+        h, _ = ops.stack(layer, ops.stem(x), but_last=not has_head)
+        return ops.head(h) if has_head else ops.last_layer(h)
 
     @nn.nowrap
-    def leading_steps(self, sparse: bool) -> int:
-        drops_input = self.family == "original" and not is_off(self.dropout)
-        return int(not (sparse or self.stem or drops_input or not self.num_classes))
+    def switches(self) -> Family:
+        row = super().switches()
+        bias = row.bias or ("zero" if self.bias else None)
+        return row._replace(bias=bias, stem="linear" if self.stem else row.stem)

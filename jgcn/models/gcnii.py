@@ -1,12 +1,14 @@
 """GCNII (Chen, Wei, Huang, Ding and Li, ICML 2020)."""
 
-import flax.linen as nn
 import jax
 import jax.numpy as jnp
 
-from jgcn.models.base import GraphModel
-from jgcn.models.dropout import Scalar
-from jgcn.models.ops import Input, Ops
+from jgcn.models.base import GraphModel, formula
+from jgcn.models.families import OGB, ORIGINAL, PLAIN
+from jgcn.models.layers.ops import Ops
+from jgcn.ops.dropout import Scalar
+from jgcn.ops.layer import Features
+from jgcn.settings import NOT_NEGATIVE, WEIGHT, setting
 
 
 class GCNII(GraphModel):
@@ -24,24 +26,26 @@ class GCNII(GraphModel):
     0.5
     """
 
-    propagation_weight: Scalar = 0.9
-    identity_decay: Scalar = 0.5
-    kernel_weight: Scalar | None = None
+    propagation_weight: Scalar = setting(0.9, WEIGHT, traced=True)
+    identity_decay: Scalar = setting(0.5, NOT_NEGATIVE, traced=True)
+    kernel_weight: Scalar | None = setting(None, WEIGHT, traced=True)
 
-    @nn.nowrap
-    def forward(self, ops: Ops, x: Input) -> jax.Array:
-        original = self.family == "original"
-        h0 = ops.linear("stem", ops.drop(x) if original else x)
-        if self.family != "plain":
-            h0 = nn.relu(h0)
+    families = {
+        "plain": PLAIN._replace(stem="linear"),
+        "ogb": OGB._replace(stem="relu"),
+        "original": ORIGINAL._replace(stem="relu"),
+    }
+
+    @formula
+    def forward(self, ops: Ops, x: Features) -> jax.Array:
+        h0 = ops.stem(x)
 
         def layer(ops: Ops, h: jax.Array, number: jax.Array) -> tuple[jax.Array, jax.Array]:
             beta = self.kernel_weight
             if beta is None:
                 beta = jnp.log1p(self.identity_decay / number.astype(float))
-            s = ops.mix(h, h0, self.propagation_weight)
-            h = ops.transform("conv", s, beta=beta, bias=ops.layer_bias)
+            h = ops.residual(ops.transform(ops.mix(h, h0, self.propagation_weight), beta), h)
             return h, h
 
-        h, _ = ops.stack(layer, ops.drop(h0) if original else h0)
+        h, _ = ops.stack(layer, ops.drop(h0, "input"))
         return ops.head(h)

@@ -11,9 +11,9 @@ from flax.traverse_util import flatten_dict
 
 from jgcn.errors import InputError
 from jgcn.graph import Graph
+from jgcn.models.roles import role_of
 
-_NOT_LAYERS = ("stem", "head", "gate")
-_ENDS = {"first": -1, "last": 1}
+_PLACES = {"first_layer": -1, "last_layer": 1}
 
 
 def hidden_states(
@@ -24,7 +24,7 @@ def hidden_states(
     The result is [depth, nodes, width], or a list where the widths differ.
     """
     _, sown = model.apply(variables, graph, x, False, mutable=["intermediates"])
-    found = _in_layer_order(sown.get("intermediates", {}))
+    found = _in_layer_order(sown.get("intermediates", {}), model)
     states = [
         state
         for path, values in found
@@ -40,24 +40,25 @@ def hidden_states(
     return jnp.stack(states) if len({state.shape for state in states}) == 1 else states
 
 
-def layer_kernels(params: Mapping[str, Any]) -> list[jax.Array]:
+def layer_kernels(params: Mapping[str, Any], model: nn.Module | None = None) -> list[jax.Array]:
     """Returns the kernels Wₗ of the graph layers in order, from parameters or their gradients.
 
-    Those are all leaves named `kernel`, but for those of modules named stem, head or gate.
+    Those are all leaves named `kernel`, but for those in the roles input and head: by the model's
+    `parameter_roles`, or else the modules named stem, head and gate.
     """
     return [
         kernel
-        for path, value in _in_layer_order(params)
-        if path[-1] == "kernel" and path[0] not in _NOT_LAYERS
+        for path, value in _in_layer_order(params, model)
+        if path[-1] == "kernel" and role_of(model, path[0]) not in ("input", "head")
         for kernel in (value if value.ndim == 3 else [value])
     ]
 
 
-def _in_layer_order(tree: Mapping[str, Any]) -> list[tuple[tuple[str, ...], Any]]:
+def _in_layer_order(tree: Mapping[str, Any], model: object) -> list[tuple[tuple[str, ...], Any]]:
     """Sorts by name, with numbers by value, so that Dense_10 follows Dense_9."""
 
     def order(item: tuple[tuple[str, ...], Any]) -> tuple[int, str]:
         name = re.sub(r"\d+", lambda digits: digits[0].zfill(9), "/".join(item[0]))
-        return _ENDS.get(item[0][0], 0), name
+        return _PLACES.get(role_of(model, item[0][0]) or "", 0), name
 
     return sorted(flatten_dict(dict(tree)).items(), key=order)

@@ -1,11 +1,14 @@
 """Jumping Knowledge networks (Xu, Li, Tian, Sonobe, Kawarabayashi and Jegelka, ICML 2018)."""
 
-import flax.linen as nn
 import jax
-import jax.numpy as jnp
 
-from jgcn.models.base import GraphModel
-from jgcn.models.ops import Input, Ops
+from jgcn.models.base import GraphModel, formula
+from jgcn.models.families import Family
+from jgcn.models.layers.ops import Ops
+from jgcn.ops.layer import Features
+from jgcn.settings import setting
+
+_PYG = Family(bias="zero", glorot=True)
 
 
 class JKNet(GraphModel):
@@ -20,26 +23,20 @@ class JKNet(GraphModel):
     'max'
     """
 
-    jump: str = "concat"
+    jump: str = setting("concat", ("concat", "max"))
 
+    families = {"plain": _PYG, "ogb": _PYG._replace(norm="batch"), "original": _PYG}
     # The head's shape depends on the depth, so depths cannot share a padded model.
     traced_settings = tuple(n for n in GraphModel.traced_settings if n != "active_depth")
 
-    @nn.nowrap
-    def forward(self, ops: Ops, x: Input) -> jax.Array:
+    @formula
+    def forward(self, ops: Ops, x: Features) -> jax.Array:
         if self.active_depth is not None:
             raise ValueError("JKNet cannot be padded. Leave active_depth at None.")
 
         def layer(ops: Ops, h: jax.Array, _: jax.Array) -> tuple[jax.Array, jax.Array]:
-            h = ops.convolve("conv", h, bias="zero", glorot=True)
+            h = ops.residual(ops.convolve(h), h)
             return h, h
 
-        first = ops.hidden(ops.at(1).convolve("first", x, bias="zero", glorot=True))
-        _, later = ops.stack(layer, first, first=2)
-        states = ops.select(jnp.concatenate([first[None], later]).swapaxes(0, 1))
-        joined = states.max(axis=1) if self.jump == "max" else states.reshape(len(states), -1)
-        return ops.head(joined, selected=True)
-
-    @nn.nowrap
-    def leading_steps(self, sparse: bool) -> int:
-        return int(not sparse)
+        states = ops.stack(layer, x)[1].swapaxes(0, 1)
+        return ops.head(states.max(1) if self.jump == "max" else states.reshape(len(states), -1))

@@ -1,10 +1,11 @@
 """A control that ignores the graph."""
 
-import flax.linen as nn
 import jax
 
-from jgcn.models.base import GraphModel
-from jgcn.models.ops import Input, Ops
+from jgcn.models.base import GraphModel, formula
+from jgcn.models.families import OGB, PLAIN
+from jgcn.models.layers.ops import Ops
+from jgcn.ops.layer import Features
 
 
 class MLP(GraphModel):
@@ -16,11 +17,17 @@ class MLP(GraphModel):
     1
     """
 
-    @nn.nowrap
-    def forward(self, ops: Ops, x: Input) -> jax.Array:
+    families = {
+        "plain": PLAIN._replace(bias="uniform"),
+        "ogb": OGB,
+        "original": PLAIN._replace(bias="uniform"),
+    }
+
+    @formula
+    def forward(self, ops: Ops, x: Features) -> jax.Array:
         def layer(ops: Ops, h: jax.Array, _: jax.Array) -> tuple[jax.Array, jax.Array]:
-            h = ops.transform("conv", h)
+            h = ops.residual(ops.transform(h), h)
             return h, h
 
-        first = ops.hidden(ops.transform("first", x))
-        return ops.head(ops.stack(layer, first, first=2)[0])
+        h, _ = ops.stack(layer, x)
+        return ops.head(h)

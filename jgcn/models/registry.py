@@ -3,13 +3,9 @@
 from __future__ import annotations
 
 import dataclasses
-import hashlib
 import importlib
-import inspect
-import marshal
 import sys
-from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from jgcn.errors import InputError, check_choice
 
@@ -28,6 +24,10 @@ BUILT_IN = {
     "dagnn": "jgcn.models.dagnn.DAGNN",
     "mlp": "jgcn.models.mlp.MLP",
 }
+# Fields that a sweep fills in itself.
+_FILLED_IN = (
+    *("depth", "num_classes", "remat", "active_depth", "dtype", "param_dtype", "parent", "name"),
+)
 _registered: dict[str, type[nn.Module]] = {}
 
 
@@ -69,52 +69,41 @@ def model_class(name: str) -> type[nn.Module]:
     return model
 
 
-def model_version(name: str) -> str:
-    """A built-in model's version, or a hash of a user's code: an edited layer is a new model."""
-    model = model_class(name)
-    digest = hashlib.sha256()
-    own = [
-        c for c in model.__mro__ if c.__module__.split(".")[0] not in ("jgcn", "flax", "builtins")
-    ]
-    if not own:
-        return str(model.version)  # type: ignore[attr-defined]
-    for path in sorted({path for cls in own for path in _source_files(cls.__module__)}):
-        digest.update(path.read_bytes())
-    for cls in own:
-        if not _source_files(cls.__module__):  # Defined in a notebook or at the prompt.
-            digest.update(
-                repr([(f.name, f.default) for f in dataclasses.fields(cls)][:-2]).encode()
-            )
-            for member in vars(cls).values():
-                if inspect.isfunction(member):
-                    digest.update(marshal.dumps(inspect.unwrap(member).__code__))
-    return f"{getattr(model, 'version', 0)}-{digest.hexdigest()[:12]}"
+def name_of(model: type[nn.Module]) -> str:
+    """The name that a class has in a sweep. One that cannot be imported is registered under it."""
+    _check_fields(repr(model), model)
+    path = f"{model.__module__}.{model.__qualname__}"
+    known = {place: name for name, place in BUILT_IN.items()}
+    if path in known:
+        return known[path]
+    if names := [name for name, other in _registered.items() if other is model]:
+        return names[0]
+    if getattr(sys.modules.get(model.__module__), model.__qualname__, None) is model:
+        _registered.pop(path, None)
+    else:
+        _registered[path] = model
+    return path
 
 
-def _source_files(module_name: str) -> set[Path]:
-    """A module's file, and those in or below its folder that it imports, however indirectly."""
-    root = _file_of(module_name)
-    if root is None:
-        return set()
-    package = module_name.split(".")[0]
-    installed = "site-packages" in root.parts
-    found, waiting = {root}, [module_name]
-    while waiting:
-        for value in list(vars(sys.modules[waiting.pop()]).values()):
-            name = value.__name__ if inspect.ismodule(value) else getattr(value, "__module__", None)
-            path = _file_of(name) if isinstance(name, str) else None
-            if name is None or path is None or path in found or name.split(".")[0] == "jgcn":
-                continue
-            beside = path.is_relative_to(root.parent) and "site-packages" not in path.parts
-            if name.split(".")[0] == package or (beside and not installed):
-                found.add(path)
-                waiting.append(name)
-    return found
+def is_built_in(model: type) -> bool:
+    return f"{model.__module__}.{model.__qualname__}" in BUILT_IN.values()
 
 
-def _file_of(module_name: str) -> Path | None:
-    file = getattr(sys.modules.get(module_name), "__file__", None)
-    return Path(file) if file and Path(file).is_file() else None
+def model_fields(model: type[nn.Module]) -> dict[str, Any]:
+    """A model's fields that a sweep can set, with their defaults."""
+    simple = (bool, int, float, str, type(None), type(dataclasses.MISSING))
+    return {
+        field.name: field.default
+        for field in dataclasses.fields(model)
+        if field.name not in _FILLED_IN
+        and isinstance(field.default, simple)
+        and field.default_factory is dataclasses.MISSING
+    }
+
+
+def takes_sparse_input(model: object) -> bool:
+    """Whether a model, or its class, says that `x` may be a `SparseMatrix`."""
+    return getattr(model, "sparse_input", False) is True
 
 
 def _check_fields(name: str, model: object) -> None:

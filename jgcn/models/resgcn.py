@@ -3,8 +3,10 @@
 import flax.linen as nn
 import jax
 
-from jgcn.models.base import GraphModel
-from jgcn.models.ops import Input, Ops
+from jgcn.models.base import GraphModel, formula
+from jgcn.models.families import OGB, PLAIN, Family
+from jgcn.models.layers.ops import Ops
+from jgcn.ops.layer import Features
 
 
 class ResGCN(GraphModel):
@@ -21,20 +23,21 @@ class ResGCN(GraphModel):
 
     stem: bool = False
 
-    families = ("plain", "ogb")
+    families = {
+        "plain": PLAIN._replace(residual="identity"),
+        "ogb": OGB._replace(residual="identity", stem="linear"),
+    }
 
-    @nn.nowrap
-    def forward(self, ops: Ops, x: Input) -> jax.Array:
+    @formula
+    def forward(self, ops: Ops, x: Features) -> jax.Array:
         def layer(ops: Ops, h: jax.Array, _: jax.Array) -> tuple[jax.Array, jax.Array]:
-            h = ops.convolve("conv", h, bias=ops.layer_bias) + h
+            h = ops.residual(ops.convolve(h), h)
             return h, h
 
-        if self.stem or self.family == "ogb":
-            h, _ = ops.stack(layer, ops.linear("stem", x))
-        else:
-            h, _ = ops.stack(layer, ops.hidden(ops.at(1).convolve("first", x, bias=None)), first=2)
+        h, _ = ops.stack(layer, ops.stem(x))
         return ops.head(h)
 
     @nn.nowrap
-    def leading_steps(self, sparse: bool) -> int:
-        return int(not (sparse or self.stem or self.family == "ogb"))
+    def switches(self) -> Family:
+        row = super().switches()
+        return row._replace(stem="linear") if self.stem else row

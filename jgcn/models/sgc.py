@@ -1,10 +1,11 @@
 """SGC (Wu, Souza, Zhang, Fifty, Yu and Weinberger, ICML 2019)."""
 
-import flax.linen as nn
 import jax
 
-from jgcn.models.base import GraphModel
-from jgcn.models.ops import Input, Ops, Propagated
+from jgcn.models.base import GraphModel, formula
+from jgcn.models.families import Family
+from jgcn.models.layers.ops import Ops
+from jgcn.ops.layer import Features
 
 
 class SGC(GraphModel):
@@ -16,21 +17,8 @@ class SGC(GraphModel):
     2
     """
 
-    families = ("plain", "original")
+    families = {"plain": Family(stem="linear", dropout_at=()), "original": Family(dropout_at=())}
 
-    @nn.nowrap
-    def forward(self, ops: Ops, x: Input) -> jax.Array:
-        if isinstance(x, Propagated):
-            return ops.head(x.features)
-
-        def layer(ops: Ops, h: jax.Array, _: jax.Array) -> tuple[jax.Array, jax.Array]:
-            h = ops.pair_norm(ops.propagate(h))
-            return h, h
-
-        h = ops.linear("stem", x) if self.family == "plain" else ops.dense(x, ops.dtype)
-        return ops.head(ops.stack(layer, h)[0])
-
-    @nn.nowrap
-    def leading_steps(self, sparse: bool) -> int:
-        fixed = self.family == "original" and self.pair_norm == "none" and self.active_depth is None
-        return self.depth if fixed else 0
+    @formula
+    def forward(self, ops: Ops, x: Features) -> jax.Array:
+        return ops.head(ops.smooth(ops.stem(x)))

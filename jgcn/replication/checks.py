@@ -47,8 +47,7 @@ def greater(statement: str, more: ArrayLike, less: ArrayLike, paper: str = "") -
 def interval(values: np.ndarray) -> tuple[float, float]:
     if len(values) < 2:
         return -np.inf, np.inf
-    half = scipy.stats.t.ppf(0.975, len(values) - 1) * values.std(ddof=1) / np.sqrt(len(values))
-    return values.mean() - half, values.mean() + half
+    return tuple(scipy.stats.ttest_1samp(values, 0).confidence_interval(0.95))
 
 
 def verdict(checks: Sequence[Check]) -> tuple[str, str]:
@@ -62,7 +61,7 @@ def verdict(checks: Sequence[Check]) -> tuple[str, str]:
 
 
 def spread(values: ArrayLike, digits: str = ".3g") -> str:
-    """The mean ± the population deviation over the seeds that finished."""
+    """The mean ± the population standard deviation over the seeds that finished."""
     numbers = np.asarray(values, float)
     if numbers.ndim == 0:
         return f"{numbers:.4g}"

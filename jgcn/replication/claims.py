@@ -8,7 +8,7 @@ import numpy as np
 
 from jgcn.diagnosis.documents import plain
 from jgcn.replication import checks, fitting, gaps, ogb, remedies, smoothing
-from jgcn.replication.lab import Claim, Finding, Lab, NotRun
+from jgcn.replication.experiment import Claim, Experiment, Finding, NotRun
 from jgcn.report.replication import VERSION
 from jgcn.report.section import Panel
 
@@ -20,23 +20,26 @@ CLAIMS = {
 _logger = logging.getLogger(__name__)
 
 
-def replicate(lab: Lab, numbers: Iterable[int]) -> None:
+def replicate(experiment: Experiment, numbers: Iterable[int]) -> None:
     """Trains only the runs that the folder lacks. Findings on other claims stay as they are."""
-    lab.folder.create()
+    experiment.folder.create()
     for claim in map(CLAIMS.__getitem__, numbers):
         _logger.info("Claim %d: %s.", claim.number, claim.text)
-        name, found = f"claims/{claim.number:02}.json", _document(claim, lab)
-        if not found["checks"] and (lab.folder.read_json(name) or {}).get("checks"):
+        name, found = f"claims/{claim.number:02}.json", _document(claim, experiment)
+        if not found["checks"] and (experiment.folder.read_json(name) or {}).get("checks"):
             _logger.warning("%s The earlier finding stays.", found["reason"])
         else:
-            lab.folder.write_json(name, plain(found))
+            experiment.folder.write_json(name, plain(found))
 
 
-def _document(claim: Claim, lab: Lab) -> dict[str, Any]:
-    lab.cuts.clear()
+def _document(claim: Claim, experiment: Experiment) -> dict[str, Any]:
+    experiment.cuts.clear()
     try:
-        finding = claim.measure(lab)
-        (verdict, reason), cuts = checks.verdict(finding.checks), list(dict.fromkeys(lab.cuts))
+        finding = claim.measure(experiment)
+        (verdict, reason), cuts = (
+            checks.verdict(finding.checks),
+            list(dict.fromkeys(experiment.cuts)),
+        )
     except NotRun as error:
         finding, verdict, reason, cuts = Finding([], [], error.table), "not run", str(error), []
     return {

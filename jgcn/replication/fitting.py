@@ -3,7 +3,7 @@
 import numpy as np
 
 from jgcn.replication.checks import Check, greater
-from jgcn.replication.lab import TITLES, Claim, Finding, Group, Lab
+from jgcn.replication.experiment import TITLES, Claim, Experiment, Finding, Group
 from jgcn.replication.plots import lines
 from jgcn.report.section import Panel
 
@@ -11,20 +11,22 @@ FITS = 0.95  # The training accuracy that counts as a fit.
 _VARIANTS = {"ResGCN": "resgcn", "APPNP": "appnp:propagation_weight=0.8", "GCNII": "gcnii"}
 
 
-def _deep_gcn(lab: Lab) -> Finding:
-    seeds = lab.seeds(10, 3)
-    depths = lab.some("GCN's depths", range(2, 9), (2, 4, 8), (2, 8))
-    cora, epochs = lab.data("cora", split="full"), lab.epochs(10_000, quick=1000)
-    runs = lab.train(cora, {"GCN": "gcn"}, depths, seeds, epochs=epochs)
+def _deep_gcn(experiment: Experiment) -> Finding:
+    seeds = experiment.seeds(10, 3)
+    depths = experiment.some("GCN's depths", range(2, 9), (2, 4, 8), (2, 8))
+    cora, epochs = experiment.data("cora", split="full"), experiment.epochs(10_000, quick=1000)
+    runs = experiment.train(cora, {"GCN": "gcn"}, depths, seeds, epochs=epochs)
     by_depth = {depth: runs["GCN", depth] for depth in depths}
     checks = [_fits(f"GCN of depth {depth}", [group]) for depth, group in by_depth.items()]
     checks += _slower_and_worse(by_depth)
     panels = _panels(by_depth)
 
-    depths = lab.some("the variants' depths", (2, 4, 8, 16), (2, 8), (8,))
-    epochs = lab.epochs(1000, quick=300)
-    for name in lab.graphs():
-        runs = lab.train(lab.data(name, split="full"), _VARIANTS, depths, seeds, epochs=epochs)
+    depths = experiment.some("the variants' depths", (2, 4, 8, 16), (2, 8), (8,))
+    epochs = experiment.epochs(1000, quick=300)
+    for name in experiment.graphs():
+        runs = experiment.train(
+            experiment.data(name, split="full"), _VARIANTS, depths, seeds, epochs=epochs
+        )
         for label in _VARIANTS:
             groups = [runs[label, depth] for depth in depths]
             checks.append(_fits(f"{label} on {TITLES[name]}, at its worst depth,", groups))
@@ -34,10 +36,12 @@ def _deep_gcn(lab: Lab) -> Finding:
     return Finding(checks, panels)
 
 
-def _tutorial_gcn(lab: Lab) -> Finding:
-    cora = lab.data("cora", normalize_features=True, self_loops=False)
+def _tutorial_gcn(experiment: Experiment) -> Finding:
+    cora = experiment.data("cora", normalize_features=True, self_loops=False)
     model = {"GCN": "gcn:family=original:bias=true"}
-    runs = lab.train(cora, model, (2, 8), lab.seeds(10), epochs=lab.epochs(200))
+    runs = experiment.train(
+        cora, model, (2, 8), experiment.seeds(10), epochs=experiment.epochs(200)
+    )
     deep = runs["GCN", 8]
     table = [
         ["depth 8", "paper, one run", "ours, mean"],

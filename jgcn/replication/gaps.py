@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 
 from jgcn.replication.checks import Check, greater, spread
-from jgcn.replication.lab import TITLES, Claim, Finding, Group, Lab
+from jgcn.replication.experiment import TITLES, Claim, Experiment, Finding, Group
 from jgcn.replication.plots import lines
 from jgcn.report.section import Panel
 
@@ -38,11 +38,11 @@ _CURVES = {
 }
 
 
-def _order_on_csbm(lab: Lab) -> Finding:
-    epochs = lab.epochs(200)
+def _order_on_csbm(experiment: Experiment) -> Finding:
+    epochs = experiment.epochs(200)
     graphs = [
-        lab.train(lab.data(f"csbm:seed={seed}"), _MODELS, [4], [seed], epochs=epochs)
-        for seed in lab.seeds(10)
+        experiment.train(experiment.data(f"csbm:seed={seed}"), _MODELS, [4], [seed], epochs=epochs)
+        for seed in experiment.seeds(10)
     ]
     gaps = {m: np.concatenate([runs[m, 4].gap() for runs in graphs]) for m in _MODELS}
     table = [["test accuracy", "paper", "ours"]]
@@ -53,10 +53,12 @@ def _order_on_csbm(lab: Lab) -> Finding:
     return Finding(_order("CSBM", gaps, {}), [panel], table)
 
 
-def _order_on_citations(lab: Lab) -> Finding:
-    checks, panels, table, seeds, epochs = [], [], [], lab.seeds(10), lab.epochs(300)
-    for name in lab.graphs():
-        runs = lab.train(lab.data(name, split="full"), _MODELS, [8], seeds, epochs=epochs)
+def _order_on_citations(experiment: Experiment) -> Finding:
+    checks, panels, table, seeds, epochs = [], [], [], experiment.seeds(10), experiment.epochs(300)
+    for name in experiment.graphs():
+        runs = experiment.train(
+            experiment.data(name, split="full"), _MODELS, [8], seeds, epochs=epochs
+        )
         groups, published = {label: runs[label, 8] for label in _MODELS}, {}
         if name == "cora":
             paper = {curve: dict(zip(_MODELS, row, strict=True)) for curve, row in _CORA.items()}
@@ -80,8 +82,8 @@ def _order(title: str, gaps: Mapping[str, np.ndarray], paper: Mapping[str, float
     ]
 
 
-def _alpha(lab: Lab) -> Finding:
-    groups = _gcnii(lab, "α", "propagation_weight")
+def _alpha(experiment: Experiment) -> Finding:
+    groups = _gcnii(experiment, "α", "propagation_weight")
     low, high = groups["α = 0.1"], groups["α = 0.9"]
     checks = [
         greater("The gap is larger at α = 0.1 than at 0.9", low.gap()[:, -1], high.gap()[:, -1]),
@@ -94,8 +96,8 @@ def _alpha(lab: Lab) -> Finding:
     return Finding(checks, loss_panels("GCNII on Cora", groups), last_epoch_table("Cora", groups))
 
 
-def _beta(lab: Lab) -> Finding:
-    groups = _gcnii(lab, "β", "kernel_weight")
+def _beta(experiment: Experiment) -> Finding:
+    groups = _gcnii(experiment, "β", "kernel_weight")
     gaps = {b: _BY_BETA["valid_loss"][b] - _BY_BETA["train_loss"][b] for b in _WEIGHTS}
     checks = [
         greater(
@@ -111,11 +113,11 @@ def _beta(lab: Lab) -> Finding:
     return Finding(checks, loss_panels("GCNII on Cora", groups), table)
 
 
-def _gcnii(lab: Lab, symbol: str, option: str) -> dict[str, Group]:
-    values = lab.some(f"{symbol} =", _WEIGHTS, _WEIGHTS, _WEIGHTS[::2])
+def _gcnii(experiment: Experiment, symbol: str, option: str) -> dict[str, Group]:
+    values = experiment.some(f"{symbol} =", _WEIGHTS, _WEIGHTS, _WEIGHTS[::2])
     models = {f"{symbol} = {value}": f"gcnii:{option}={value}" for value in values}
-    cora, seeds = lab.data("cora", split="full"), lab.seeds(10, 6)
-    runs = lab.train(cora, models, [16], seeds, epochs=lab.epochs(300))
+    cora, seeds = experiment.data("cora", split="full"), experiment.seeds(10, 6)
+    runs = experiment.train(cora, models, [16], seeds, epochs=experiment.epochs(300))
     return {label: runs[label, 16] for label in models}
 
 

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from jgcn.replication.checks import greater, spread
-from jgcn.replication.lab import Claim, Finding, Group, Lab, NotRun
+from jgcn.replication.experiment import Claim, Experiment, Finding, Group, NotRun
 from jgcn.replication.plots import lines
 from jgcn.report.section import Panel
 
@@ -50,17 +50,17 @@ _TABLE_3 = {
 }
 
 
-def _table_2(lab: Lab) -> Finding:
+def _table_2(experiment: Experiment) -> Finding:
     checks, panels, absent = [], [], []
     table = [["test score, %", *_TABLE_2]]
     for column, name in enumerate(PROTOCOLS):
         paper = {model: row[column] for model, row in _TABLE_2.items()}
         table.append([f"{name}, paper", *paper.values()])
         try:
-            runs = _train(lab, name, MODELS)
+            runs = _train(experiment, name, MODELS)
         except NotRun as reason:
             absent.append(str(reason))
-            lab.cuts.append(f"without {name}")
+            experiment.cuts.append(f"without {name}")
             continue
         best = {
             model: _percent(
@@ -80,7 +80,7 @@ def _table_2(lab: Lab) -> Finding:
     return Finding(checks, panels, table)
 
 
-def _table_3(lab: Lab) -> Finding:
+def _table_3(experiment: Experiment) -> Finding:
     depths = PROTOCOLS["ogbn-arxiv"].depths
     paper = {
         label: [f"{label}, paper", *(f"{m:.2f} ± {d:.2f}" for m, d in zip(*row, strict=True))]
@@ -88,7 +88,7 @@ def _table_3(lab: Lab) -> Finding:
     }
     table = [["test accuracy, %", *(f"depth {depth}" for depth in depths)]]
     try:
-        runs = _train(lab, "ogbn-arxiv", {label: MODELS[label] for label in _TABLE_3})
+        runs = _train(experiment, "ogbn-arxiv", {label: MODELS[label] for label in _TABLE_3})
     except NotRun as reason:
         raise NotRun(str(reason), [*table, *paper.values()]) from reason
     losses = {}
@@ -104,14 +104,16 @@ def _table_3(lab: Lab) -> Finding:
     return Finding(checks, [_panel("ogbn-arxiv", runs)], table)
 
 
-def _train(lab: Lab, name: str, models: dict[str, str]) -> dict[tuple[str, int], Group]:
-    if lab.size == "quick":
+def _train(
+    experiment: Experiment, name: str, models: dict[str, str]
+) -> dict[tuple[str, int], Group]:
+    if experiment.size == "quick":
         raise NotRun("--quick leaves out the OGB sets, which take hours.")
-    data, protocol = lab.data(name), PROTOCOLS[name]
-    seeds, epochs = lab.seeds(10, 3), lab.epochs(protocol.epochs)
+    data, protocol = experiment.data(name), PROTOCOLS[name]
+    seeds, epochs = experiment.seeds(10, 3), experiment.epochs(protocol.epochs)
     settings: dict[str, Any] = {"family": "ogb", "width": 128, "learning_rate": 0.01}
     settings |= {"dropout": protocol.dropout, "epochs": epochs}
-    return lab.train(data, models, protocol.depths, seeds, **settings)
+    return experiment.train(data, models, protocol.depths, seeds, **settings)
 
 
 def _best(groups: list[Group]) -> Group:

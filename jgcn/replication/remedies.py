@@ -5,8 +5,8 @@ from collections.abc import Mapping
 import numpy as np
 
 from jgcn.replication.checks import greater
+from jgcn.replication.experiment import Claim, Experiment, Finding, Group
 from jgcn.replication.gaps import last_epoch_table, loss_panels
-from jgcn.replication.lab import Claim, Finding, Group, Lab
 from jgcn.replication.plots import lines
 from jgcn.report.section import Panel
 
@@ -22,8 +22,8 @@ _WITH_STEMS = {
 }
 
 
-def _drop_edge(lab: Lab) -> Finding:
-    groups = _on_citeseer(lab, _DROP_EDGE, 4, lab.seeds(10))
+def _drop_edge(experiment: Experiment) -> Finding:
+    groups = _on_citeseer(experiment, _DROP_EDGE, 4, experiment.seeds(10))
     whole, half = groups["keep 1"], groups["keep 0.5"]
     checks = [
         greater(
@@ -51,8 +51,8 @@ def _drop_edge(lab: Lab) -> Finding:
     return Finding(checks, panels, last_epoch_table("Citeseer", groups, paper))
 
 
-def _pair_norm(lab: Lab) -> Finding:
-    groups = _on_citeseer(lab, _PAIR_NORM, 5, lab.seeds(10, 6))
+def _pair_norm(experiment: Experiment) -> Finding:
+    groups = _on_citeseer(experiment, _PAIR_NORM, 5, experiment.seeds(10, 6))
     paper = _by_label(
         groups,
         step_loss=(0.069, 1.418, 0.279, 0.043),
@@ -81,9 +81,11 @@ def _pair_norm(lab: Lab) -> Finding:
     return Finding(checks, panels, last_epoch_table("Citeseer", groups, paper))
 
 
-def _gradients(lab: Lab) -> Finding:
-    cora, track = lab.data("cora", split="full"), ("gradient_norm", "lambda_w")
-    runs = lab.train(cora, _WITH_STEMS, [6], lab.seeds(5), track, epochs=lab.epochs(2000, 400))
+def _gradients(experiment: Experiment) -> Finding:
+    cora, track = experiment.data("cora", split="full"), ("gradient_norm", "lambda_w")
+    runs = experiment.train(
+        cora, _WITH_STEMS, [6], experiment.seeds(5), track, epochs=experiment.epochs(2000, 400)
+    )
     groups = {label: runs[label, 6] for label in _WITH_STEMS}
     gradients, norms = {}, {}
     for label, group in groups.items():
@@ -111,9 +113,11 @@ def _gradients(lab: Lab) -> Finding:
     return Finding(checks, panels, last_epoch_table("Cora", groups, paper))
 
 
-def _on_citeseer(lab: Lab, models: Mapping[str, str], depth: int, seeds: range) -> dict[str, Group]:
-    data = lab.data("citeseer", split="full")
-    runs = lab.train(data, models, [depth], seeds, epochs=lab.epochs(500))
+def _on_citeseer(
+    experiment: Experiment, models: Mapping[str, str], depth: int, seeds: range
+) -> dict[str, Group]:
+    data = experiment.data("citeseer", split="full")
+    runs = experiment.train(data, models, [depth], seeds, epochs=experiment.epochs(500))
     return {label: runs[label, depth] for label in models}
 
 

@@ -13,9 +13,9 @@ from jgcn import theory
 from jgcn.data import Dataset
 from jgcn.graph import Graph
 from jgcn.models.inspection import hidden_states
-from jgcn.propagation import propagate
+from jgcn.ops import propagate
 from jgcn.replication.checks import Check, greater, spread
-from jgcn.replication.lab import TITLES, Claim, Finding, Group, Lab
+from jgcn.replication.experiment import TITLES, Claim, Experiment, Finding, Group
 from jgcn.replication.plots import lines
 from jgcn.report.palette import Palette
 from jgcn.report.section import Line, Panel
@@ -29,19 +29,24 @@ _CITESEER = {"GCN": "0.656", "SGC, no stem": "0.720", "APPNP, no stem": "0.725"}
 _LAMBDA_L = {"cora": "0.9964", "citeseer": "0.9987", "pubmed": "0.9905"}
 
 
-def _class_distances(lab: Lab) -> Finding:
-    checks, panels, seeds, epochs = list[Check](), [], lab.seeds(10, 5), lab.epochs(500)
+def _class_distances(experiment: Experiment) -> Finding:
+    checks, panels, seeds, epochs = (
+        list[Check](),
+        [],
+        experiment.seeds(10, 5),
+        experiment.epochs(500),
+    )
     table = [["best validation accuracy", "paper", "ours"]]
-    for name in lab.graphs():
-        data, title = lab.data(name, split="full"), TITLES[name]
-        runs = lab.train(data, _WITH_STEM, [_DEPTH], seeds, epochs=epochs)
+    for name in experiment.graphs():
+        data, title = experiment.data(name, split="full"), TITLES[name]
+        runs = experiment.train(data, _WITH_STEM, [_DEPTH], seeds, epochs=epochs)
         groups = {label: group for (label, _), group in runs.items()}
         distances = functools.partial(_distances, data)
         found = {label: _per_layer(data, group, distances) for label, group in groups.items()}
         for label, alpha in _STEMLESS.items():
             states = _propagated(data, alpha)
             found[label] = np.array([[distances(h) for h in states]])
-            groups[label] = _linear_head(lab, data, states[-1], seeds, epochs)
+            groups[label] = _linear_head(experiment, data, states[-1], seeds, epochs)
 
         pure, trained = found["SGC, no stem"][0], found["GCN"]
         for column, words in enumerate(("within", "between")):
@@ -64,14 +69,14 @@ def _class_distances(lab: Lab) -> Finding:
     return Finding(checks, panels, table)
 
 
-def _spectral_norms(lab: Lab) -> Finding:
-    lambdas = {name: float(theory.lambda_l(lab.data(name).graph)) for name in _LAMBDA_L}
+def _spectral_norms(experiment: Experiment) -> Finding:
+    lambdas = {name: float(theory.lambda_l(experiment.data(name).graph)) for name in _LAMBDA_L}
     checks = [
         greater(f"{TITLES[name]}: λ_L is above 0.99", lambdas[name], 0.99, paper)
         for name, paper in _LAMBDA_L.items()
     ]
     panels = []
-    for name, (data, group) in _deep_gcns(lab).items():
+    for name, (data, group) in _deep_gcns(experiment).items():
         norms = _kernel_norms(data, group)
         for stage, values in norms.items():
             statement = f"{TITLES[name]}: λ_L·λ_W is above 1 {stage}"
@@ -80,9 +85,9 @@ def _spectral_norms(lab: Lab) -> Finding:
     return Finding(checks, panels)
 
 
-def _subspace_distances(lab: Lab) -> Finding:
+def _subspace_distances(experiment: Experiment) -> Finding:
     checks, panels = [], []
-    for name, (data, group) in _deep_gcns(lab).items():
+    for name, (data, group) in _deep_gcns(experiment).items():
         title, distance = TITLES[name], functools.partial(theory.subspace_distance, data.graph)
         distance = functools.partial(distance, subspace=theory.smooth_subspace(data.graph))
         before, after = (_per_layer(data, group, distance, trained) for trained in (False, True))
@@ -100,14 +105,17 @@ def _subspace_distances(lab: Lab) -> Finding:
         ]
         drawn = lines({"before training": before, "after training": after}, _LAYERS)
         panels.append(Panel(f"GCN on {title}", "layer", "d_M", drawn, log_y=True))
-    check, panel = _link_to_accuracy(lab)
+    check, panel = _link_to_accuracy(experiment)
     return Finding([*checks, check], [*panels, panel])
 
 
-def _link_to_accuracy(lab: Lab) -> tuple[Check, Panel]:
-    data, seeds = lab.data("cora", split="full"), lab.seeds(10, 3, of=" for the link to accuracy")
-    depths = lab.some("for that link, depths", range(2, 11), (2, 6, 10), (10,))
-    runs = lab.train(data, _SIX, depths, seeds, epochs=lab.epochs(500))
+def _link_to_accuracy(experiment: Experiment) -> tuple[Check, Panel]:
+    data, seeds = (
+        experiment.data("cora", split="full"),
+        experiment.seeds(10, 3, of=" for the link to accuracy"),
+    )
+    depths = experiment.some("for that link, depths", range(2, 11), (2, 6, 10), (10,))
+    runs = experiment.train(data, _SIX, depths, seeds, epochs=experiment.epochs(500))
     subspace = theory.smooth_subspace(data.graph)
     distance = functools.partial(theory.subspace_distance, data.graph, subspace=subspace)
     distances = {key: _per_layer(data, group, distance)[:, -1] for key, group in runs.items()}
@@ -128,11 +136,11 @@ def _link_to_accuracy(lab: Lab) -> tuple[Check, Panel]:
     return greater(statement, 0.5, np.abs(links), "no link"), panel
 
 
-def _deep_gcns(lab: Lab) -> dict[str, tuple[Dataset, Group]]:
-    found, seeds, epochs = {}, lab.seeds(10, 5), lab.epochs(500)
-    for name in lab.graphs():
-        data = lab.data(name, split="full")
-        runs = lab.train(data, {"GCN": "gcn"}, [_DEPTH], seeds, epochs=epochs)
+def _deep_gcns(experiment: Experiment) -> dict[str, tuple[Dataset, Group]]:
+    found, seeds, epochs = {}, experiment.seeds(10, 5), experiment.epochs(500)
+    for name in experiment.graphs():
+        data = experiment.data(name, split="full")
+        runs = experiment.train(data, {"GCN": "gcn"}, [_DEPTH], seeds, epochs=epochs)
         found[name] = data, runs["GCN", _DEPTH]
     return found
 
@@ -175,11 +183,15 @@ def _propagated(data: Dataset, alpha: float) -> list[jax.Array]:
     return states[1:]
 
 
-def _linear_head(lab: Lab, data: Dataset, h: jax.Array, seeds: Sequence[int], epochs: int) -> Group:
+def _linear_head(
+    experiment: Experiment, data: Dataset, h: jax.Array, seeds: Sequence[int], epochs: int
+) -> Group:
     """A model without a stem is a head on fixed features: SGC on a graph without edges."""
     alone = Graph.from_edges([], [], data.graph.num_nodes)
     fixed = dataclasses.replace(data, graph=alone, features=np.asarray(h))
-    return lab.train(fixed, {"head": "sgc:family=original"}, [1], seeds, epochs=epochs)["head", 1]
+    return experiment.train(fixed, {"head": "sgc:family=original"}, [1], seeds, epochs=epochs)[
+        "head", 1
+    ]
 
 
 CLAIMS = (

@@ -21,9 +21,9 @@ from jgcn.report import (
     tracked,
 )
 from jgcn.report.palette import Palette
-from jgcn.report.section import Chart, Section, Source, Table
-from jgcn.sweep.folder import ResultFolder
-from jgcn.sweep.results import Results
+from jgcn.report.section import Chart, Notice, Section, Source, Table
+from jgcn.results.collection import Results
+from jgcn.results.folder import ResultFolder
 
 # In the order of the page. Each has `section(source: Source) -> Section | None`.
 SECTIONS = (
@@ -52,6 +52,8 @@ def write_report(folder: ResultFolder, results: Results | None = None) -> str:
     source = Source(folder, results, Palette())
     sections = replication.sections(source)
     sections += [section for module in SECTIONS if (section := module.section(source))]
+    if folder.damaged:
+        sections.insert(0, Section("Damaged files", [*map(Notice, damage(folder))]))
     views, images = _write_views(folder, sections)
 
     def embedded(chart: Chart) -> str:
@@ -75,6 +77,15 @@ def write_report(folder: ResultFolder, results: Results | None = None) -> str:
     )
     folder.write("report.html", page.encode(errors="replace"))
     return folder.place("report.html")
+
+
+def damage(folder: ResultFolder) -> list[str]:
+    """A sentence for each file that `write_report` could not read."""
+    return [
+        f"{folder.place(name)} is damaged, so the page lacks it. Run the command that wrote it "
+        "again, or delete it."
+        for name in sorted(folder.damaged)
+    ]
 
 
 def _write_views(folder: ResultFolder, sections: list[Section]) -> tuple[list[str], Images]:

@@ -11,7 +11,7 @@ from jgcn.report import terminal
 from jgcn.report.formats import csv_text, one_line
 from jgcn.report.palette import NEUTRAL, Palette
 from jgcn.report.section import Block, Chart, Line, Notice, Panel, Section, Source, Table, Template
-from jgcn.sweep.folder import ResultFolder
+from jgcn.results.folder import ResultFolder
 
 _VERSION, _MOST_DEPTHS = 1, 3
 _MEASURES = {  # The title, the axis, and whether the values span orders of magnitude.
@@ -28,6 +28,8 @@ def read_document(folder: ResultFolder, name: str, version: int) -> dict[str, An
     """A command's versioned JSON file, if the folder has it."""
     document = folder.read_json(name)
     if not isinstance(document, dict):
+        if folder.has(name):
+            folder.damaged.add(name)
         return None
     if document.get("version") != version:
         raise InputError(

@@ -46,6 +46,6 @@ def _chart(study: Study, source: Source, gates: dict[str, dict[str, np.ndarray]]
     return Chart(
         f"gates{study.suffix}",
         f"The gates learned on {study.dataset}, at the selected epoch and with the best settings "
-        "by validation. Bars span one deviation over seeds.",
+        "by validation. Bars span one standard deviation over seeds.",
         [Panel(_TITLES[n][1], "layer", _TITLES[n][0], group) for n, group in lines.items()],
     )

@@ -1,14 +1,20 @@
 """Gathers the runs of several result folders in one, which is a result folder like any other."""
 
-from jgcn.sweep.folder import ResultFolder
-from jgcn.sweep.results import Results
+from collections.abc import Iterable
+from typing import Any
 
-_DESCRIPTION = ("run_id", "model", "model_version", "settings", "data")
+from jgcn.errors import InputError
+from jgcn.results import comparison
+from jgcn.results.collection import Results
+from jgcn.results.folder import DESCRIPTION, ResultFolder
 
 
-def merge(results: Results, out: ResultFolder) -> Results:
+def merge(results: Results, out: ResultFolder, sources: Iterable[ResultFolder]) -> Results:
     """Copies the runs to `out`, and makes them its plan. Runs that are missing stay planned."""
+    checks = _checks([out, *sources])
     out.create()
+    for name, check in checks.items():
+        out.write_json(name, check)
     for fingerprint, data in results.datasets.items():
         out.write_json(f"data/{fingerprint}.json", data)
     for run_id, record in results.records.items():
@@ -19,8 +25,23 @@ def merge(results: Results, out: ResultFolder) -> Results:
             out.write(f"runs/{run_id}.npz", origin.read(f"runs/{run_id}.npz") or b"")
         if status != "failed" or not out.run(run_id):
             out.save_run(record, {})
-    runs = [{key: record[key] for key in _DESCRIPTION} for record in results.records.values()]
-    plan = out.read_json("plan.json") or {}
-    if plan.get("runs") != runs:
+    runs = [{key: record[key] for key in DESCRIPTION} for record in results.records.values()]
+    if list((out.planned_runs() or {}).values()) != runs:
         out.write_json("plan.json", {"runs": runs, "batches": []})
     return Results.load([out.path])
+
+
+def _checks(folders: Iterable[ResultFolder]) -> dict[str, Any]:
+    """The folders' model checks. Under one name they must agree, or ids would hide other code."""
+    found: dict[str, tuple[Any, ResultFolder]] = {}
+    for folder in folders:
+        for name in folder.names("checks", ".json"):
+            if not (check := folder.read_json(name)):
+                continue
+            first, origin = found.setdefault(name, (check, folder))
+            if not comparison.agree(first, check):
+                raise InputError(
+                    f"{origin.path} and {folder.path} were trained with different code for "
+                    f"{check['model']}. Report on each alone, or run one sweep again."
+                )
+    return {name: check for name, (check, _) in found.items()}

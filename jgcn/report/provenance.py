@@ -7,7 +7,7 @@ def section(source: Source) -> Section | None:
     blocks: list[Block] = []
     for data in source.results.datasets.values():
         train, valid, test = data["split_sizes"][0]
-        kind = "tasks" if data["multi_label"] else "classes"
+        kind = "tasks" if data.get("task") == "multilabel" else "classes"
         blocks.append(
             f"{data['name']} has {data['nodes']:,} nodes, {data['features']:,} features and "
             f"{data['classes']:,} {kind}. Its split ({data['split'] or 'given'}) has {train:,} "

@@ -10,14 +10,14 @@ from jgcn.report.diagnosis import read_document
 from jgcn.report.formats import one_line
 from jgcn.report.palette import Style
 from jgcn.report.section import Block, Chart, Line, Notice, Panel, Section, Source, Table
-from jgcn.sweep.folder import ResultFolder
+from jgcn.results.folder import ResultFolder
 
 VERSION = 1
 _COMMON = (
     "Unless a claim says otherwise, runs use the family plain at width 64, Adam at 0.001, no "
     "dropout or decay, raw features, and Planetoid's split with all spare nodes in training. The "
     "gap is the validation loss less the training loss. The paper's figures are curves, so its "
-    "numbers come from the authors' notebooks. Ours are means ± deviations over seeds."
+    "numbers come from the authors' notebooks. Ours are means ± standard deviations over seeds."
 )
 
 Document = Mapping[str, Any]
@@ -70,7 +70,7 @@ def _claim(found: Document) -> Section:
         blocks.append(Table(name, "The figures.", found["table"][0], found["table"][1:]))
     if found["panels"]:
         panels = [Panel(**p | {"lines": [*map(_line, p["lines"])]}) for p in found["panels"]]
-        blocks.append(Chart(name, "Means over seeds. Bars span one deviation.", panels))
+        blocks.append(Chart(name, "Means over seeds. Bars span one standard deviation.", panels))
     return Section(f"Claim {found['number']}", blocks)
 
 

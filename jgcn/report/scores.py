@@ -7,12 +7,14 @@ import pandas as pd
 from jgcn.report.palette import Palette
 from jgcn.report.section import Block, Cell, Chart, Line, Notice, Panel, Section, Source, Table
 from jgcn.report.studies import Study, studies
+from jgcn.results import tables
 
 _MOST_VARIANTS, _MOST_LINES, _MOST_NAMED = 6, 10, 5
 
 
 def section(source: Source) -> Section | None:
     blocks: list[Block] = []
+    blocks += map(Notice, source.results.damage)
     for study in studies(source.results):
         blocks += [table(study), *remarks(study), *_charts(study, source.palette)]
     return Section("Scores", blocks) if blocks else None
@@ -26,8 +28,8 @@ def table(study: Study) -> Table:
     part = "Test" if _scored(study) == "test_score" else "Validation"
     return Table(
         f"scores{study.suffix}",
-        f"{part} {study.metric} on {study.dataset} in percent, mean ± deviation over seeds. "
-        "By validation, * marks a row's best depth and ** the best of all.",
+        f"{part} {study.metric} on {study.dataset} in percent, mean ± standard deviation over "
+        "seeds. By validation, * marks a row's best depth and ** the best of all.",
         ["model", *(f"depth {depth}" for depth in depths)],
         [[name, *(row.get(depth, "") for depth in depths)] for name, row in cells.items()],
     )
@@ -84,9 +86,7 @@ def _cell(row: Any, score: str) -> Cell:
 
 def _charts(study: Study, palette: Palette) -> list[Chart]:
     summary = study.summary
-    ranked = summary[summary["best_depth"]].sort_values(
-        ["best", "valid_score_mean"], ascending=False, kind="stable"
-    )
+    ranked = tables.best_first(summary[summary["best_depth"]], "valid_score_mean", "best")
     shown = ranked.groupby("model").head(_MOST_VARIANTS).sort_index()
     if shown.empty:
         return []
@@ -103,7 +103,7 @@ def _charts(study: Study, palette: Palette) -> list[Chart]:
         return [Panel(t, "depth", y_label, group, depth_axis=True) for t, group in lines.items()]
 
     part = "test" if _scored(study) == "test_score" else "validation"
-    ending = " Bars span one deviation over seeds."
+    ending = " Bars span one standard deviation over seeds."
     if len(shown) < len(ranked):
         ending += f" Of each model, the {_MOST_VARIANTS} best variants by validation are drawn."
     return [

@@ -14,8 +14,8 @@ from typing import Any, NamedTuple
 from numpy.typing import ArrayLike
 
 from jgcn.report.palette import Palette, Style
-from jgcn.sweep.folder import ResultFolder
-from jgcn.sweep.results import Results
+from jgcn.results.collection import Results
+from jgcn.results.folder import ResultFolder
 
 
 class Source(NamedTuple):

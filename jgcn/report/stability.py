@@ -12,7 +12,7 @@ from jgcn.report.diagnosis import read_document
 from jgcn.report.formats import csv_text, one_line
 from jgcn.report.palette import Palette
 from jgcn.report.section import Block, Chart, Line, Notice, Panel, Section, Source, Table
-from jgcn.sweep.results import Results
+from jgcn.results.collection import Results
 
 _VERSION = 1
 _SETTINGS = {

@@ -5,10 +5,9 @@ from typing import Any, NamedTuple
 
 import pandas as pd
 
-from jgcn.sweep import tables
-from jgcn.sweep.results import Results
-
-_METRICS = {"macro_f1": "macro-F1", "roc_auc": "ROC-AUC", "average_precision": "average precision"}
+from jgcn.results import tables
+from jgcn.results.collection import Results
+from jgcn.training.objectives import METRICS
 
 
 class Study(NamedTuple):
@@ -43,7 +42,7 @@ def studies(results: Results) -> list[Study]:
     for number, ((dataset, metric), summary) in enumerate(groups, 1):
         name = re.sub(r"[^a-z0-9]+", "-", dataset.lower())[:40].strip("-")
         suffix = f"-{number}-{name}".rstrip("-") if len(groups) > 1 else ""
-        metric_name = _METRICS.get(metric, metric)
+        metric_name = METRICS[metric].title
         found.append(
             Study(dataset, metric_name, suffix, runs.get_group((dataset, metric)), summary)
         )

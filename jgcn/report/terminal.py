@@ -13,7 +13,7 @@ from jgcn.report import scores
 from jgcn.report.formats import one_line
 from jgcn.report.section import Cell, Notice, Table
 from jgcn.report.studies import studies
-from jgcn.sweep.results import Results
+from jgcn.results.collection import Results
 
 _UNLIMITED, _GAP = 1_000_000, 3
 

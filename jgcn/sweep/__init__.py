@@ -1,1 +1,1 @@
-"""From a grid of runs to a plan, its execution, and the result folder."""
+"""From a grid of runs to a plan, and the `Runner` that trains it."""

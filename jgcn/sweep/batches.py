@@ -1,10 +1,10 @@
-"""Trains a batch on a row of devices, from its checkpoints, and saves it as it goes."""
+"""Trains a batch on a group of devices, from its checkpoints, and saves it as it goes."""
 
 from __future__ import annotations
 
+import dataclasses
 import logging
 import re
-import threading
 import time
 import traceback
 from collections.abc import Callable
@@ -13,24 +13,21 @@ from typing import Any
 import jax
 import numpy as np
 
-from jgcn.data import Dataset
+from jgcn.distributed.devices import DeviceGroup
+from jgcn.distributed.hosts import Hosts
+from jgcn.distributed.workers import Workers
 from jgcn.errors import Aborted, InputError, LostContact
-from jgcn.models import registry
-from jgcn.models.base import GraphModel
-from jgcn.sweep import placement, records, tensorboard
-from jgcn.sweep.checkpoints import Checkpoints
-from jgcn.sweep.devices import Row
-from jgcn.sweep.execution import Execution
-from jgcn.sweep.folder import ResultFolder
-from jgcn.sweep.grid import Run
-from jgcn.sweep.hosts import Hosts
-from jgcn.sweep.ledger import Ledger
+from jgcn.results import records, tensorboard
+from jgcn.results.checkpoints import Checkpoints
+from jgcn.results.folder import ResultFolder
+from jgcn.results.run import Run
 from jgcn.sweep.plan import Batch
-from jgcn.sweep.program import CHUNK_SECONDS, Training
 from jgcn.sweep.programs import Programs, inputs
-from jgcn.sweep.snapshots import Arrays, Snapshot
-from jgcn.sweep.workers import Workers
-from jgcn.training.task import Task
+from jgcn.sweep.resources import Resources
+from jgcn.sweep.run_index import RunIndex
+from jgcn.training.device_data import DeviceData
+from jgcn.training.program import CHUNK_SECONDS, Training
+from jgcn.training.snapshots import Arrays, Snapshot
 
 # Called with the cost just trained, the cost that needs no training, and the runs just ended.
 Report = Callable[[float, float, int], None]
@@ -43,68 +40,66 @@ class _StorageError(Exception):
 
 
 class BatchTrainer:
-    """Threads may share it. Where a row spans processes, its first decides and writes for all."""
+    """Threads may share it. Where a group spans processes, its first decides and writes for all."""
 
     def __init__(
         self,
-        dataset: Dataset,
-        execution: Execution,
+        resources: Resources,
         folder: ResultFolder | None,
-        ledger: Ledger,
+        index: RunIndex,
         hosts: Hosts,
         workers: Workers,
     ) -> None:
-        self._dataset, self._execution, self._folder = dataset, execution, folder
-        self._ledger, self._hosts, self._workers = ledger, hosts, workers
-        observe = None
-        if execution.track:
-            from jgcn.sweep import tracking
+        self._resources, self._execution, self._folder = resources, resources.execution, folder
+        self._index, self._hosts, self._workers = index, hosts, workers
+        self._checkpoints: Checkpoints | None = None
+        if folder:
+            left = [index.checkpoint(run) for run in index.runs.values() if index.is_left(run)]
+            tracking = self._execution.track, self._execution.track_every
+            self._checkpoints = Checkpoints(folder, left, *tracking)
+        self._environment = records.environment()
 
-            tracking.check(execution.track, dataset)
-            observe = tracking.observer(execution.track)
-        self._programs = Programs(dataset.num_classes, execution, observe)
-        left = [ledger.checkpoint(run) for run in ledger.runs.values() if ledger.is_left(run)]
-        self._checkpoints = folder and Checkpoints(folder, execution, left)
-        self._tasks: dict[tuple[Row, bool], Task] = {}
-        self._lock, self._environment = threading.Lock(), records.environment()
+    def measured_bytes(self, batch: Batch, group: DeviceGroup) -> int | None:
+        return self._programs(batch).measured_bytes(
+            batch, self._resources.data(batch.runs[0], group)
+        )
 
-    def measured_bytes(self, batch: Batch, row: Row) -> int | None:
-        return self._programs.measured_bytes(batch, self._task(batch, row))
-
-    def train(self, batch: Batch, row: Row, report: Report) -> bool:
+    def train(self, batch: Batch, group: DeviceGroup, report: Report) -> bool:
         """Returns whether the batch ended, and not the job."""
-        if self._agreed(row, self._workers.stopping.is_set()):
+        if self._from_leader(group, self._workers.stopping.is_set()):
             return False
-        left = [i for i, run in enumerate(batch.runs) if self._ledger.is_left(run)]
+        left = [i for i, run in enumerate(batch.runs) if self._index.is_left(run)]
         try:
-            return self._train(batch, left, row, report)
+            return self._train(batch, left, group, report)
         except _StorageError as error:
             raise error.args[0] from None
         except (Aborted, LostContact):
             raise
         except Exception as error:  # A user's model may fail in any way. The others go on.
             from_xla = isinstance(error, jax.errors.JaxRuntimeError) or "Gloo" in str(error)
-            if len(row.processes) > 1 and from_xla:  # The others may not have met it.
+            if len(group.processes) > 1 and from_xla:  # The others may not have met it.
                 if _DISCONNECTED.search(str(error)):
                     raise LostContact from error
                 raise Aborted(f"{batch.runs[0].model} failed: {_one_line(error)}") from error
             failure = {"status": "failed", "error": _one_line(error)}
         for index in left:
-            self._finish(batch.runs[index], row, failure, {})
+            self._finish(batch.runs[index], group, failure, {})
         report(0, batch.cost, len(left))
         return True
 
-    def _train(self, batch: Batch, left: list[int], row: Row, report: Report) -> bool:
-        task, runs = self._task(batch, row), inputs(batch)
+    def _train(self, batch: Batch, left: list[int], group: DeviceGroup, report: Report) -> bool:
+        data, runs = self._resources.data(batch.runs[0], group), inputs(batch)
         resumed: list[Snapshot | None] = [None] * len(runs)
         for index, own in enumerate(runs):
             if index in left:
-                resumed[index] = self._resume(batch, index, task)
+                resumed[index] = self._resume(batch, index, data)
             else:  # It has ended, and only keeps the batch's size.
-                runs[index] = own._replace(hyper=own.hyper._replace(epochs=np.int32(0)))
-        training = Training(self._programs.of(batch), task, runs, resumed)
+                runs[index] = own._replace(
+                    config=dataclasses.replace(own.config, epochs=np.int32(0))
+                )
+        training = Training(self._programs(batch).of(batch), data, runs, resumed)
         saved, saved_at = training.epochs, time.monotonic()
-        if self._agreed(row, saved.tolist()) != saved.tolist():
+        if self._from_leader(group, saved.tolist()) != saved.tolist():
             raise _StorageError(OSError("The processes read different checkpoints. Run it again."))
         done, every = int(saved[left].min()), self._execution.checkpoint_every
         report(0, done * batch.epoch_cost, 0)
@@ -112,79 +107,83 @@ class BatchTrainer:
         with self._workers.unsaved():
             while not training.ended.all():
                 count = training.chunk_length(min(every, CHUNK_SECONDS))
-                if count := self._agreed(row, 0 if self._workers.stopping.is_set() else count):
+                if count := self._from_leader(
+                    group, 0 if self._workers.stopping.is_set() else count
+                ):
                     done += (ran := training.advance(count))
                     report(ran * batch.epoch_cost, 0, 0)
                 if not training.ended.all() and (not count or time.monotonic() > saved_at + every):
-                    self._save(batch, left, row, training, saved)
+                    self._save(batch, left, group, training, saved)
                     saved, saved_at = training.epochs, time.monotonic()
                 if not count:
                     return False
-            for index, snapshot in self._save(batch, left, row, training, saved).items():
+            for index, snapshot in self._save(batch, left, group, training, saved).items():
                 run = batch.runs[index]
-                arrays = records.result_arrays(snapshot, run.build(self._dataset.num_classes))
-                result = records.result_record(snapshot, run.settings["metric"])
+                arrays = records.result_arrays(snapshot, run.build(self._resources.shape.classes))
+                result = snapshot.result(run.settings["metric"])
                 result |= {"track_every": self._execution.track_every} if snapshot.tracked else {}
-                _storing(self._finish, run, row, result, arrays)
+                _storing(self._finish, run, group, result, arrays)
         report(0, (batch.epochs - done) * batch.epoch_cost, len(left))
         return True
 
-    def _resume(self, batch: Batch, index: int, task: Task) -> Snapshot | None:
+    def _resume(self, batch: Batch, index: int, data: DeviceData) -> Snapshot | None:
         run, checkpoints = batch.runs[index], self._checkpoints
-        name = self._ledger.checkpoint(run)
+        name = self._index.checkpoint(run)
         if not checkpoints or not checkpoints.names_for(name):
             return None
-        shapes = self._programs.own_shapes(batch, index, task)
+        shapes = self._programs(batch).own_shapes(batch, index, data)
         snapshot = _storing(checkpoints.furthest, name, run.settings["epochs"], shapes)
         if snapshot:
             facts = run.model, run.settings["depth"], run.settings["seed"], snapshot.epoch
-            _logger.info("%s, depth %d, seed %d carries on from epoch %d.", *facts)
+            _logger.info("%s, depth %d, seed %d resumes from epoch %d.", *facts)
         return snapshot
 
     def _save(
-        self, batch: Batch, left: list[int], row: Row, training: Training, saved: np.ndarray
+        self,
+        batch: Batch,
+        left: list[int],
+        group: DeviceGroup,
+        training: Training,
+        saved: np.ndarray,
     ) -> dict[int, Snapshot]:
         """Checkpoints the runs that have come further than `saved`, and returns all snapshots."""
         found = {i: snapshot for i, snapshot in enumerate(training.snapshots()) if i in left}
         for index, snapshot in found.items():
             run = batch.runs[index]
             if batch.padded:
-                shapes = self._programs.own_shapes(batch, index, self._task(batch, row))
+                shapes = self._programs(batch).own_shapes(
+                    batch, index, self._resources.data(batch.runs[0], group)
+                )
                 found[index] = snapshot = snapshot.cropped(shapes)
-            if self._checkpoints and self._leads(row) and snapshot.epoch > saved[index]:
+            if self._checkpoints and self._is_leader(group) and snapshot.epoch > saved[index]:
                 if self._execution.tensorboard:
                     name = "{0}-depth{depth}-seed{seed}-".format(run.model, **run.settings)
-                    name += self._ledger.line(run)
+                    name += self._index.lineage(run)
                     _storing(tensorboard.log, self._folder, name, snapshot, int(saved[index]))
-                _storing(self._checkpoints.save, self._ledger.checkpoint(run), snapshot)
+                _storing(self._checkpoints.save, self._index.checkpoint(run), snapshot)
         return found
 
-    def _finish(self, run: Run, row: Row, result: records.Record, arrays: Arrays) -> None:
-        record = self._ledger.description(run) | {"result": result, **self._environment}
-        run_id, folder = self._ledger.id(run), self._folder
-        if folder and self._leads(row):
+    def _finish(self, run: Run, group: DeviceGroup, result: records.Record, arrays: Arrays) -> None:
+        record = self._index.description(run) | {"result": result, **self._environment}
+        record["check"] = self._index.versions.check_of(run)
+        run_id, folder = self._index.id(run), self._folder
+        if folder and self._is_leader(group):
             # A failure never replaces the results of an earlier command, or of another job.
             stored = None if arrays else folder.run(run_id)
             if not stored or stored["result"]["status"] == "failed":
                 folder.save_run(record, arrays)
-        self._ledger.records[run_id] = record
+        self._index.records[run_id] = record
 
-    def _leads(self, row: Row) -> bool:
-        return self._hosts.index == row.processes[0]
+    def _is_leader(self, group: DeviceGroup) -> bool:
+        return self._hosts.index == group.processes[0]
 
-    def _agreed(self, row: Row, value: Any) -> Any:
-        spans = len(row.processes) > 1
-        return self._hosts.told("row", value, row.processes[0]) if spans else value
+    def _from_leader(self, group: DeviceGroup, value: Any) -> Any:
+        spans = len(group.processes) > 1
+        return self._hosts.broadcast("group", value, group.processes[0]) if spans else value
 
-    def _task(self, batch: Batch, row: Row) -> Task:
-        """Sparse features pay on a CPU alone, and only our own models are known to take them."""
-        run = batch.runs[0]
-        sparse = row.is_one_cpu and issubclass(registry.model_class(run.model), GraphModel)
-        with self._lock:
-            if (row, sparse) not in self._tasks:
-                how = run.settings["precision"], self._execution.implementation, sparse
-                self._tasks[row, sparse] = placement.place(self._dataset, row, *how)
-            return self._tasks[row, sparse]
+    def _programs(self, batch: Batch) -> Programs:
+        model = batch.runs[0].model
+        return self._resources.programs(model, self._index.versions[model])
 
 
 def _storing(function: Callable[..., Any], *arguments: Any) -> Any:

@@ -4,8 +4,11 @@ import dataclasses
 import math
 import re
 
-from jgcn import options
 from jgcn.errors import InputError, check_choice
+from jgcn.settings import IMPLEMENTATIONS
+
+BATCHINGS = ("auto", "none", "seeds", "depths")
+REMAT_MODES = ("auto", "on", "off")
 
 
 @dataclasses.dataclass(frozen=True)
@@ -40,9 +43,9 @@ class Execution:
     tensorboard: bool = False
 
     def __post_init__(self) -> None:
-        check_choice("batching", self.batching, options.BATCHINGS)
-        check_choice("implementation", self.implementation, options.IMPLEMENTATIONS)
-        check_choice("remat", self.remat, options.REMAT_MODES)
+        check_choice("batching", self.batching, BATCHINGS)
+        check_choice("implementation", self.implementation, IMPLEMENTATIONS)
+        check_choice("remat", self.remat, REMAT_MODES)
         for name in ("workers", "memory_limit", "track_every", "checkpoint_every", "graph_shards"):
             value = getattr(self, name)
             if value is not None and not 0 < value < math.inf:

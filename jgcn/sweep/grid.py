@@ -6,66 +6,48 @@
 from __future__ import annotations
 
 import dataclasses
-import hashlib
 import itertools
 import json
 import logging
+import math
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
-from jgcn import options
+from jgcn import settings as declarations
 from jgcn.errors import InputError, check_choice
 from jgcn.models import registry
+from jgcn.models.config import DEPTH, MODEL_SETTINGS, SWITCHES
+from jgcn.results.run import RUN_SETTINGS, Run, model_fields
+from jgcn.settings import PRECISIONS, Range, Setting
+from jgcn.training.config import SEED, TRAINING_SETTINGS
 
-RUN_SETTINGS = {**options.MODEL_SETTINGS, **options.TRAINING_SETTINGS}
-# Fields of a model that the sweep fills in itself, or leaves alone since a run has their name.
-_RESERVED = {
-    *("depth", "num_classes", "remat", "active_depth", "dtype", "param_dtype", "parent", "name"),
-    *("seed", "precision", *options.TRAINING_SETTINGS),
-}
+MAX_RUNS = 100_000
+# These mean the same to every model.
+_UNIVERSAL = {"depth": DEPTH, "width": MODEL_SETTINGS["width"], **TRAINING_SETTINGS}
+# Stored ids hold a user's field of one of these names as a float, even if its value is whole.
+_FLOAT_NAMES = (
+    *("dropout", "input_dropout", "drop_edge_rate", "pair_norm_scale", "propagation_weight"),
+    *("identity_decay", "kernel_weight", "hop_prior", "stem_dropout", "head_dropout", "own_weight"),
+)
 _logger = logging.getLogger(__name__)
 
+Best = Mapping[tuple[str, int], Mapping[str, Any]]
 
-@dataclasses.dataclass(frozen=True)
-class Run:
-    """One model with one value for each setting, depth and seed among them."""
 
-    model: str
-    settings: Mapping[str, Any]
+class _Model(NamedTuple):
+    """An item of `--models`: as it was written, the model's name, and its own lists of values."""
 
-    def fields(self) -> dict[str, Any]:
-        """The settings that are arguments of the model."""
-        own = model_fields(self.model)
-        return {name: value for name, value in self.settings.items() if name in own}
-
-    def build(self, num_classes: int | None, **overrides: Any) -> Any:
-        """Returns the Flax module. Overrides that it has no field for are left out."""
-        model = registry.model_class(self.model)
-        types = {
-            "dtype": self.settings["precision"],
-            "param_dtype": "float64" if self.settings["precision"] == "float64" else "float32",
-        }
-        extra = {k: v for k, v in (types | overrides).items() if k in model.__dataclass_fields__}
-        fixed = {"depth": self.settings["depth"], "num_classes": num_classes}
-        return model(**(self.fields() | fixed | extra))
-
-    def identity(self, fingerprint: str, version: str) -> str:
-        """A hash of the data, the model's version and the settings that differ from the defaults.
-
-        Leaving defaults out keeps stored runs valid when a later release adds a setting.
-        """
-        defaults = model_fields(self.model) | {n: s.default for n, s in RUN_SETTINGS.items()}
-        chosen = {k: v for k, v in self.settings.items() if k not in defaults or v != defaults[k]}
-        text = json.dumps([self.model, version, fingerprint, chosen], sort_keys=True)
-        return hashlib.sha256(text.encode()).hexdigest()[:12]
+    text: str
+    name: str
+    options: dict[str, list[str]]
 
 
 class Grid:
     """The product of models, depths, settings and seeds.
 
     Args:
-        models: specifications such as "gcnii:family=original:dropout=0.5/0.6", whose options
-            and settings hold for that model alone.
+        models: classes, or specifications such as "gcnii:family=original:dropout=0.5/0.6", whose
+            options and settings hold for that model alone. One text may list several, by commas.
         depths: for the models that name none of their own.
         settings: a value, or a list of values, by name.
         seeds: the seeds of each configuration.
@@ -74,57 +56,77 @@ class Grid:
 
     def __init__(
         self,
-        models: Iterable[str],
+        models: Any,
         depths: Iterable[int | str],
         settings: Mapping[str, Any],
-        seeds: Iterable[int],
+        seeds: Sequence[int],
         precision: str = "float32",
     ) -> None:
         for name in settings:
             check_choice("setting", name, RUN_SETTINGS)
-        check_choice("precision", precision, options.PRECISIONS)
-        self.models = [_parse_model(text) for text in _not_empty("models", models)]
-        self.settings = {name: _values(name, given) for name, given in settings.items()}
-        self.settings["depth"] = _values("depth", _not_empty("depths", depths))
-        self.seeds = _values("seed", _not_empty("seeds", seeds))
-        self.precision = precision
+        check_choice("precision", precision, PRECISIONS)
+        self._models, self._precision = _parse_models(models), precision
+        self._settings = {name: _listed(name, given) for name, given in settings.items()}
+        self._settings["depth"] = _not_empty("depths", depths)
+        self._check_size(seeds)
+        self._seeds = _parsed("seed", _not_empty("seeds", seeds), SEED)
+        for name in settings:
+            if isinstance(RUN_SETTINGS[name].allowed, Range):  # A user's model may add choices.
+                _parsed(name, self._settings[name], RUN_SETTINGS[name])
+        for model in self._models:
+            known = _UNIVERSAL | (MODEL_SETTINGS if model.name in registry.BUILT_IN else {})
+            for name, given in (*self._settings.items(), *model.options.items()):
+                if name in known:
+                    _parsed(name, given, known[name])
 
-    def runs(self, best: Mapping[tuple[str, int], Mapping[str, Any]] | None = None) -> list[Run]:
+    def runs(self, best: Best | None = None, warn: bool = True) -> list[Run]:
         """Lists the runs, each once.
 
         Args:
             best: settings by (model, depth). They replace all but those that this grid gives a
                 single value.
+            warn: of the settings that were given and have no effect.
         """
         found: dict[str, Run] = {}
-        for name, own in self.models:
-            for settings in self._configurations(name, own, best):
-                Run(name, settings).build(num_classes=2)  # The model checks its own options.
-                for seed in self.seeds:
-                    run = Run(name, settings | {"seed": seed})
-                    found.setdefault(json.dumps([name, run.settings], sort_keys=True), run)
+        for model in self._models:
+            lists = self._lists(model)
+            runs = [Run(model.name, one) for one in self._configurations(model.name, lists, best)]
+            built = [(run.build(num_classes=2), run.settings) for run in runs]  # They check too.
+            if warn:
+                self._warn_of_unused(model, lists, built)
+            for run, seed in itertools.product(runs, self._seeds):
+                seeded = Run(model.name, {**run.settings, "seed": seed})
+                found.setdefault(json.dumps([model.name, seeded.settings], sort_keys=True), seeded)
         return list(found.values())
 
-    def _configurations(
-        self,
-        name: str,
-        own: Mapping[str, list[Any]],
-        best: Mapping[tuple[str, int], Mapping[str, Any]] | None,
-    ) -> Iterator[dict[str, Any]]:
-        fields, defaults = model_fields(name), _defaults(name)
-        lists = {k: v for k, v in self.settings.items() if k in defaults or k == "depth"}
-        if unused := sorted(set(self.settings) - set(lists)):
-            _logger.warning("%s has no field for %s, which it ignores.", name, ", ".join(unused))
-        for option, given in own.items():
-            check_choice(f"option of {name}", option, ["depth", *defaults])
-            known = option in options.SETTINGS
-            lists[option] = given if known else _values(option, given, _kind(fields[option], given))
-        if missing := [
-            k for k, v in defaults.items() if v is dataclasses.MISSING and k not in lists
-        ]:
+    def _check_size(self, seeds: Sequence[int]) -> None:
+        lists = [self._settings | model.options for model in self._models]
+        count = sum(math.prod(map(len, own.values())) for own in lists) * len(seeds[: 2**62])
+        if count > MAX_RUNS:
             raise InputError(
-                f"{name} needs a value for {missing[0]}: write {name}:{missing[0]}=VALUE."
+                f"That makes {count:,} runs, and a sweep may have {MAX_RUNS:,}. Give fewer seeds, "
+                "models, depths or values."
             )
+
+    def _lists(self, model: _Model) -> dict[str, list[Any]]:
+        """The values that were given for each of the model's settings."""
+        defaults = _defaults(model.name)
+        for option in model.options:
+            check_choice(f"option of {model.name}", option, ["depth", *defaults])
+        given = {k: v for k, v in self._settings.items() if k in defaults or k == "depth"}
+        given |= model.options
+        for name, default in defaults.items():
+            if default is dataclasses.MISSING and name not in given:
+                raise InputError(
+                    f"{model.name} needs a value for {name}: write {model.name}:{name}=VALUE."
+                )
+        return {k: _parsed(k, v, _declaration(model.name, k, v)) for k, v in given.items()}
+
+    def _configurations(
+        self, name: str, lists: Mapping[str, list[Any]], best: Best | None
+    ) -> Iterator[dict[str, Any]]:
+        defaults = _defaults(name)
+        switches = declarations.declared(registry.model_class(name)).keys() & SWITCHES
         for values in itertools.product(*lists.values()):
             settings = defaults | dict(zip(lists, values, strict=True))
             if best is not None:
@@ -133,23 +135,28 @@ class Grid:
                         f"The folder of best settings has no finished run of {name} at depth "
                         f"{settings['depth']}. Ask only for models and depths that it has."
                     )
-                taken = best[name, settings["depth"]].items()
+                taken = {**dict.fromkeys(switches), **best[name, settings["depth"]]}.items()
                 settings |= {k: v for k, v in taken if k in defaults and len(lists.get(k, ())) != 1}
             if settings.get("pair_norm") == "none" and "pair_norm_scale" in settings:
                 settings["pair_norm_scale"] = defaults["pair_norm_scale"]
-            yield settings | {"precision": self.precision}
+            settings = {k: v for k, v in settings.items() if k not in switches or v is not None}
+            yield settings | {"precision": self._precision}
 
+    def _warn_of_unused(self, model: _Model, lists: Mapping[str, list[Any]], built: Any) -> None:
+        from jgcn.training import unused
 
-def model_fields(name: str) -> dict[str, Any]:
-    """A model's fields that a sweep can set, with their defaults."""
-    simple = (bool, int, float, str, type(None), type(dataclasses.MISSING))
-    return {
-        field.name: field.default
-        for field in dataclasses.fields(registry.model_class(name))
-        if field.name not in _RESERVED
-        and isinstance(field.default, simple)
-        and field.default_factory is dataclasses.MISSING
-    }
+        if lacking := sorted(set(self._settings) - set(lists)):
+            names = ", ".join(lacking)
+            _logger.warning("%s has no field for %s, which it ignores.", model.name, names)
+
+        def kind(settings: Mapping[str, Any]) -> str:
+            """A rate matters or not whatever its size, and a deeper model has no fewer parts."""
+            same = {k: bool(v) if isinstance(v, float) else v for k, v in settings.items()}
+            return json.dumps(same | {"depth": None})
+
+        deepest = {kind(one[1]): one for one in sorted(built, key=lambda one: one[1]["depth"])}
+        given = {name: values for name, values in lists.items() if name != "depth"}
+        unused.warn(model.text, list(deepest.values()), given)
 
 
 def _defaults(name: str) -> dict[str, Any]:
@@ -157,45 +164,63 @@ def _defaults(name: str) -> dict[str, Any]:
     defaults = model_fields(name)
     for field, default in defaults.items():
         ours = name in registry.BUILT_IN or default is dataclasses.MISSING
-        if ours and field in options.MODEL_SETTINGS:
-            defaults[field] = options.MODEL_SETTINGS[field].default
-    return defaults | {key: setting.default for key, setting in options.TRAINING_SETTINGS.items()}
+        if ours and field in MODEL_SETTINGS and field not in SWITCHES:
+            defaults[field] = MODEL_SETTINGS[field].default
+    return defaults | {key: setting.default for key, setting in TRAINING_SETTINGS.items()}
 
 
-def _parse_model(text: str) -> tuple[str, dict[str, list[Any]]]:
+def _declaration(model: str, name: str, given: Sequence[Any]) -> Setting:
+    """A field that declares nothing takes any value of its default's type, or else of theirs."""
+    cls = registry.model_class(model)
+    if found := _UNIVERSAL.get(name) or declarations.declared(cls).get(name):
+        return found
+    field = cls.__dataclass_fields__[name]
+    kind = None if field.default in (None, dataclasses.MISSING) else type(field.default)
+    if name in _FLOAT_NAMES and kind in (int, None) and field.type not in (int, "int"):
+        return Setting(float)
+    if kind:
+        return Setting(kind)
+    for kind in (int, float, bool):
+        try:
+            _parsed(name, given, Setting(kind))
+        except InputError:
+            continue
+        return Setting(kind)
+    return Setting(str)
+
+
+def _parse_models(models: Any) -> list[_Model]:
+    listed = models.split(",") if isinstance(models, str) else models
+    listed = _not_empty("models", [listed] if isinstance(listed, type) else listed)
+    classes: dict[str, Any] = {}
+    for model in (model for model in listed if not isinstance(model, str)):
+        if classes.setdefault(name := registry.name_of(model), model) is not model:
+            raise InputError(f"Two classes are called {name}. Name each with `register_model`.")
+    return [_parse_model(m if isinstance(m, str) else registry.name_of(m)) for m in listed]
+
+
+def _parse_model(text: str) -> _Model:
     name, *parts = (part.strip() for part in text.split(":"))
-    name, own = registry.canonical_name(name), {}
+    name, options = registry.canonical_name(name), {}
     for part in parts:
         option, equals, given = (word.strip() for word in part.partition("="))
         if not equals:
             raise InputError(f"{part!r} in {text!r} has no value. Write {name}:{option}=VALUE.")
-        values = given.split("/")
-        own[option] = _values(option, values) if option in options.SETTINGS else values
-    return name, own
+        options[option] = given.split("/")
+    return _Model(text.strip(), name, options)
 
 
 def _not_empty(name: str, given: Iterable[Any]) -> list[Any]:
-    values = list(given)
+    values = list(itertools.islice(given, MAX_RUNS + 1))
     if not values:
         raise InputError(f"The list of {name} is empty. Give at least one.")
     return values
 
 
-def _values(name: str, given: Any, kind: type | None = None) -> list[Any]:
+def _listed(name: str, given: Any) -> list[Any]:
     many = isinstance(given, Iterable) and not isinstance(given, str)
-    values = _not_empty(f"values for {name}", given if many else [given])
-    return list(dict.fromkeys(options.parse(name, value, kind) for value in values))
+    return _not_empty(f"values for {name}", given if many else [given])
 
 
-def _kind(default: Any, given: Sequence[str]) -> type:
-    """The type of a model's own option: that of its default, or else the one its values have."""
-    if default is not None and default is not dataclasses.MISSING:
-        return type(default)
-    for kind in (int, float, bool):
-        try:
-            for text in given:
-                options.parse("", text, kind)
-        except InputError:
-            continue
-        return kind
-    return str
+def _parsed(name: str, given: Iterable[Any], declaration: Setting) -> list[Any]:
+    return list(dict.fromkeys(declaration.parse(name, value) for value in given))

@@ -5,22 +5,25 @@ from __future__ import annotations
 import dataclasses
 import itertools
 import json
+import logging
 from collections.abc import Callable, Sequence
 from typing import Any, TypeVar
 
 from jgcn.data.catalogue import Shape
+from jgcn.distributed import memory
+from jgcn.distributed.devices import Hardware
 from jgcn.models import registry
-from jgcn.sweep import memory
-from jgcn.sweep.devices import Hardware
+from jgcn.results.run import Run
+from jgcn.sweep.estimates import run_bytes
 from jgcn.sweep.execution import Execution
-from jgcn.sweep.grid import Run
-from jgcn.training.recipe import Hyper
+from jgcn.training.config import TRACED
 
 # An accelerator is busy once a batch's hidden state has about this many elements. Beyond that a
 # larger batch gains little and is saved later, and padding costs more than it wins.
 _BUSY_ELEMENTS = 1 << 26
 _PAD_BELOW_ELEMENTS = 1 << 22
 Item = TypeVar("Item")
+_logger = logging.getLogger(__name__)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -70,7 +73,7 @@ class Batch:
 
 @dataclasses.dataclass(frozen=True)
 class Plan:
-    """`workers` batches train at once in each process, or on each row that spans several."""
+    """`workers` batches train at once in each process, or on a device group that spans some."""
 
     batches: tuple[Batch, ...]
     workers: int
@@ -115,20 +118,23 @@ def make_plan(
     runs: Sequence[Run], shape: Shape | None, execution: Execution, hardware: Hardware | None = None
 ) -> Plan:
     """Plans the runs, by default for this job's devices. `shape` is None if it is not known."""
-    hardware = hardware or Hardware.here(execution)
+    hardware = hardware or Hardware.here(execution.graph_shards, execution.memory_limit)
     budget, on_cpu, workers = (
         hardware.budget,
         hardware.platform == "cpu",
-        hardware.workers(execution),
+        hardware.workers(execution.workers),
     )
-    per_worker = -(-len(runs) // (workers * len(hardware.teams)))
+    if execution.remat == "on":
+        for name in sorted({run.model for run in runs if not _can_remat(run)}):
+            _logger.warning("remat has no effect on %s: it has no field of that name.", name)
+    per_worker = -(-len(runs) // (workers * len(hardware.groups_by_host)))
     batches: list[Batch] = []
-    for family in _grouped(runs, lambda run: _static(run, (*_traceable(run), "depth"))):
+    for alike in _grouped(runs, lambda run: _static(run, (*_traceable(run), "depth"))):
         # A rate that is 0 throughout stays a constant, so that its work is left out.
-        traced = tuple(n for n in _traceable(family[0]) if any(run.settings[n] for run in family))
-        mode = _batching(execution.batching, on_cpu, shape, family)
-        pad = mode == "depths" and not execution.track and _can_pad(family[0])
-        for group in _grouped(family, _is_deep if pad else _depth):
+        traced = tuple(n for n in _traceable(alike[0]) if any(run.settings[n] for run in alike))
+        mode = _batching(execution.batching, on_cpu, shape, alike)
+        pad = mode == "depths" and not execution.track and _can_pad(alike[0])
+        for group in _grouped(alike, _is_deep if pad else _depth):
             most = 1 if mode == "none" else len(group)
             if execution.batching == "auto":
                 busy = _BUSY_ELEMENTS // _elements(shape, group[:1]) if shape else most
@@ -158,12 +164,12 @@ def _split(
 ) -> list[Batch]:
     """Cuts runs into the fewest, most even batches of at most `most` that fit."""
     depth, remat, shards = max(map(_depth, runs)), execution.remat, execution.graph_shards
-    can_remat = "remat" in registry.model_class(runs[0].model).__dataclass_fields__
+    can_remat = _can_remat(runs[0])
     on, each = remat == "on" and can_remat, None
     if shape:
         if remat == "auto" and can_remat:
-            on = memory.run_bytes(shape, runs[0].settings, depth, False, shards) > budget
-        each = memory.run_bytes(shape, runs[0].settings, depth, on, shards)
+            on = run_bytes(shape, runs[0].settings, depth, False, shards) > budget
+        each = run_bytes(shape, runs[0].settings, depth, on, shards)
         most = min(most, max(budget // each, 1))
     count = -(-len(runs) // most)
     ends = [len(runs) * i // count for i in range(count + 1)]
@@ -192,6 +198,10 @@ def _is_deep(run: Run) -> bool:
     return _depth(run) > 1
 
 
+def _can_remat(run: Run) -> bool:
+    return "remat" in registry.model_class(run.model).__dataclass_fields__
+
+
 def _can_pad(run: Run) -> bool:
     """The rule `window_l2` watches a sum over all parameters, which padding would add to."""
     return "active_depth" in _opted_in(run) and run.settings["stop_rule"] != "window_l2"
@@ -206,7 +216,7 @@ def _traceable(run: Run) -> tuple[str, ...]:
 
 
 def _static(run: Run, traced: Sequence[str]) -> str:
-    varying = {*traced, *Hyper._fields}
+    varying = {*traced, *TRACED}
     fixed = {name: value for name, value in run.settings.items() if name not in varying}
     return json.dumps([run.model, fixed], sort_keys=True)
 

@@ -1,7 +1,7 @@
 """How fast each model may approach the over-smoothed subspace, and how fast it does."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 import flax.linen as nn
@@ -11,11 +11,13 @@ from jax.typing import ArrayLike
 
 from jgcn.errors import check_choice
 from jgcn.graph import Graph
+from jgcn.models.base import GraphModel
 from jgcn.models.inspection import hidden_states
+from jgcn.models.layers import affine_maps
+from jgcn.models.layers.affine_maps import AffineMap, LayerMaps
 from jgcn.theory import spectrum, weights
-from jgcn.theory._anatomy import Affine, anatomy
 from jgcn.theory._checks import require, require_fraction
-from jgcn.theory._scaling import States
+from jgcn.theory._scaling import States, frobenius, real_rows, spectral_norm
 from jgcn.theory.layers import map_layers
 from jgcn.theory.subspace import Subspace, smooth_subspace, subspace_distance
 
@@ -108,8 +110,8 @@ def subspace_bound(
 ) -> SubspaceBound:
     """Returns d_M of each layer beside its bounds.
 
-    A bound of its own is known for each family of GCN, ResGCN, APPNP, GCNII, DGCN, LinearDGCN and
-    SGC, without PairNorm or a padded depth. For other models H⁰ is taken to be X.
+    A bound of its own is known for every built-in model without PairNorm or a padded depth. It is
+    read off the layers that the model runs. For other models H⁰ is taken to be X.
 
     Args:
         model: a module that sows `hidden`.
@@ -127,38 +129,46 @@ def subspace_bound(
 
     distance = map_layers(d_m, hidden_states(model, variables, graph, x))
     numbers = jnp.arange(1, len(distance) + 1, dtype=distance.dtype)
-    start, layers = anatomy(model, variables, graph, x)
-    initial, norms = d_m(start), weights.lambda_w(variables)
+    start, stretches = _affine_maps(model, variables, graph, real_rows(graph, x, "x"))
+    initial, norms = d_m(start), weights.lambda_w(variables, model)
     gcn_rate = lambda_l * (norms.max() if norms.size else 1.0)
     gcn_bound = (numbers * jnp.log(gcn_rate) + jnp.log(initial)) / math.log(10)
-    if not layers:
+    if stretches is None:
         unknown = jnp.full_like(distance, jnp.nan)
         return SubspaceBound(distance, gcn_bound, unknown, unknown)
 
-    ones = d_m(jnp.ones(graph.num_nodes, distance.dtype))  # d_M(1·bᵀ) = d_M(1)·‖b‖
+    def growth(maps: Sequence[AffineMap]) -> Contraction:
+        """Only P and the affine maps can lengthen d_M, since ReLU never does."""
+        rate, offset = jnp.ones(()), jnp.zeros(())
+        for one in maps:
+            if one.alpha is not None:
+                rate, offset = (one.alpha * lambda_l * term for term in (rate, offset))
+                offset += 0 if one.anchor is None else (1 - one.alpha) * d_m(one.anchor)
+            gain = jnp.ones(1) if one.gain is None else one.gain
+            size = jnp.abs(gain).max() if one.kernel is None else spectral_norm(one.kernel * gain)
+            rate, offset = size * rate + (one.skip is not None), size * offset
+            offset += 0 if one.shift is None else ones * frobenius(one.shift)
+        return Contraction(rate, offset)
 
-    def recursion(run: Affine) -> tuple[jax.Array, ...]:
-        # The affine map holds β and the norm's gain, so APPNP is a case of GCNII, and SGC of GCN.
-        rate, offset = contraction_rate(
-            run.rule,
-            lambda_l,
-            run.gain,
-            propagation_weight=getattr(model, "propagation_weight", 1.0),
-            beta=1.0,
-            initial_distance=initial,
-            bias_distance=ones * run.shift,
+    def step(log_bound: jax.Array, layer: LayerMaps) -> tuple[jax.Array, Any]:
+        to_next, to_hidden = map(growth, layer)
+        after, hidden = (
+            jnp.logaddexp(log_bound + jnp.log(rate), jnp.log(offset)).astype(log_bound.dtype)
+            for rate, offset in (to_next, to_hidden)
         )
-        return rate, offset, run.gain
+        return after, (hidden, to_next.rate.astype(log_bound.dtype))
 
-    rate, offset, gain = map(jnp.concatenate, zip(*map(recursion, layers), strict=True))
-
-    def step(bound: jax.Array, layer: tuple[jax.Array, jax.Array]) -> tuple[jax.Array, jax.Array]:
-        bound = jnp.logaddexp(bound + jnp.log(layer[0]), jnp.log(layer[1])).astype(bound.dtype)
-        return bound, bound
-
-    if layers[0].rule == "dgcn":  # Its kernels act on each hop, and not on the next.
-        hops = numbers * jnp.log(lambda_l) + jnp.log(initial)
-        bound = jnp.logaddexp(hops + jnp.log(gain), jnp.log(offset))
-    else:
-        _, bound = jax.lax.scan(step, jnp.log(initial), (rate, offset))
+    ones = d_m(jnp.ones(graph.num_nodes, distance.dtype))  # d_M(1·bᵀ) = d_M(1)·‖b‖
+    log_bound, found = jnp.log(initial), []
+    for stretch in stretches:
+        log_bound, outputs = jax.lax.scan(step, log_bound, stretch)
+        found.append(outputs)
+    bound, rate = map(jnp.concatenate, zip(*found, strict=True))
     return SubspaceBound(distance, gcn_bound, bound / math.log(10), rate)
+
+
+def _affine_maps(model: Any, variables: Any, graph: Graph, x: jax.Array) -> tuple[Any, Any]:
+    if type(model).__call__ is not GraphModel.__call__:  # It may compute anything.
+        return x, None
+    start, stretches = affine_maps.read(model, variables, graph, x)
+    return start, None if model.active_depth is not None else stretches

@@ -14,7 +14,7 @@ from jax.typing import ArrayLike
 
 from jgcn.errors import InputError
 from jgcn.graph import Graph
-from jgcn.propagation import propagate
+from jgcn.ops import propagate
 from jgcn.theory._checks import require, require_positive
 from jgcn.theory._scaling import (
     States,

@@ -9,7 +9,7 @@ from jax.typing import ArrayLike
 
 from jgcn.errors import check_choice
 from jgcn.graph import Graph
-from jgcn.propagation import propagate
+from jgcn.ops import propagate
 from jgcn.theory._checks import require_positive, visible_labels
 from jgcn.theory._scaling import (
     States,

@@ -6,7 +6,7 @@ import jax
 import jax.numpy as jnp
 
 from jgcn.graph import Graph
-from jgcn.propagation import propagate
+from jgcn.ops import propagate
 from jgcn.theory._scaling import States, frobenius, ratio, real_rows, rescaled, root
 from jgcn.theory.spectrum import check_concrete, check_symmetric, host_operator, host_subspace
 

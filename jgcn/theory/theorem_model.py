@@ -8,7 +8,7 @@ import jax.numpy as jnp
 
 from jgcn.errors import check_choice
 from jgcn.graph import Graph
-from jgcn.propagation import propagate
+from jgcn.ops import propagate
 from jgcn.theory._checks import require_fraction, require_positive
 from jgcn.theory._scaling import States, real_rows
 from jgcn.theory.bounds import THEOREM_MODELS

@@ -13,18 +13,19 @@ from jgcn.theory._scaling import frobenius, spectral_norm
 from jgcn.theory.layers import map_layers
 
 
-def lambda_w(params: Mapping[str, Any]) -> jax.Array:
+def lambda_w(params: Mapping[str, Any], model: Any = None) -> jax.Array:
     """‖W_ℓ‖₂ of each graph layer's kernel, as [layers]. The paper's λ_W is their maximum.
 
-    The stem and the head are left out, so the result is empty for APPNP and SGC.
+    The stem and the head are left out, so the result is empty for APPNP and SGC. Pass the `model`
+    if it declares `parameter_roles`.
     """
-    kernels = layer_kernels(params.get("params", params))
+    kernels = layer_kernels(params.get("params", params), model)
     return map_layers(spectral_norm, kernels) if kernels else jnp.zeros(0)
 
 
-def gradient_norms(gradients: Mapping[str, Any]) -> jax.Array:
+def gradient_norms(gradients: Mapping[str, Any], model: Any = None) -> jax.Array:
     """‖∂loss/∂W_ℓ‖_F for the kernels of `lambda_w`, as [layers], from the parameters' gradient."""
-    kernels = layer_kernels(gradients.get("params", gradients))
+    kernels = layer_kernels(gradients.get("params", gradients), model)
     return map_layers(frobenius, kernels) if kernels else jnp.zeros(0)
 
 

@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from jgcn.sweep.results import Results
+from jgcn.results.collection import Results
 
 
 @pytest.fixture

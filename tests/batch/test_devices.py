@@ -12,7 +12,7 @@ import pytest
 import jgcn
 from experiments import cli
 from experiments.depth_sweep import COMMAND
-from jgcn.sweep.devices import Row
+from jgcn.distributed.devices import DeviceGroup
 
 SLOW = pytest.mark.skipif(not os.environ.get("JGCN_SLOW"), reason="takes minutes: set JGCN_SLOW=1")
 # 131 nodes divide by no number of shards. The models have batch statistics and dropout, and the
@@ -76,7 +76,7 @@ def test_virtual_devices(
     assert COMMAND.run([*arguments, "--epochs=5", "--num_seeds=1"]) == cli.SUCCESS
     how = f"--graph_shards={shards}", f"--batching={batching}"
     output = ended(launch(*arguments, *how, devices=devices))
-    assert f"on {devices} × cpu" in output and output.count("carries on from epoch 5") == 2
+    assert f"on {devices} × cpu" in output and output.count("resumes from epoch 5") == 2
     assert (f"{idle} of {devices} devices will be idle" in output) == bool(idle)
     assert_same(tmp_path, one_device, tolerance=1e-9)
 
@@ -106,7 +106,7 @@ def test_ending_one_process_ends_the_other(tmp_path, pair, assert_same, shards, 
 
     reached = max(int(np.load(p)["state/epoch"]) for p in tmp_path.glob("pair/checkpoints/[!.]*"))
     grid += [f"--epochs={reached + 3}", "--checkpoint_every=60"]
-    assert "carries on from epoch" in "".join(map(ended, pair(*grid, *how)))
+    assert "resumes from epoch" in "".join(map(ended, pair(*grid, *how)))
     for process in pair(*grid, how[0], f"--out={tmp_path / 'unbroken'}"):
         ended(process)
     assert_same(tmp_path / "pair", tmp_path / "unbroken")
@@ -126,7 +126,7 @@ def test_an_accelerators_dense_features_and_masks_change_nothing(
     settings = {"metric": "macro_f1", "threshold": "valid", "class_weight": "balanced"}
     settings |= {"num_seeds": 1, "epochs": 10, "track": ["within_class_distance"], "width": 8}
     for name, on_cpu in (("cpu", True), ("accelerator", False)):
-        monkeypatch.setattr(Row, "is_one_cpu", on_cpu)
+        monkeypatch.setattr(DeviceGroup, "is_single_cpu", on_cpu)
         jgcn.run_sweep(
             data, "gcnii:family=original", [2], precision="float64", out=tmp_path / name, **settings
         )

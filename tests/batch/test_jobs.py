@@ -113,7 +113,7 @@ def test_a_bucket_holds_results_and_survives_an_outage(bucket, whole, assert_sam
     assert "Cannot reach gs://lab/sweep/checkpoints" in capsys.readouterr().err
     ObjectStore.puts_left = None
     assert COMMAND.run(arguments) == cli.SUCCESS
-    assert "carries on from epoch 3" in capsys.readouterr().err
+    assert "resumes from epoch 3" in capsys.readouterr().err
     assert_same("gs://lab/sweep", whole)
     assert b"<html" in bucket["lab/sweep/report.html"]
 

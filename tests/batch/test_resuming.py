@@ -13,9 +13,9 @@ import pytest
 import jgcn
 from experiments import cli
 from experiments.depth_sweep import COMMAND
-from jgcn.sweep import memory
-from jgcn.sweep.folder import ResultFolder
-from jgcn.sweep.program import Training
+from jgcn.distributed import memory
+from jgcn.results.folder import ResultFolder
+from jgcn.training.program import Training
 
 DATA = "csbm:nodes=120:features=16"
 SMALL = [f"--dataset={DATA}", "--width=16", "--family=ogb", "--models=dgcn", "--num_seeds=2"]
@@ -65,7 +65,7 @@ def test_a_full_disk_then_a_torn_checkpoint(
     torn.write_bytes(content)
     assert COMMAND.run(arguments) == cli.SUCCESS
     error = capsys.readouterr().err
-    assert error.count("is damaged") == 1 and error.count("carries on from epoch") == 3
+    assert error.count("is damaged") == 1 and error.count("resumes from epoch") == 3
     assert "from epoch 6" in error and "from epoch 7" in error
     assert_same(tmp_path, unbroken)
 

@@ -42,7 +42,7 @@ class Handler(http.server.BaseHTTPRequestHandler):
 @pytest.fixture
 def server(monkeypatch):
     monkeypatch.setenv("no_proxy", "127.0.0.1")
-    monkeypatch.setattr(download, "_SECONDS_BEFORE_ATTEMPTS", (0, 0, 0))
+    monkeypatch.setattr(download, "_PAUSE_SECONDS", 0)
     with http.server.ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
         server.answers, server.asked = {}, []
         server.url = f"http://127.0.0.1:{server.server_port}"

@@ -5,6 +5,9 @@ import pytest
 from sklearn import linear_model, metrics
 
 from jgcn.diagnosis import probes
+from jgcn.training.objectives.base import objective_for
+
+ONE_CLASS, MANY = objective_for("classification"), objective_for("multilabel")
 
 KEY = "accuracy", 0
 
@@ -26,15 +29,15 @@ def test_chance_is_the_score_of_a_blind_guess():
     rng = np.random.default_rng(0)
     labels, tasks = rng.choice(3, 20000, p=[0.7, 0.2, 0.1]), rng.random((500, 2)) < [0.1, 0.8]
     blind_f1 = metrics.f1_score(labels, rng.permutation(labels), average="macro")
-    assert probes.chance("accuracy", labels) == np.mean(labels == 0)
-    assert probes.chance("macro_f1", labels) == pytest.approx(blind_f1, abs=0.01)
-    assert probes.chance("accuracy", tasks) == pytest.approx(np.mean(tasks == [0, 1]))
+    assert ONE_CLASS.chance("accuracy", labels) == np.mean(labels == 0)
+    assert ONE_CLASS.chance("macro_f1", labels) == pytest.approx(blind_f1, abs=0.01)
+    assert MANY.chance("accuracy", tasks) == pytest.approx(np.mean(tasks == [0, 1]))
     all_yes = np.ones_like(tasks)
-    assert probes.chance("macro_f1", tasks) == pytest.approx(
+    assert MANY.chance("macro_f1", tasks) == pytest.approx(
         metrics.f1_score(tasks, all_yes, average="macro")
     )
     rare = (labels == 2).astype(int)
-    assert probes.chance("average_precision", rare) == pytest.approx(
+    assert ONE_CLASS.chance("average_precision", rare) == pytest.approx(
         metrics.average_precision_score(rare, np.zeros(len(rare)))
     )
 

@@ -5,7 +5,7 @@ import math
 
 import pytest
 
-from jgcn.diagnosis import wording
+from jgcn.diagnosis import messages
 from jgcn.diagnosis.evidence import Evidence, Seeds
 from jgcn.diagnosis.rules import Cause, judge
 
@@ -82,7 +82,7 @@ CASES = [
 def test_rule(cause, changes):
     evidence = dataclasses.replace(HEALTHY, **changes)
     assert judge(ALL_DONE, evidence) is cause
-    assert "None" not in " ".join(wording.reasons(cause, ALL_DONE, evidence))
+    assert "None" not in " ".join(messages.reasons(cause, ALL_DONE, evidence))
 
 
 def test_runs_that_did_not_finish():
@@ -90,9 +90,9 @@ def test_runs_that_did_not_finish():
     assert judge(Seeds(2, 1, 1), HEALTHY) is Cause.DIVERGED
     assert judge(Seeds(3, 0, 0), None).verdict == "unclear"
     assert judge(Seeds(3, 2, 1), HEALTHY) is Cause.SOUND
-    assert "1 of 3 runs diverged" in wording.reasons(Cause.SOUND, Seeds(3, 2, 1), HEALTHY)[0]
+    assert "1 of 3 runs diverged" in messages.reasons(Cause.SOUND, Seeds(3, 2, 1), HEALTHY)[0]
 
 
 def test_every_rule_is_tested_and_has_advice():
     assert {cause for cause, _ in CASES} | {Cause.DIVERGED, Cause.NO_RUNS} == set(Cause)
-    assert set(wording.ADVICE) == set(Cause)
+    assert set(messages.ADVICE) == set(Cause)

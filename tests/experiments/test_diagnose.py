@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 
 from experiments import diagnose, report
-from jgcn.sweep.program import Program
+from jgcn.training.program import Program
 
 DATA = "--dataset=csbm:nodes=400:features=8:phi=0.8:epsilon=3"
 SWEEP = [DATA, "--models=gcn", "--depths=2", "--width=8", "--num_seeds=2", "--epochs=2"]

@@ -16,11 +16,12 @@ from scipy.special import expit, softmax
 
 import jgcn
 from experiments import predict, report
-from jgcn.models import registry
-from jgcn.sweep import prediction, records
-from jgcn.sweep.folder import ResultFolder
+from jgcn.prediction import predict as prediction
+from jgcn.results import records
+from jgcn.results.collection import Results
+from jgcn.results.folder import ResultFolder
+from jgcn.results.source_hash import source_version
 from jgcn.sweep.grid import Grid
-from jgcn.sweep.results import Results
 
 DOCS = Path(__file__).parents[2] / "docs"
 LINEAR = "sgc:family=original"
@@ -87,7 +88,7 @@ def untrained(path, dataset, model, cuts=(0.0,), precision="float32", source=Non
         record = {
             "run_id": f"run{seed}",
             "model": run.model,
-            "model_version": registry.model_version(run.model),
+            "model_version": source_version(run.model),
             "settings": dict(run.settings),
             "data": dataset.fingerprint,
             "result": {"status": "done", "valid_score": 1 - seed / 10, "cut": cuts[seed]},

@@ -9,7 +9,7 @@ import pytest
 
 from experiments.report import COMMAND
 from jgcn.report import drawing
-from jgcn.sweep.results import Results
+from jgcn.results.collection import Results
 from tests.report.made_up import folder, run
 
 ROOT = Path(__file__).parents[2]

@@ -8,7 +8,7 @@ import pandas as pd
 import pytest
 
 from experiments import stability
-from jgcn.diagnosis import swapping
+from jgcn.diagnosis import trials
 
 FLAGS = [
     *("--dataset=csbm:nodes=100:features=8", "--models=appnp", "--depths=2", "--width=4"),
@@ -25,7 +25,7 @@ def measured(tmp_path_factory):
 
 @pytest.fixture
 def folder(measured, tmp_path, monkeypatch):
-    monkeypatch.delattr(swapping, "measure")  # Whatever uses this must find all done.
+    monkeypatch.delattr(trials, "measure")  # Whatever uses this must find all done.
     return shutil.copytree(measured, tmp_path / "out")
 
 

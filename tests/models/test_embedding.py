@@ -38,7 +38,7 @@ def loss(model, variables, graph, x, key):
 def test_types_are_kept_under_strict_rank_promotion(inputs, name, x64, dtype, param_dtype, result):
     cls, types = model_class(name), {"dtype": dtype, "param_dtype": param_dtype}
     with jax.enable_x64(x64), jax.numpy_rank_promotion("raise"):
-        for family in cls.families[-2:]:
+        for family in list(cls.families)[-2:]:
             model, key = cls(3, 8, 4, family=family, **EXTRAS, **types), jax.random.PRNGKey(0)
             variables = jax.eval_shape(model.init, key, *inputs)
             value, gradients = jax.eval_shape(

@@ -9,8 +9,8 @@ import scipy.special
 
 import jgcn
 from jgcn.hashing import hash_key
-from jgcn.models import dropout
-from jgcn.models.drop_edge import DropEdge
+from jgcn.models.layers.drop_edge import DropEdge
+from jgcn.ops import dropout
 
 DEPTH = 3
 

@@ -11,7 +11,7 @@ import pytest
 from flax.traverse_util import flatten_dict, unflatten_dict
 
 import jgcn
-from jgcn.models.norms import pair_norm
+from jgcn.models.layers.pair_norm import pair_norm
 from jgcn.models.registry import model_class
 
 GOLDEN = Path(__file__).parents[1] / "golden"

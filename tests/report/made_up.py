@@ -4,7 +4,7 @@ import hashlib
 
 import numpy as np
 
-from jgcn.sweep.folder import ResultFolder
+from jgcn.results.folder import ResultFolder
 
 
 def run(model="gcn", depth=2, seed=0, valid=0.5, test=0.5, status="done", **more):

@@ -11,7 +11,7 @@ import pytest
 
 from jgcn.report import drawing
 from jgcn.report.build import write_report
-from jgcn.sweep.folder import ResultFolder
+from jgcn.results.folder import ResultFolder
 from tests.report.made_up import folder, run
 
 DATA, MODEL = "<b>=x</b> $\\nope{$ 図", "_my.$\\nope$<i>&"

@@ -8,7 +8,7 @@ from matplotlib.backends.backend_agg import FigureCanvasAgg
 from jgcn.report import curves, drawing, gates, scores, tracked
 from jgcn.report.palette import Palette
 from jgcn.report.section import Cell, Chart, Notice, Source, Table
-from jgcn.sweep.results import Results
+from jgcn.results.collection import Results
 from tests.report.made_up import folder, run
 
 

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 import jgcn
-from jgcn.sweep.results import Results
+from jgcn.results.collection import Results
 
 
 def sweep(folder, precision, *arguments, **settings):

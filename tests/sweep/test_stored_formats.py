@@ -35,6 +35,6 @@ def test_its_checkpoints_carry_on_as_an_unbroken_run_would(folder, tmp_path, cap
     for out in (folder, tmp_path / "unbroken"):
         arguments = [f"--flagfile={folder}/config.flags", "--epochs=12", f"--out={out}"]
         assert depth_sweep.COMMAND.run(arguments) == 0
-    assert capsys.readouterr().err.count("carries on from epoch 8") == 2
+    assert capsys.readouterr().err.count("resumes from epoch 8") == 2
     resumed, unbroken = (pd.read_csv(out / "runs.csv") for out in (folder, tmp_path / "unbroken"))
     np.testing.assert_allclose(resumed.final_train_loss, unbroken.final_train_loss, atol=1e-4)

@@ -6,7 +6,7 @@ import pytest
 
 from jgcn import models
 from jgcn.errors import InputError
-from jgcn.propagation import propagate
+from jgcn.ops import propagate
 from jgcn.theory import (
     MEASURES,
     gordon_bound,

@@ -8,7 +8,7 @@ import pytest
 
 from jgcn.errors import InputError
 from jgcn.graph import Graph
-from jgcn.propagation import propagate
+from jgcn.ops import propagate
 from jgcn.theory import TheoremModel, measure_stability, theorem_stability
 
 RULES = ["gcn", "resgcn", "appnp", "gcnii", "dgcn"]

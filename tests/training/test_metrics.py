@@ -9,12 +9,12 @@ from hypothesis import strategies as st
 from sklearn import metrics as oracle
 from sklearn.utils.class_weight import compute_sample_weight
 
-from jgcn.training import metrics
-from jgcn.training.task import Subset
+from jgcn.training.objectives.base import Subset, objective_for
 
 SIZE, REAL = 50, 41
-score = jax.jit(metrics.score, static_argnums=0)
-best_cut = jax.jit(metrics.best_cut, static_argnums=0)
+ONE_CLASS, MANY = objective_for("classification"), objective_for("multilabel")
+score, many_score = (jax.jit(one.score, static_argnums=0) for one in (ONE_CLASS, MANY))
+best_cut = jax.jit(ONE_CLASS.best_threshold, static_argnums=0)
 near = functools.partial(pytest.approx, abs=1e-6)
 
 
@@ -52,10 +52,10 @@ def test_many_tasks_skip_one_with_a_single_value(seed):
     logits, subset = example(seed, 4, multi_label=True)
     subset.labels[:, 3] = 0
     y, z = subset.labels[:REAL], logits[:REAL]
-    assert score("roc_auc", logits, subset) == near(oracle.roc_auc_score(y[:, :3], z[:, :3]))
-    assert score("accuracy", logits, subset) == near(np.mean((z > 0) == y))
+    assert many_score("roc_auc", logits, subset) == near(oracle.roc_auc_score(y[:, :3], z[:, :3]))
+    assert many_score("accuracy", logits, subset) == near(np.mean((z > 0) == y))
     expected = oracle.log_loss(y.ravel(), scipy.special.expit(z.ravel()))
-    assert jax.jit(metrics.loss)(logits, subset) == near(expected)
+    assert jax.jit(MANY.loss)(logits, subset) == near(expected)
 
 
 def test_scores_match_ogbs_evaluator():
@@ -66,7 +66,9 @@ def test_scores_match_ogbs_evaluator():
     rng = np.random.default_rng(0)
     logits, labels = rng.normal(size=(SIZE, 112)), rng.random((SIZE, 112)) < 0.05
     expected = evaluator("ogbn-proteins").eval({"y_true": labels * 1, "y_pred": logits})["rocauc"]
-    assert score("roc_auc", logits, Subset(None, labels * 1, np.ones(SIZE, bool))) == near(expected)
+    assert many_score("roc_auc", logits, Subset(None, labels * 1, np.ones(SIZE, bool))) == near(
+        expected
+    )
 
 
 def test_balanced_loss_matches_scikit_learn():
@@ -75,10 +77,10 @@ def test_balanced_loss_matches_scikit_learn():
         subset.labels[:REAL],
         scipy.special.softmax(logits[:REAL].astype(float), axis=1),
     )
-    weights = metrics.balanced_weights(subset, 4, np.float32)
+    weights = ONE_CLASS.balanced_weights(subset, 4, np.float32)
     expected = oracle.log_loss(y, probabilities, sample_weight=compute_sample_weight("balanced", y))
-    assert metrics.loss(logits, subset, weights) == near(expected)
-    assert metrics.loss(logits, subset) == near(oracle.log_loss(y, probabilities))
+    assert ONE_CLASS.loss(logits, subset, weights) == near(expected)
+    assert ONE_CLASS.loss(logits, subset) == near(oracle.log_loss(y, probabilities))
 
 
 @pytest.mark.parametrize("metric", ["accuracy", "macro_f1"])

@@ -8,7 +8,7 @@ from sklearn.metrics import f1_score, roc_auc_score
 
 import jgcn
 from jgcn.training import stopping
-from jgcn.training.recipe import Recipe
+from jgcn.training.config import TrainConfig
 from jgcn.training.trainer import init_key
 
 
@@ -90,10 +90,10 @@ LOSSES = [9.0, 8.0, 7.0, 6.0, 6.4, 6.3, 6.1, 7.0, 7.0]
     ],
 )
 def test_stop_rules(select, rule, patience, kept, last):
-    recipe = Recipe("adam", select, patience, rule, "accuracy", "none", "half")
-    watch, chosen = stopping.start(recipe, np.float32), None
+    config = TrainConfig(select=select, patience=patience, stop_rule=rule, metric="accuracy")
+    state, chosen = stopping.init(config, np.float32), None
     for epoch, (score, loss) in enumerate(zip(SCORES, LOSSES, strict=True), start=1):
-        watch, keep, give_up = stopping.update(recipe, watch, score, loss, 0.1 * epoch)
+        state, keep, give_up = stopping.update(config, state, score, loss, 0.1 * epoch)
         chosen = epoch if keep else chosen
         if give_up:
             break

@@ -1,0 +1,103 @@
+"""Puts a data set on a group of devices: from data, or as shapes alone for the compiler."""
+
+from __future__ import annotations
+
+import dataclasses
+import math
+from typing import Any
+
+import jax
+import numpy as np
+from jax.sharding import Sharding
+
+from jgcn.data import Dataset
+from jgcn.data.catalogue import Shape
+from jgcn.distributed.devices import DeviceGroup
+from jgcn.graph import Graph
+from jgcn.ops import shards
+from jgcn.ops.product import resolve
+from jgcn.sparse import Pattern, SparseMatrix
+from jgcn.training.device_data import DeviceData, Padded, Subsets, on_host
+from jgcn.training.objectives.base import Subset, objective_for
+
+_UNEVEN = 1.05  # How much larger than the mean the largest block of P is taken to be.
+
+
+def place(
+    dataset: Dataset, group: DeviceGroup, precision: str, implementation: str, sparse: bool
+) -> DeviceData:
+    """Lists of nodes save a CPU work. Elsewhere they would cost scatters."""
+    with on_host():
+        data = DeviceData.from_dataset(dataset, precision, sparse, masks=not group.is_single_cpu)
+    data = data._replace(graph=data.graph.with_implementation(implementation))
+    if len(group.devices) == 1:
+        return jax.device_put(data, group.devices[0])
+    return _spread(data, shards.split(data.graph.operator, len(group.devices)), group)
+
+
+def place_shapes(
+    shape: Shape, group: DeviceGroup, precision: str, implementation: str
+) -> DeviceData:
+    """As `place` gives it on accelerators, for a symmetric graph with one split."""
+    floats = "float64" if precision == "float64" else "float32"
+    nodes, count = shape.nodes, len(group.devices)
+    implementation = resolve(implementation, group.devices[0].platform)  # Not this machine's.
+
+    def array(dtype: str, *sizes: int) -> Any:
+        return jax.ShapeDtypeStruct(sizes, dtype, sharding=group.sharding())
+
+    def matrix(rows: int, entries: int, *leading: int) -> SparseMatrix:
+        indices = array("int32", *leading, entries)
+        pattern = Pattern(array("int32", *leading, rows + 1), indices, indices)
+        return SparseMatrix(array(floats, *leading, entries), pattern, pattern, indices)
+
+    def subset(*stacked: int) -> Subset:
+        labels = array("int32", 1, nodes, *objective_for(shape.task).target_shape(shape.classes))
+        return Subset(None, labels, array("bool", 1, *stacked, nodes))
+
+    operator = dataclasses.replace(matrix(nodes, shape.entries), symmetric=True)
+    data = DeviceData(
+        Graph(operator, operator.values).with_implementation(implementation),
+        array(precision, nodes, shape.features),
+        Subsets(subset(), subset(), subset(), subset(3), None, None),
+    )
+    if count == 1:
+        return data
+    size = shards.block_rows(nodes, count)
+    entries = math.ceil(_UNEVEN * max(shape.entries - nodes, 1) / count**2)
+    blocks = matrix(size, entries + size, count), matrix(size, entries, count, count - 1)
+    order = array("int32", count, size)
+    parts = (shards.Block(block, block.transposed_order) for block in blocks)
+    return _spread(data, shards.Shards(order, order, *parts), group)
+
+
+def _spread(data: DeviceData, parts: shards.Shards, group: DeviceGroup) -> DeviceData:
+    placed: dict[int, Padded] = {}
+
+    def along(axis: int, tree: Any) -> Any:
+        def one(array: Any) -> Padded:
+            if id(array) not in placed:  # A symmetric pattern is its own transpose.
+                at = axis % array.ndim
+                spread = _put(array, at, len(group.devices), group.sharding(at))
+                placed[id(array)] = Padded(spread, at, array.shape[at])
+            return placed[id(array)]
+
+        return jax.tree.map(one, tree)
+
+    graph = along(0, data.graph)
+    operator = shards.ShardedMatrix(**vars(graph.operator), shards=along(0, parts), mesh=group.mesh)
+    subsets = (Subset(None, along(1, s.labels), along(-1, s.present)) for s in data.splits[:4])
+    return DeviceData(
+        dataclasses.replace(graph, operator=operator),
+        along(0, data.features),
+        Subsets(*subsets, None, None),  # type: ignore[call-arg]
+    )
+
+
+def _put(array: Any, axis: int, count: int, sharding: Sharding) -> Any:
+    padding = [(0, -size % count if i == axis else 0) for i, size in enumerate(array.shape)]
+    shape = tuple(size + more for size, (_, more) in zip(array.shape, padding, strict=True))
+    if isinstance(array, jax.ShapeDtypeStruct):
+        return jax.ShapeDtypeStruct(shape, array.dtype, sharding=sharding)
+    whole = np.pad(np.asarray(array), padding)
+    return jax.make_array_from_callback(shape, sharding, whole.__getitem__)

@@ -1,0 +1,16 @@
+from .appnp import APPNP as APPNP
+from .dagnn import DAGNN as DAGNN
+from .dgcn import DGCN as DGCN
+from .dgcn import LinearDGCN as LinearDGCN
+from .gcn import GCN as GCN
+from .gcnii import GCNII as GCNII
+from .inspection import hidden_states as hidden_states
+from .inspection import layer_kernels as layer_kernels
+from .jknet import JKNet as JKNet
+from .layers.block import Block as Block
+from .layers.dropout import Dropout as Dropout
+from .layers.stack import layer_stack as layer_stack
+from .mlp import MLP as MLP
+from .registry import register_model as register_model
+from .resgcn import ResGCN as ResGCN
+from .sgc import SGC as SGC

@@ -1,0 +1,37 @@
+"""A family is a row of switches. Each model has a table of them, made from the rows here."""
+
+from typing import NamedTuple
+
+FAMILIES = ("plain", "ogb", "original")
+RESIDUALS = ("none", "identity")
+
+
+class Family(NamedTuple):
+    """How a model's formula is filled in.
+
+    Attributes:
+        norm: one of `jgcn.models.norms.NORMS`.
+        residual: one of `RESIDUALS`.
+        bias: how each layer's bias starts: "uniform", "zero", or None for no bias.
+        glorot: whether the layers' kernels start as Glorot's, and not as PyTorch's.
+        dropout_at: where δ falls, of "input", "stem", "layer", "edges" and "head".
+        stem: what makes H⁰ from X: "linear", "relu" (linear, then σ), "layer" (linear, then
+            δσ norm), or None where H⁰ = X.
+        outer_bias: how the biases of the stem and the head start.
+        logits: what gives them: the "head" after the layers, the "last_layer" itself, or
+            "head_first", a head before the layers.
+    """
+
+    norm: str = "none"
+    residual: str = "none"
+    bias: str | None = None
+    glorot: bool = False
+    dropout_at: tuple[str, ...] = ("layer",)
+    stem: str | None = None
+    outer_bias: str | None = "uniform"
+    logits: str = "head"
+
+
+PLAIN = Family()
+OGB = Family(norm="batch", bias="uniform")
+ORIGINAL = Family(dropout_at=("input", "layer"))

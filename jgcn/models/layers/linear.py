@@ -1,0 +1,50 @@
+"""The linear map of every model: PyTorch's initialisation, and GCNII's identity mapping."""
+
+import math
+from typing import Any
+
+import flax.linen as nn
+import jax
+import jax.numpy as jnp
+
+from jgcn.ops.dropout import Scalar
+
+
+def uniform(bound: float) -> nn.initializers.Initializer:
+    """U(±bound), drawn in float32 so that every precision starts from the same point."""
+
+    def init(key: jax.Array, shape: Any, dtype: Any = None, out_sharding: Any = None) -> jax.Array:
+        return jax.random.uniform(key, shape, jnp.float32, -bound, bound).astype(dtype)
+
+    return init
+
+
+class Linear(nn.Module):
+    """Holds a kernel [in, out] and a bias, and returns them ready to use.
+
+    Attributes:
+        glorot: draws the kernel from U(±√(6 / (in + out))), not from U(±1/√in).
+        bias: "uniform" for U(±1/√in), "zero", or None for no bias.
+    """
+
+    in_features: int
+    out_features: int
+    bias: str | None
+    glorot: bool
+    dtype: Any
+    param_dtype: Any
+
+    @nn.compact
+    def __call__(self, beta: Scalar | None = None) -> tuple[jax.Array, jax.Array | None]:
+        """Returns (W, b) with b of shape [1, out]; or, given β, (βW + (1 − β)I, βb)."""
+        shape = self.in_features, self.out_features
+        default = uniform(1 / math.sqrt(self.in_features))
+        init = uniform(math.sqrt(6 / sum(shape))) if self.glorot else default
+        kernel, bias = self.param("kernel", init, shape, self.param_dtype), None
+        if self.bias:
+            init = default if self.bias == "uniform" else nn.initializers.zeros
+            bias = self.param("bias", init, shape[1:], self.param_dtype)[None]
+        if beta is not None:
+            kernel = beta * kernel + (1 - beta) * jnp.eye(*shape, dtype=kernel.dtype)
+            bias = None if bias is None else beta * bias
+        return kernel.astype(self.dtype), None if bias is None else bias.astype(self.dtype)

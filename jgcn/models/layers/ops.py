@@ -1,0 +1,307 @@
+"""The symbols of the models' formulas, bound to one call of one model.
+
+Each creates the variables that it needs, describes its work as a `Layer`, and hands that to the
+`Executor`.
+"""
+
+from __future__ import annotations
+
+import dataclasses
+import functools
+from collections.abc import Callable
+from typing import Any
+
+import flax.linen as nn
+import jax
+import jax.numpy as jnp
+
+from jgcn.graph import Graph
+from jgcn.models.families import Family
+from jgcn.models.layers import affine_maps
+from jgcn.models.layers.dropout import Dropout
+from jgcn.models.layers.linear import Linear
+from jgcn.models.layers.norm import describe_norm
+from jgcn.models.layers.pair_norm import pair_norm
+from jgcn.models.layers.stack import scan_layers, sow_hidden
+from jgcn.models.norms import norm_class
+from jgcn.ops.dropout import Scalar
+from jgcn.ops.executor import Executor, kernels_serve
+from jgcn.ops.layer import Aggregation, Features, Layer, to_dense
+
+# (the layer's own operations, its input, its number) -> (the next layer's input, Hˡ)
+LayerFormula = Callable[["Ops", Any, jax.Array], tuple[Any, jax.Array]]
+
+
+@dataclasses.dataclass
+class Ops:
+    """What a model's `forward` is written in. Modules created here belong to the caller.
+
+    Attributes:
+        model: the `GraphModel`.
+        family: its switches.
+        is_formula: whether its `forward` is marked as a `formula`.
+        inspected: whether the caller wants to see inside, so that every state must be whole.
+        layer_name: what the current layer's kernel is stored under.
+        finished: whether the layers are done.
+    """
+
+    model: Any
+    family: Family
+    graph: Graph
+    train: bool
+    dtype: Any
+    executor: Executor
+    is_formula: bool
+    inspected: bool
+    layer_name: str = "conv"
+    finished: bool = False
+
+    @classmethod
+    def of(
+        cls, model: Any, graph: Graph, train: bool, dtype: Any, nodes: Any, precomputed: Any
+    ) -> Ops:
+        inspected = model.is_mutable_collection("intermediates") or affine_maps.are_wanted(model)
+        fuses = not (inspected or model.is_initializing()) and kernels_serve(graph, dtype)
+        executor = Executor(fuses, precomputed=None if inspected else precomputed)
+        is_formula = hasattr(model.forward, "is_formula") and not inspected
+        ops = cls(model, model.switches(), graph, train, dtype, executor, is_formula, inspected)
+        if nodes is not None:
+            norm = norm_class(ops.family.norm)
+            per_node = model.pair_norm == "none" and (norm is None or norm.is_per_node(train))
+            executor.ask_for(nodes, graph, model.depth, ops.depth, is_formula and per_node)
+        return ops
+
+    @property
+    def depth(self) -> jax.Array | int:
+        """L, which is traced in a padded model."""
+        model = self.model
+        return model.depth if model.active_depth is None else model.active_depth
+
+    @property
+    def has_norm(self) -> bool:
+        return self.family.norm != "none" or self.model.pair_norm != "none"
+
+    def propagate(self, h: jax.Array) -> jax.Array:
+        """P·H"""
+        return self.executor.run(Layer(h, self._aggregation()))
+
+    def mix(self, h: jax.Array, h0: jax.Array, alpha: Scalar) -> jax.Array:
+        """α·P·H + (1 − α)·H⁰"""
+        return self.executor.run(Layer(h, self._aggregation(h0, alpha)))
+
+    def norm(self, h: jax.Array) -> jax.Array:
+        """The family's norm, then PairNorm if it is on."""
+        return self.executor.run(Layer(h, norms=self._norms(h.shape[1])))
+
+    def drop(self, h: Any, at: str | None = None) -> Any:
+        """δ; or, given a place, δ if the family has dropout there."""
+        return self.executor.run(Layer(h, dropout=self._mask(at)))
+
+    def dropout(self, h: jax.Array, rate: Scalar, name: str) -> jax.Array:
+        """A dropout with a rate of its own."""
+        return self.executor.run(Layer(h, dropout=Dropout(rate, name=name).mask(self.train)))
+
+    def residual(self, new: jax.Array, h: jax.Array) -> jax.Array:
+        """`new` + H, if the family has residuals. A layer that reads X has none."""
+        if self.family.residual == "none" or self.layer_name == "first":
+            return new
+        return self.executor.run(Layer(new, residual=h))
+
+    def weights(
+        self, name: str, shape: tuple[int, int], bias: str | None, beta: Scalar | None = None
+    ) -> tuple[jax.Array, Any]:
+        """(W, b), or given β the identity mapping's (βW + (1 − β)I, βb)."""
+        glorot = self.family.glorot and name not in ("stem", "head")
+        return Linear(*shape, bias, glorot, self.dtype, self.model.param_dtype, name=name)(beta)
+
+    def multiply(self, h: Features, kernel: jax.Array, bias: jax.Array | None = None) -> jax.Array:
+        """H·W + b"""
+        return self.executor.run(Layer(h, kernel=kernel, bias=bias))
+
+    def linear(self, name: str, h: Features, width: int | None = None) -> jax.Array:
+        """H·W + b, with new weights."""
+        shape = h.shape[1], width or self.model.width
+        return self.multiply(h, *self.weights(name, shape, self.family.outer_bias))
+
+    def layer(self, s: Features, beta: Scalar | None = None, name: str | None = None) -> Layer:
+        """δσ norm(S·W + b) as a description. Given β, W and b are the identity mapping's."""
+        width = self.model.width
+        kernel, bias = self.weights(
+            name or self.layer_name, (s.shape[1], width), self.family.bias, beta
+        )
+        return Layer(s, None, kernel, bias, self._norms(width), nn.relu, self._mask("layer"))
+
+    def transform(self, s: Features, beta: Scalar | None = None) -> jax.Array:
+        """δσ norm(S·W + b)"""
+        return self.executor.run(self.layer(s, beta))
+
+    def convolve(self, h: Features) -> jax.Array:
+        """δσ norm(P·H·W + b)"""
+        return self.executor.run(
+            dataclasses.replace(self.layer(h), aggregation=self._aggregation())
+        )
+
+    def stem(self, x: Features) -> Any:
+        """H⁰, as the family makes it from X."""
+        x, kind = self.drop(x, "input"), self.family.stem
+        if kind == "layer":
+            return self.executor.run(self.layer(x, name="stem"))
+        h = x if kind is None else self.linear("stem", x)
+        return self.drop(nn.relu(h) if kind == "relu" else h, "stem")
+
+    def head(self, h: jax.Array) -> jax.Array:
+        """H·W_out + b_out, or H itself in a model without classes."""
+        h, classes = self.drop(h, "head"), self.model.num_classes
+        if not classes:
+            return h
+        kernel, bias = self.weights("head", (h.shape[1], classes), self.family.outer_bias)
+        run = self.executor.run_last if self.finished and self.is_formula else self.executor.run
+        return run(Layer(h, kernel=kernel, bias=bias))
+
+    def last_layer(self, h: Features) -> jax.Array:
+        """Layer L as the logits P·H·W + b, or P·H in a model without classes."""
+
+        def layer(ops: Ops, h: Features, _: jax.Array) -> tuple[jax.Array, jax.Array]:
+            if classes := self.model.num_classes:
+                weights = ops.weights("last", (h.shape[1], classes), self.family.bias)
+                z = ops.executor.run(Layer(h, ops._aggregation(), *weights))
+            else:
+                z = ops.propagate(to_dense(h, self.dtype))
+            return z, z
+
+        return self._unstacked(layer, h, self.depth, "last")[0]
+
+    def stack(self, layer: LayerFormula, h: Any, but_last: bool = False) -> tuple[Any, jax.Array]:
+        """Applies the layers 1 to L, or to L − 1. Returns the last one's output, and each Hˡ.
+
+        Without a stem, the first layer has X's width, and so variables of its own.
+        """
+        last = self.model.depth - but_last
+        if self.family.stem is not None:
+            return self._stacked(layer, h, 1, but_last)
+        if not last:
+            return h, jnp.zeros(0)
+        h, first = self._unstacked(layer, h, 1, "first")
+        h, later = self._stacked(layer, h, 2, but_last)
+        return h, jnp.concatenate([first[None], later])
+
+    def smooth(self, h: Features) -> jax.Array:
+        """Hˡ = norm(P·Hˡ⁻¹), for the layers 1 to L."""
+
+        def layer(ops: Ops, h: jax.Array, _: jax.Array) -> tuple[jax.Array, jax.Array]:
+            h = ops.norm(ops.propagate(h))
+            return h, h
+
+        fixed = not self.has_norm and self.model.active_depth is None
+        done = self.executor.propagated(self.graph, h, self.model.depth if fixed else 0)
+        self.finished = True
+        return self._stacked(layer, to_dense(h, self.dtype), 1)[0] if done is None else done
+
+    def sum_hops(
+        self,
+        term: Callable[[Ops, jax.Array, jax.Array], Layer | tuple[jax.Array, jax.Array]],
+        s: jax.Array,
+        start: jax.Array,
+        weights: jax.Array | None = None,
+        hop: LayerFormula | None = None,
+    ) -> jax.Array:
+        """start + Σₗ weightsₗ·term(Sˡ), over Sˡ = P·Sˡ⁻¹. No term feeds the next hop.
+
+        Args:
+            term: `(ops, Sˡ, ℓ)` -> a layer's description, or the term and Hˡ.
+            s: S⁰.
+            start: shaped as the terms are.
+            weights: [L], none negative.
+            hop: gives the next hop's input and Sˡ, where those are not both P·Sˡ⁻¹.
+        """
+        # Unless a norm joins the nodes, the terms are needed on the rows asked for alone.
+        selects = self.is_formula and not self.has_norm
+
+        def layer(ops: Ops, carry: Any, number: jax.Array) -> tuple[Any, jax.Array]:
+            s, read = hop(ops, carry[0], number) if hop else (ops.propagate(carry[0]),) * 2
+            found = term(ops, ops.executor.select(read) if selects else read, number)
+            weight = None if weights is None else weights[number - 1]
+            if isinstance(found, Layer) and not self.inspected:  # Hˡ alone is never made.
+                added = hidden = ops.executor.run(dataclasses.replace(found, weight=weight))
+            else:
+                new, hidden = (ops.executor.run(found),) * 2 if isinstance(found, Layer) else found
+                added = ops.executor.run(Layer(new, weight=weight))
+            return (s, carry[1] + added), hidden
+
+        outer = self.executor.after(0)
+        start = outer.select(start) if selects else start
+        (_, total), _ = self._stacked(layer, (s, start), 1)
+        self.executor.selected = outer.selected
+        return total
+
+    def output(self, z: jax.Array) -> jax.Array:
+        """What the call returns of `forward`'s result."""
+        self._check_aggregations(most=0)
+        return self.executor.select(z)
+
+    def _at(self, number: Any, name: str = "conv") -> Ops:
+        return dataclasses.replace(self, executor=self.executor.after(number - 1), layer_name=name)
+
+    def _apply(self, layer: LayerFormula, carry: Any, number: Any) -> tuple[Any, Any]:
+        new, hidden = layer(self, carry, number)
+        self._check_aggregations(most=1)
+        maps = affine_maps.of_layer(self.model, self.executor.steps, carry, new, hidden)
+        return new, (hidden, maps)
+
+    def _check_aggregations(self, most: int) -> None:
+        count = sum(step.layer.aggregation is not None for step in self.executor.steps)
+        if self.is_formula and count > most:
+            raise TypeError(
+                "A `formula` multiplies by P once in each layer, and nowhere else. Remove that "
+                f"decorator from {type(self.model).__name__}.forward."
+            )
+
+    def _unstacked(self, layer: LayerFormula, h: Any, number: Any, name: str) -> tuple[Any, Any]:
+        new, outputs = self._at(number, name)._apply(layer, h, jnp.asarray(number))
+        self._record(h, new, *jax.tree.map(lambda leaf: jnp.asarray(leaf)[None], outputs))
+        return new, outputs[0]
+
+    def _stacked(
+        self, layer: LayerFormula, carry: Any, first: int, but_last: bool = False
+    ) -> tuple[Any, jax.Array]:
+        model, traced = self.model, []
+
+        def one(carry: Any, number: jax.Array) -> tuple[Any, Any]:
+            traced.append(self._at(number))
+            return traced[-1]._apply(layer, carry, number)
+
+        def is_lean() -> bool:
+            return all(step.lean for step in traced[-1].executor.steps)
+
+        new, (hidden, maps) = scan_layers(
+            *(model, one, carry, model.depth - but_last, first),
+            active_depth=None if model.active_depth is None else model.active_depth - but_last,
+            remat=model.remat,
+            is_lean=is_lean if self.executor.fuses and self.is_formula else None,
+        )
+        self._record(carry, new, hidden, maps)
+        self.finished = not but_last
+        return new, hidden
+
+    def _record(self, carry: Any, new: Any, hidden: jax.Array, maps: Any) -> None:
+        sow_hidden(self.model, hidden)
+        affine_maps.sow(self.model, carry, new, maps)
+
+    def _aggregation(self, anchor: jax.Array | None = None, alpha: Scalar = 1.0) -> Aggregation:
+        graph = self.graph
+        if "edges" in self.family.dropout_at:
+            graph = dataclasses.replace(graph, operator=self.drop(graph.operator))
+        return Aggregation(graph, anchor, alpha)
+
+    def _norms(self, width: int) -> tuple[Callable[..., jax.Array], ...]:
+        model, mask = self.model, self.graph.node_mask
+        norms = describe_norm(self.family.norm, width, model.param_dtype, mask, self.train)
+        if model.pair_norm == "none":
+            return norms
+        options = {"mode": model.pair_norm, "scale": model.pair_norm_scale, "mask": mask}
+        return *norms, functools.partial(pair_norm, **options)
+
+    def _mask(self, at: str | None) -> Any:
+        if at is not None and at not in self.family.dropout_at:
+            return None
+        return Dropout(self.model.dropout).mask(self.train)

@@ -1,0 +1,143 @@
+"""The sparse product as a JAX primitive, bilinear in (values, x).
+
+A primitive, since `custom_vjp` has no forward mode and `linear_call` cannot be batched. Its
+operands are `values` ([entries], or with the batch axes of x), `x` ([..., columns, width]) and
+the matrix's index arrays. The back end is chosen when the program is lowered for a platform.
+"""
+
+import functools
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+from jax.extend.core import Primitive
+from jax.interpreters import ad, batching, mlir
+
+from jgcn.errors import InputError, check_choice
+from jgcn.ops import segments
+from jgcn.ops.kernels import library
+from jgcn.ops.primitive import run_eagerly
+from jgcn.settings import IMPLEMENTATIONS
+from jgcn.sparse import Pattern, SparseMatrix
+
+_product = Primitive("jgcn_sparse_product")
+
+
+def multiply(matrix: SparseMatrix, x: jax.Array, implementation: str = "auto") -> jax.Array:
+    """Returns `matrix @ x`, [columns, width] -> [rows, width], in the floating type of `x`."""
+    check_choice("implementation", implementation, IMPLEMENTATIONS)
+    if x.ndim != 2 or x.shape[0] != matrix.shape[1]:
+        raise ValueError(f"Cannot multiply shape {matrix.shape} by shape {x.shape}.")
+    return _product.bind(
+        matrix.values.astype(jnp.promote_types(x.dtype, jnp.float32)),
+        x,
+        *matrix.pattern,
+        *matrix.transposed_pattern,
+        matrix.transposed_order,
+        transposed=False,
+        symmetric=matrix.symmetric,
+        implementation=matrix.implementation if implementation == "auto" else implementation,
+    )
+
+
+def resolve(implementation: str, platform: str) -> str:
+    """Returns the back end that `implementation` stands for on a platform."""
+    if implementation not in ("auto", "csr"):
+        return implementation
+    if platform == "cpu" and library.available():
+        return "csr"
+    if implementation == "csr":
+        cause = "could not be built" if platform == "cpu" else "runs on CPUs only"
+        raise InputError(f"The CSR kernel {cause}. Use the implementation 'auto' or 'segment_sum'.")
+    return "segment_sum"
+
+
+def _by_kernel(pattern: Pattern, values: jax.Array, x: jax.Array) -> jax.Array:
+    shape = (*x.shape[:-2], len(pattern.starts) - 1, x.shape[-1])
+    call = library.call("csr_product", jax.ShapeDtypeStruct(shape, values.dtype))
+    return call(pattern.starts, pattern.columns, values, x.astype(values.dtype)).astype(x.dtype)
+
+
+_BACK_ENDS = {
+    "csr": _by_kernel,
+    "segment_sum": segments.by_segment_sum,
+    "deterministic": segments.by_segment_scan,
+}
+
+
+def _compute(
+    platform: str,
+    values: jax.Array,
+    x: jax.Array,
+    *indices: jax.Array,
+    transposed: bool,
+    symmetric: bool,
+    implementation: str,
+) -> jax.Array:
+    pattern = Pattern(*indices[:3])
+    if transposed and not symmetric:
+        pattern = Pattern(*indices[3:6])
+        values = jnp.take(values, indices[6], axis=-1, mode="clip")
+    return _BACK_ENDS[resolve(implementation, platform)](pattern, values, x)
+
+
+@_product.def_abstract_eval
+def _abstract_eval(values: Any, x: Any, *indices: Any, transposed: bool, **_: Any) -> Any:
+    num_rows = indices[3 if transposed else 0].shape[0] - 1
+    return x.update(shape=(*x.shape[:-2], num_rows, x.shape[-1]), weak_type=False)
+
+
+def _jvp_values(tangent: jax.Array, _: jax.Array, *rest: jax.Array, **params: Any) -> jax.Array:
+    return _product.bind(tangent, *rest, **{**params, "symmetric": False})
+
+
+def _jvp_x(
+    tangent: jax.Array, values: jax.Array, _: jax.Array, *indices: jax.Array, **params: Any
+) -> jax.Array:
+    return _product.bind(values, tangent, *indices, **params)
+
+
+def _transpose(
+    cotangent: Any, values: Any, x: Any, *indices: jax.Array, transposed: bool, **params: Any
+) -> list[jax.Array | None]:
+    result: list[jax.Array | None] = [None] * (2 + len(indices))
+    if isinstance(cotangent, ad.Zero):
+        return result
+    if ad.is_undefined_primal(x):
+        result[1] = _product.bind(values, cotangent, *indices, transposed=not transposed, **params)
+    else:
+        left, right = (x, cotangent) if transposed else (cotangent, x)
+        dots = segments.entry_dots(Pattern(*indices[:3]), left, right)
+        result[0] = dots.sum(tuple(range(dots.ndim - values.aval.ndim)))
+    return result
+
+
+def _batch(
+    operands: list[jax.Array], axes: list[int | None], **params: Any
+) -> tuple[jax.Array, int]:
+    size = next(a.shape[axis] for a, axis in zip(operands, axes, strict=True) if axis is not None)
+
+    def leading(i: int) -> jax.Array:
+        return batching.bdim_at_front(operands[i], axes[i], size)
+
+    if any(axis is not None for axis in axes[2:]):  # A pattern for each member of the batch.
+        members = [leading(i) for i in range(len(operands))]
+        return jax.lax.map(lambda member: _product.bind(*member, **params), members), 0
+    values, x = operands[0], leading(1)
+    if axes[0] is not None or values.ndim > 1:
+        values = leading(0)
+        values = jnp.expand_dims(values, range(1, x.ndim - values.ndim))
+        values = jnp.broadcast_to(values, (*x.shape[:-2], values.shape[-1]))
+    return _product.bind(values, x, *operands[2:], **params), 0
+
+
+def _lowering(platform: str) -> Any:
+    return mlir.lower_fun(functools.partial(_compute, platform), multiple_results=False)
+
+
+run_eagerly(_product)
+ad.defjvp(_product, _jvp_values, _jvp_x, *[None] * 7)
+ad.primitive_transposes[_product] = _transpose
+batching.primitive_batchers[_product] = _batch
+mlir.register_lowering(_product, _lowering("accelerator"))
+mlir.register_lowering(_product, _lowering("cpu"), platform="cpu")

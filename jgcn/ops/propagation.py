@@ -1,0 +1,65 @@
+"""The one sparse product, and `propagate`, which applies it to a graph."""
+
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+from jax.ad_checkpoint import checkpoint_name
+from jax.typing import ArrayLike
+
+from jgcn.graph import Graph
+from jgcn.ops.product import multiply, resolve
+from jgcn.ops.shards import ShardedMatrix, multiply_sharded
+
+PROPAGATED = "jgcn_propagated"  # The name by which a `jax.checkpoint` policy can save P·x.
+
+
+def propagate(
+    graph: Graph, x: ArrayLike, steps: int = 1, implementation: str = "auto"
+) -> jax.Array:
+    """Returns Pˢᵗᵉᵖˢ x, where one step gives y[r] = Σ_s P[r, s] x[s].
+
+    Works under `jit`, `vmap`, `grad`, `jvp` and `jax.export`, in memory that grows with
+    nodes × width. Gradients reach both `x` and the entries of P.
+
+    Args:
+        graph: holds P.
+        x: [nodes, ...]. Integers become floats; half precision is summed in float32.
+        steps: how many times to multiply.
+        implementation: "csr" (the C++ kernel, CPUs only), "segment_sum", "deterministic" (slower,
+            but gives the same bits each time on a GPU too), or "auto": the graph's own choice,
+            by default the kernel on a CPU that has it and "segment_sum" elsewhere.
+
+    >>> graph = Graph.from_edges([0], [1], num_nodes=2, normalization="random_walk")
+    >>> propagate(graph, jnp.array([1.0, 3.0])).tolist()
+    [2.0, 2.0]
+    """
+    x = jnp.asarray(x)
+    if x.shape[:1] != (graph.num_nodes,):
+        raise ValueError(
+            f"x needs a row for each node: P has shape {graph.operator.shape}, x has {x.shape}."
+        )
+    if steps < 0:
+        raise ValueError(f"steps must be 0 or more, got {steps}.")
+    if jnp.iscomplexobj(x):
+        raise TypeError("x is complex: propagate its real and imaginary parts separately.")
+    if not jnp.issubdtype(x.dtype, jnp.floating):
+        x = x.astype(graph.operator.dtype)
+
+    product: Any = multiply_sharded if isinstance(graph.operator, ShardedMatrix) else multiply
+
+    def step(_: int, h: jax.Array) -> jax.Array:
+        return checkpoint_name(product(graph.operator, h, implementation), PROPAGATED)
+
+    h = x.reshape(graph.num_nodes, x.size // graph.num_nodes)
+    h = step(0, h) if steps == 1 else jax.lax.fori_loop(0, steps, step, h)
+    return h.reshape(x.shape)
+
+
+def active_implementation(implementation: str = "auto") -> str:
+    """Returns the back end that `implementation` stands for on JAX's default platform.
+
+    >>> active_implementation() in ("csr", "segment_sum")
+    True
+    """
+    return resolve(implementation, jax.default_backend())

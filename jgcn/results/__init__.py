@@ -1,0 +1,1 @@
+"""A run's identity, the result folder, checkpoints, and tables of runs."""

@@ -1,0 +1,106 @@
+"""A stored check of what a model computes, so that edited code never passes for the old."""
+
+from __future__ import annotations
+
+import dataclasses
+import math
+from collections.abc import Mapping
+from typing import Any
+
+import jax
+
+from jgcn.data import Dataset
+from jgcn.errors import InputError
+from jgcn.models import registry
+from jgcn.results.comparison import VERSION, Check, agree
+from jgcn.results.run import Run, model_fields
+from jgcn.results.source_hash import source_version
+from jgcn.training import probe
+from jgcn.training.config import TrainConfig
+from jgcn.training.device_data import DeviceData, on_host
+from jgcn.training.objectives.base import objective_for
+from jgcn.training.trainer import Trainer
+
+_MOST_PARAMETERS, _MOST_DEPTH, _SMALL = 4_000_000, 256, 32
+
+
+def case_of(run: Run, dataset: Dataset) -> dict[str, Any]:
+    """What a run's check is taken at. Runs that share a compiled program share it."""
+    model = registry.model_class(run.model)
+    traced = getattr(model, "traced_settings", ())
+    fields = {
+        name: 0.25 if name in traced and isinstance(value, float) and value else value
+        for name, value in run.fields().items()
+    }
+    if registry.is_built_in(model):  # Their layers are alike at any size.
+        return {"fields": fields | {"depth": 3, "width": 4}, "features": 5, "classes": 3}
+    sizes = {"features": dataset.features.shape[1], "classes": dataset.num_classes}
+    return {"fields": fields | {"depth": min(run.settings["depth"], _MOST_DEPTH)}, **sizes}
+
+
+def take(model: str, case: Mapping[str, Any], with_training: bool = True) -> Check | None:
+    """Returns the check, or None for a model that cannot run on the probe's graph."""
+    for precision in ("float64", "float32"):
+        try:
+            with on_host(), jax.enable_x64(precision == "float64"):
+                return _take(model, case, precision, with_training)
+        except Exception:  # A user's model may fail in any way. If it is broken, training says so.
+            continue
+    return None
+
+
+def for_record(check: Check) -> Check:
+    """The part that loading a run needs."""
+    return {key: value for key, value in check.items() if key not in ("training", "defaults")}
+
+
+def require_unchanged(record: Mapping[str, Any]) -> None:
+    """Refuses a run whose model no longer computes what it did in evaluation mode."""
+    model, check = record["model"], record.get("check")
+    same_source = source_version(model) == record["model_version"].partition("+")[0]
+    if not same_source or (check and not agree(check, take(model, check["case"], False))):
+        raise changed_code(record)
+
+
+def changed_code(record: Mapping[str, Any]) -> InputError:
+    return InputError(
+        f"The code of {record['model']} has changed since run {record['run_id']} was trained. "
+        "Restore that code, or run the sweep again."
+    )
+
+
+def gives_its_losses(record: Mapping[str, Any], variables: Any, dataset: Dataset) -> bool:
+    """For a run without a check: whether its variables still give its losses on its own data."""
+    settings, precision = record["settings"], record["settings"]["precision"]
+    run = Run(record["model"], settings)
+    with jax.enable_x64(precision == "float64"):
+        config = TrainConfig.of(settings, "float64" if precision == "float64" else "float32")
+        try:
+            model = run.build(dataset.num_classes)
+            data = DeviceData.from_dataset(dataset, precision, registry.takes_sparse_input(model))
+            trainer = Trainer(model, objective_for(dataset.task), config)
+            scores = jax.jit(trainer.evaluate)(variables, data)
+        except Exception:  # As above.
+            return False
+    tolerance = 5e-2 if precision == "bfloat16" else 2e-3
+    return all(
+        math.isclose(getattr(scores, name), record["result"][name], rel_tol=tolerance, abs_tol=1e-5)
+        for name in ("train_loss", "valid_loss")
+    )
+
+
+def _take(name: str, case: Mapping[str, Any], precision: str, with_training: bool) -> Check:
+    run, features = Run(name, {**case["fields"], "precision": precision}), case["features"]
+    model, ours = run.build(case["classes"]), registry.is_built_in(registry.model_class(name))
+    if not ours:
+        shapes = jax.tree.leaves(probe.variable_shapes(model, features, precision))
+        if sum(leaf.size for leaf in shapes) > _MOST_PARAMETERS:
+            model, features = model.clone(width=min(model.width, _SMALL)), min(features, _SMALL)
+    parts: dict[str, Any] = {"inference": probe.inference}
+    if with_training:  # A gradient compiles slowly, and the tests hold those of our own models.
+        parts["training"] = probe.training if ours else probe.learning
+    summaries, tolerance = probe.summarise(model, features, precision, [*parts.values()])
+    defaults = {k: repr(v) for k, v in model_fields(name).items() if v is not dataclasses.MISSING}
+    defaults["parameter_roles"] = repr(dict(getattr(model, "parameter_roles", {})))
+    facts = {"version": VERSION, "model": name, "case": dict(case), "tolerance": tolerance}
+    return facts | {"defaults": {} if ours else defaults} | dict(zip(parts, summaries, strict=True))

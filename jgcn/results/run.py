@@ -1,0 +1,61 @@
+"""A run: one model with one value for each setting, and the id that follows from them."""
+
+from __future__ import annotations
+
+import dataclasses
+import hashlib
+import json
+from collections.abc import Mapping
+from typing import Any
+
+from jgcn.models import registry
+from jgcn.models.config import MODEL_SETTINGS, SWITCHES
+from jgcn.training.config import TRAINING_SETTINGS
+
+RUN_SETTINGS = {**MODEL_SETTINGS, **TRAINING_SETTINGS}
+
+
+@dataclasses.dataclass(frozen=True)
+class Run:
+    """`settings` hold the depth, the seed and the precision too, and no switch that is unset."""
+
+    model: str
+    settings: Mapping[str, Any]
+
+    def fields(self) -> dict[str, Any]:
+        """The settings that are arguments of the model."""
+        own = model_fields(self.model)
+        return {name: value for name, value in self.settings.items() if name in own}
+
+    def build(self, num_classes: int | None, **overrides: Any) -> Any:
+        """Returns the Flax module. Overrides that it has no field for are left out."""
+        model = registry.model_class(self.model)
+        types = {
+            "dtype": self.settings["precision"],
+            "param_dtype": "float64" if self.settings["precision"] == "float64" else "float32",
+        }
+        extra = {k: v for k, v in (types | overrides).items() if k in model.__dataclass_fields__}
+        fixed = {"depth": self.settings["depth"], "num_classes": num_classes}
+        return model(**(self.fields() | fixed | extra))
+
+    def identity(self, fingerprint: str, version: str) -> str:
+        """A hash of the data, the model's version and the settings that differ from the defaults.
+
+        Leaving defaults out keeps stored runs valid when a later release adds a setting.
+        """
+        shared = {name: one.default for name, one in RUN_SETTINGS.items() if name not in SWITCHES}
+        defaults = model_fields(self.model) | shared
+        chosen = {k: v for k, v in self.settings.items() if k not in defaults or v != defaults[k]}
+        return short_hash([self.model, version, fingerprint, chosen])
+
+
+def model_fields(name: str) -> dict[str, Any]:
+    """The fields that are settings of a run, with their defaults. A run's own names come first."""
+    taken = {"seed", "precision", *TRAINING_SETTINGS}
+    fields = registry.model_fields(registry.model_class(name))
+    return {field: default for field, default in fields.items() if field not in taken}
+
+
+def short_hash(value: Any) -> str:
+    """Of plain JSON values."""
+    return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()[:12]

@@ -1,0 +1,126 @@
+"""Records as pandas tables: a row per run, and a row per configuration."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sequence
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from jgcn.training.objectives import METRICS
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+_COUNTS = ("epochs", "best_epoch", "parameters", "predicted_classes")
+_MEANS = ("train_score", "valid_score", "test_score", "final_train_loss", "final_valid_loss")
+_RESULTS = ("status", *_COUNTS[:3], "metric", *_MEANS, "train_loss", "valid_loss", "seconds")
+# Settings whose column is named otherwise, since a result has their name.
+_RENAMED = {"epochs": "max_epochs"}
+
+
+def runs_table(records: Iterable[Mapping[str, Any]], datasets: Mapping[str, Any]) -> pd.DataFrame:
+    import pandas as pd
+
+    records = list(records)
+    rows, names = [], _dataset_names(datasets)
+    for record, variant in zip(records, variant_names(records), strict=True):
+        settings, result, data = record["settings"], record["result"], datasets[record["data"]]
+        row = {
+            "run_id": record["run_id"],
+            "dataset": names[record["data"]],
+            "model": record["model"],
+            "variant": variant,
+            "depth": settings["depth"],
+            "seed": settings["seed"],
+            **{name: result.get(name) for name in (*_RESULTS, "predicted_classes", "error")},
+            "metric": settings["metric"],
+            "majority_score": data["majority_scores"][settings["metric"]],
+            "synthetic_features": data["synthetic_features"],
+        }
+        if settings["threshold"] == "valid" and result.get("cut") is not None:
+            row["chosen_threshold"] = (1 + np.tanh(result["cut"] / 2)) / 2
+        renamed = {_RENAMED.get(name, name): value for name, value in settings.items()}
+        rows.append(row | {name: value for name, value in renamed.items() if name not in row})
+    table = pd.DataFrame(rows)
+    floats = (*_MEANS, "train_loss", "valid_loss", "seconds")
+    types = dict.fromkeys(_COUNTS, "Int64") | dict.fromkeys(floats, "float64")
+    return table.astype(types) if rows else table
+
+
+def summary_table(runs: pd.DataFrame) -> pd.DataFrame:
+    """Means and population standard deviations over the finished seeds.
+
+    `gap` is the validation loss less the training loss, at the last epoch. `best_depth` marks each
+    variant's best row by mean validation score, and `best` each data set's.
+    """
+    statuses = ("done", "diverged", "failed", "missing")
+    runs = runs.assign(
+        gap=runs["final_valid_loss"] - runs["final_train_loss"],
+        one_class=runs["predicted_classes"].eq(1).fillna(False).astype(bool),
+        **{status: runs["status"] == status for status in statuses},
+    )
+    groups = runs.groupby(["dataset", "model", "variant", "depth", "metric"], sort=False)
+    summary = groups.size().to_frame("planned").join(groups[[*statuses, "one_class"]].sum())
+    for name in (*_MEANS, "gap"):
+        summary[f"{name}_mean"] = groups[name].mean()
+        summary[f"{name}_std"] = groups[name].std(ddof=0)
+    summary["seconds_mean"] = groups["seconds"].mean()
+    summary = summary.join(groups[["parameters", "majority_score", "synthetic_features"]].first())
+    summary = summary.reset_index()
+    summary["best_depth"] = winners(summary, ["dataset", "metric", "variant"])
+    summary["best"] = winners(summary, ["dataset", "metric"])
+    return summary
+
+
+def winners(summary: pd.DataFrame, by: Sequence[str]) -> pd.Series:
+    """Marks each group's row of best mean validation score.
+
+    A row whose seeds all finished beats one that lost some, whose mean is that of the lucky ones.
+    """
+    rows = summary[summary["done"] > 0].assign(whole=summary["done"] == summary["planned"])
+    ranked = best_first(rows, "valid_score_mean", "whole")
+    return summary.index.to_series().isin(ranked.drop_duplicates(list(by)).index)
+
+
+def best_first(table: pd.DataFrame, score: str, *flags: str) -> pd.DataFrame:
+    """Sorts by the boolean columns, True first, and then by a score in its metric's direction."""
+    signs = [METRICS[metric].sign for metric in table["metric"]]
+    ranked = table.assign(_merit=table[score] * signs)
+    return table.loc[ranked.sort_values([*flags, "_merit"], ascending=False, kind="stable").index]
+
+
+def variant_names(records: Sequence[Mapping[str, Any]]) -> list[str]:
+    """Each run's model, with the settings that tell that model's runs of one depth apart.
+
+    Runs of different code are told apart by `version`, so that they are never averaged.
+    """
+    alike: dict[tuple[Any, ...], list[Mapping[str, Any]]] = defaultdict(list)
+    versions: dict[str, set[Any]] = defaultdict(set)
+    for record in records:
+        settings = record["settings"]
+        alike[record["model"], record.get("data"), settings["depth"]].append(settings)
+        versions[record["model"]].add(record.get("model_version"))
+    swept: dict[str, dict[str, None]] = defaultdict(dict)
+    for (model, *_), group in alike.items():
+        for name in dict.fromkeys(name for settings in group for name in settings):
+            if name != "seed" and len({settings.get(name) for settings in group}) > 1:
+                swept[model][name] = None
+
+    def variant(record: Mapping[str, Any]) -> str:
+        model, settings = record["model"], record["settings"]
+        options = [f"{name}={settings[name]}" for name in swept[model] if name in settings]
+        code = [f"version={record['model_version']}"] if len(versions[model]) > 1 else []
+        return ":".join([model, *options, *code])
+
+    return [*map(variant, records)]
+
+
+def _dataset_names(datasets: Mapping[str, Any]) -> dict[str, str]:
+    """Tells different data of one name apart, so that their runs are never averaged."""
+    names = [data["name"] for data in datasets.values()]
+    return {
+        fingerprint: name if names.count(name) == 1 else f"{name}-{fingerprint[:6]}"
+        for fingerprint, name in zip(datasets, names, strict=True)
+    }

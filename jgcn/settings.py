@@ -1,0 +1,109 @@
+"""How a setting is declared: once, on the dataclass field that uses it.
+
+Flags, range checks, run ids and what `vmap` may batch all derive from that declaration. A released
+default never changes, since a run's id leaves out the settings that have theirs. This module and
+those that declare flags import no JAX, so that a bad flag is reported at once.
+"""
+
+import dataclasses
+import math
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+from jgcn.errors import InputError, check_choice
+
+IMPLEMENTATIONS = ("auto", "csr", "segment_sum", "deterministic")
+PRECISIONS = ("float32", "float64", "bfloat16")
+_BOOLEANS = {"true": True, "yes": True, "1": True, "false": False, "no": False, "0": False}
+
+
+class Range(NamedTuple):
+    """The numbers that a setting takes: their type, in words, and as a test."""
+
+    kind: type
+    words: str
+    holds: Callable[[float], bool]
+
+
+COUNT = Range(int, "1 or more", lambda value: 1 <= value < 2**31)
+WHOLE = Range(int, "0 or more", lambda value: 0 <= value < 2**31)
+POSITIVE = Range(float, "above 0", lambda value: 0 < value < math.inf)
+NOT_NEGATIVE = Range(float, "0 or more", lambda value: 0 <= value < math.inf)
+RATE = Range(float, "at least 0 and below 1", lambda value: 0 <= value < 1)
+WEIGHT = Range(float, "from 0 to 1", lambda value: 0 <= value <= 1)
+OPEN_WEIGHT = Range(float, "above 0 and below 1", lambda value: 0 < value < 1)
+
+
+class Setting(NamedTuple):
+    """A declaration.
+
+    Attributes:
+        kind: the type of its values.
+        default: what a sweep uses if none is given.
+        allowed: a range, the choices, or None for any value.
+        help: the text of its flag.
+        traced: whether it may be an array, so that runs that differ in it share a program.
+        inherited: whether a subclass's field of the same name is still this setting.
+    """
+
+    kind: type
+    default: Any = None
+    allowed: Range | tuple[str, ...] | None = None
+    help: str = ""
+    traced: bool = False
+    inherited: bool = True
+
+    def parse(self, name: str, given: Any) -> Any:
+        """Returns the value that text or a Python value stands for, or raises an `InputError`."""
+        if given is None or (self.kind is not str and str(given).lower() == "none"):
+            if self.allowed and self.default is not None:
+                raise InputError(f"{name} needs a value.")
+            return None
+        text = str(given).strip()
+        try:
+            value = _BOOLEANS[text.lower()] if self.kind is bool else self.kind(text)
+        except (KeyError, ValueError) as error:
+            wanted = {bool: "true or false", int: "a whole number"}.get(self.kind, "a number")
+            raise InputError(f"{name} must be {wanted}, got {text!r}.") from error
+        self.check(name, value)
+        return value
+
+    def check(self, name: str, value: Any) -> None:
+        """Raises an `InputError` if the value is out of range. Traced values pass."""
+        if isinstance(self.allowed, Range):
+            if isinstance(value, int | float) and not self.allowed.holds(value):
+                raise InputError(f"{name} must be {self.allowed.words}, got {value}.")
+        elif self.allowed and value is not None:
+            check_choice(name, value, self.allowed)
+
+
+def setting(
+    default: Any,
+    allowed: Range | tuple[str, ...],
+    help: str = "",
+    *,
+    sweep_default: Any = None,
+    **options: bool,
+) -> Any:
+    """Returns a dataclass field that declares a setting, with the `options` of `Setting`."""
+    kind = allowed.kind if isinstance(allowed, Range) else str
+    in_sweeps = default if sweep_default is None else sweep_default
+    declaration = Setting(kind, in_sweeps, allowed, help, **options)
+    return dataclasses.field(default=default, metadata={Setting: declaration})
+
+
+def declared(cls: type) -> dict[str, Setting]:
+    """The settings that a dataclass declares, by name."""
+    found: dict[str, Setting] = {}
+    for base in reversed(cls.__mro__):
+        for name, field in vars(base).get("__dataclass_fields__", {}).items():
+            if Setting in field.metadata:
+                found[name] = field.metadata[Setting]
+            elif name in found and not found[name].inherited:
+                del found[name]
+    return found
+
+
+def check_fields(instance: object) -> None:
+    for name, declaration in declared(type(instance)).items():
+        declaration.check(name, getattr(instance, name))

@@ -1,0 +1,79 @@
+"""Compiles a sweep's programs for a TPU slice that need not exist, to see whether they fit."""
+
+import concurrent.futures
+import logging
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import jax
+
+from jgcn.data.catalogue import Shape
+from jgcn.distributed import memory, placement
+from jgcn.distributed.devices import Hardware, cores
+from jgcn.distributed.targets import tpu_slice
+from jgcn.errors import InputError
+from jgcn.results.run import Run
+from jgcn.sweep.execution import Execution
+from jgcn.sweep.plan import Batch, Plan, job_share, make_plan
+from jgcn.sweep.programs import Programs
+from jgcn.training.objectives.base import objective_for
+
+_logger = logging.getLogger(__name__)
+
+
+class Fit(NamedTuple):
+    """A plan for a slice, and each program's bytes per chip: None where the compiler refused it."""
+
+    hardware: Hardware
+    plan: Plan
+    capacity: int
+    needs: dict[str, int | None]
+
+    def fits(self, program: str) -> bool:
+        needed = self.needs[program]
+        return needed is not None and needed <= self.plan.budget
+
+    def describe(self) -> str:
+        def size(batch: Batch) -> str:
+            needed = self.needs[batch.program]
+            found = f"{memory.format_bytes(needed)} per chip, " if needed else ""
+            return found + ("fits" if self.fits(batch.program) else "DOES NOT FIT")
+
+        each = memory.format_bytes(self.capacity)
+        return (
+            f"{self.plan.describe(size)}\nCompiled for {self.hardware.describe()}, of {each} each."
+        )
+
+
+def compile_for(target: str, runs: Sequence[Run], shape: Shape, execution: Execution) -> Fit:
+    """Plans as a job on the slice would, and compiles each program. `target` is like "v5e:2x2"."""
+    devices, capacity = tpu_slice(target)
+    hardware = Hardware.of(
+        "tpu",
+        devices,
+        int(memory.USABLE * capacity),
+        execution.graph_shards,
+        execution.memory_limit,
+    )
+    metric = objective_for(shape.task).default_metric
+    runs = [Run(r.model, {**r.settings, "metric": r.settings["metric"] or metric}) for r in runs]
+    precision, group = runs[0].settings["precision"], hardware.groups_by_host[0][0]
+    plan = make_plan(job_share(runs, execution), shape, execution, hardware)
+    programs, batches = Programs(shape, execution), {b.program: b for b in plan.batches}
+
+    def measure(batch: Batch) -> int | None:
+        _logger.info("Compiling %s of depth %d.", batch.runs[0].model, batch.depth)
+        try:
+            with jax.enable_x64(precision == "float64"):
+                data = placement.place_shapes(shape, group, precision, execution.implementation)
+                return programs.measured_bytes(batch, data)
+        except Exception as error:  # A user's model may fail in any way.
+            cause = next(iter(str(error).strip().splitlines()), type(error).__name__)
+            raise InputError(f"{batch.runs[0].model} does not compile: {cause}") from error
+
+    pool = concurrent.futures.ThreadPoolExecutor(min(cores(), 4))
+    try:
+        needs = dict(zip(batches, pool.map(measure, batches.values()), strict=True))
+    finally:
+        pool.shutdown(wait=False, cancel_futures=True)
+    return Fit(hardware, plan, capacity, needs)

@@ -1,0 +1,174 @@
+"""One call of a `Runner`: deals the batches that are left to the devices, and gathers results."""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+import queue
+import threading
+import uuid
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import jax
+
+from jgcn.distributed import memory
+from jgcn.distributed.devices import DeviceGroup, Hardware
+from jgcn.distributed.hosts import Hosts
+from jgcn.distributed.workers import Workers
+from jgcn.errors import InputError
+from jgcn.ops import active_implementation
+from jgcn.ops.kernels import library
+from jgcn.results import records
+from jgcn.results.collection import Results
+from jgcn.results.folder import ResultFolder
+from jgcn.results.run import Run
+from jgcn.sweep.batches import BatchTrainer
+from jgcn.sweep.plan import Batch, Plan, deal, make_plan
+from jgcn.sweep.resources import Resources
+from jgcn.sweep.run_index import RunIndex
+
+# Called with the share of the work that is done, and the numbers of runs ended and to train.
+OnProgress = Callable[[float, int, int], None]
+
+
+class Job:
+    """One call of a `Runner`, planned and ready to train.
+
+    Attributes:
+        runs: how many runs are this job's.
+        left: how many of them are still to be trained.
+    """
+
+    def __init__(
+        self, resources: Resources, runs: Sequence[Run], folder: ResultFolder | None
+    ) -> None:
+        self._resources, self._folder = resources, folder
+        self._execution = execution = resources.execution
+        self._x64 = runs[0].settings["precision"] == "float64"
+        self.hardware = Hardware.here(execution.graph_shards, execution.memory_limit)
+        self._hosts, self._index = Hosts(), RunIndex(resources, runs, folder)
+        self._workers, self.plan = Workers(self._hosts), self._plan()
+        self._trainer = BatchTrainer(resources, folder, self._index, self._hosts, self._workers)
+        self.runs, self.left = len(self._index.runs), self._left(self.plan.batches)
+
+    @property
+    def idle_devices(self) -> int:
+        """How many devices get no batch."""
+        shares = zip(self.hardware.groups_by_host, self._shares(), strict=True)
+        groups = sum(
+            min(len(groups), len(batches), self.plan.workers) for groups, batches in shares
+        )
+        return len(self.hardware.devices) - groups * self._execution.graph_shards
+
+    def check_memory(self) -> None:
+        """Refuses a batch that cannot fit. Where that is in doubt, the compiler decides."""
+        doubtful = {b.program: b for b in self.plan.batches if (b.bytes or 0) > self.plan.budget}
+        groups, _ = self._own_share()
+        for batch in sorted(doubtful.values(), key=lambda b: -(b.bytes or 0)) if groups else ():
+            with jax.enable_x64(self._x64):
+                needed = self._trainer.measured_bytes(batch, groups[0])
+            if needed is None or needed > self.plan.budget:
+                run, other = batch.runs[0], "" if batch.remat else ", or turn on remat"
+                other += ", or raise graph_shards" * (len(self.hardware.devices) > 1)
+                size = memory.format_bytes(needed) if needed else "more than a device has"
+                raise InputError(
+                    f"{run.model} of depth {batch.depth} and width {run.settings['width']} needs "
+                    f"{size}, and {memory.format_bytes(self.plan.budget)} "
+                    f"may be used. Lower the width or the depth{other}."
+                )
+
+    def run(self, on_progress: OnProgress | None = None, source: Any = None) -> Results:
+        """Trains what is missing. `source`, which is stored, says how to load the data again."""
+        index, data = self._index, self._resources.record | {"source": source}
+        if self._folder:
+            if self._hosts.index == 0:
+                self._store_plan(self._folder, data)
+            self._check_shared(self._folder)
+        self._train(on_progress or (lambda *_: None))
+        for found in self._hosts.all_gather("records", index.records):
+            index.records = found | index.records
+        done = {run_id: index.records[run_id] for run_id in index.runs}
+        folders = dict.fromkeys(done, self._folder) if self._folder else {}
+        return Results(done, {data["fingerprint"]: data}, folders)
+
+    def run_id(self, run: Run) -> str:
+        """The id that one of the runs given has in the results."""
+        return self._index.id(self._index.checked(run))
+
+    def _plan(self) -> Plan:
+        """Plans the whole grid and drops what is done. The first process plans for all."""
+        index, hosts = self._index, self._hosts
+        self._plan_name = index.plan_name(self.hardware.describe())
+        if len(set(hosts.all_gather("flags", f"{self._plan_name} {self._execution}"))) > 1:
+            raise InputError("The processes differ in flags or data. Give them all the same.")
+        runs, shape = list(index.runs.values()), self._resources.shape
+        whole = make_plan(runs, shape, self._execution, self.hardware)
+        stored = index.from_json(self._folder and self._folder.read_json(self._plan_name))
+        fitting = [b for b in stored if (b.bytes or 0) <= whole.budget or len(b.runs) == 1]
+        batches = index.to_json(index.batches_left(whole.batches, fitting))
+        batches, index.records = hosts.broadcast("plan", [batches, index.records])
+        workers = max(min(whole.workers, len(batches)), 1)
+        return Plan(tuple(index.from_json(batches)), workers, whole.budget)
+
+    def _store_plan(self, folder: ResultFolder, data: records.Record) -> None:
+        index = self._index
+        folder.create()
+        index.versions.store(folder)
+        folder.write_json(f"data/{data['fingerprint']}.json", data)
+        planned, batches = [*map(index.description, index.grid.values())], self.plan.batches
+        written = index.to_json(batches)
+        folder.write_json("plan.json", {"runs": planned, "batches": [b["runs"] for b in written]})
+        if batches:
+            folder.write_json(self._plan_name, written)
+
+    def _check_shared(self, folder: ResultFolder) -> None:
+        hosts = self._hosts
+        if hosts.count == 1:
+            return
+        # Each writes before it looks, since NFS may remember that the folder was missing.
+        token = hosts.broadcast("token", uuid.uuid4().hex)
+        folder.write(own := f"plans/.{token}-{hosts.index}", "")
+        names = hosts.all_gather("written", own)
+        seen = hosts.all_gather("seen", all(map(folder.has, names)))
+        folder.delete(own)
+        if not all(seen):
+            raise InputError(
+                f"The processes do not see the same {folder.path}. Give a result folder on a "
+                "shared file system, or gs://BUCKET/FOLDER."
+            )
+
+    def _shares(self) -> list[list[Batch]]:
+        return deal(self.plan.batches, len(self.hardware.groups_by_host), lambda batch: batch.cost)
+
+    def _own_share(self) -> tuple[Sequence[DeviceGroup], list[Batch]]:
+        shares = zip(self.hardware.groups_by_host, self._shares(), strict=True)
+        return next((s for s in shares if self._hosts.index in s[0][0].processes), ([], []))
+
+    def _left(self, batches: Sequence[Batch]) -> int:
+        return sum(self._index.is_left(run) for batch in batches for run in batch.runs)
+
+    def _train(self, on_progress: OnProgress) -> None:
+        groups, batches = self._own_share()
+        count, lock = min(self.plan.workers, len(batches)), threading.Lock()
+        total, runs, spent, ended = sum(b.cost for b in batches), self._left(batches), 0.0, 0
+        waiting = queue.SimpleQueue[Batch | None]()
+        for item in (*batches, *[None] * count):
+            waiting.put(item)
+
+        def report(trained: float, spared: float, more_ended: int) -> None:
+            nonlocal total, spent, ended
+            with lock:
+                total, spent, ended = total - spared, spent + trained, ended + more_ended
+                on_progress(min(spent / total, 1) if total > 0 else 1, ended, runs)
+
+        def work(group: DeviceGroup) -> None:
+            device = next(d for d in group.devices if d.process_index == self._hosts.index)
+            with jax.enable_x64(self._x64), jax.default_device(device):
+                while batch := waiting.get():
+                    with library.sharing_threads() if on_kernels else contextlib.nullcontext():
+                        if not self._trainer.train(batch, group, report):
+                            return
+
+        on_kernels = active_implementation(self._execution.implementation) == "csr"
+        self._workers.run([functools.partial(work, groups[i % len(groups)]) for i in range(count)])

@@ -1,0 +1,61 @@
+"""What a `Runner` keeps between calls: the data on each group of devices, and the programs."""
+
+import functools
+import threading
+from typing import Any
+
+from jgcn.data import Dataset
+from jgcn.data.catalogue import Shape
+from jgcn.distributed import placement
+from jgcn.distributed.devices import DeviceGroup
+from jgcn.models import registry
+from jgcn.results import records, tensorboard
+from jgcn.results.run import Run
+from jgcn.sweep.execution import Execution
+from jgcn.sweep.programs import Programs
+from jgcn.training.device_data import DeviceData
+from jgcn.training.objectives.base import objective_for
+
+
+def shape_of(dataset: Dataset) -> Shape:
+    sizes = dataset.graph.num_nodes, dataset.graph.num_edges, dataset.features.shape[1]
+    return Shape(*sizes, dataset.num_classes, dataset.task)
+
+
+class Resources:
+    """Threads may share it."""
+
+    def __init__(self, dataset: Dataset, execution: Execution) -> None:
+        self.dataset, self.execution, self.shape = dataset, execution, shape_of(dataset)
+        self.objective, self.fingerprint = objective_for(dataset.task), dataset.fingerprint
+        if execution.tensorboard:
+            tensorboard.check_installed()
+        self._observe = None
+        if execution.track:
+            from jgcn.sweep import tracking
+
+            tracking.check(execution.track, dataset)
+            self._observe = tracking.observer(execution.track)
+        self._programs: dict[Any, Programs] = {}
+        self._data: dict[Any, DeviceData] = {}
+        self._lock = threading.Lock()
+
+    @functools.cached_property
+    def record(self) -> records.Record:
+        return records.dataset_record(self.dataset)
+
+    def programs(self, model: str, version: str) -> Programs:
+        """A model that was defined again, or edited, gets new ones."""
+        new = Programs(self.shape, self.execution, self._observe)
+        return self._programs.setdefault((registry.model_class(model), version), new)
+
+    def data(self, run: Run, group: DeviceGroup) -> DeviceData:
+        """Sparse features pay on a CPU alone, and a model must say that it takes them."""
+        sparse = group.is_single_cpu and registry.takes_sparse_input(
+            registry.model_class(run.model)
+        )
+        key = group, run.settings["precision"], self.execution.implementation, sparse
+        with self._lock:
+            if key not in self._data:
+                self._data[key] = placement.place(self.dataset, *key)
+            return self._data[key]

@@ -1,0 +1,122 @@
+"""Training one run from Python."""
+
+from __future__ import annotations
+
+import dataclasses
+import functools
+import weakref
+from typing import Any
+
+import flax.linen as nn
+import jax
+import numpy as np
+
+from jgcn.data import Dataset
+from jgcn.errors import InputError, check_choice
+from jgcn.models import registry
+from jgcn.training import probe, unused
+from jgcn.training.config import SEED, TRAINING_SETTINGS, TrainConfig
+from jgcn.training.device_data import DeviceData
+from jgcn.training.objectives.base import objective_for
+from jgcn.training.program import Inputs, Program
+
+_MOST_PROGRAMS = 16
+# Each data set's latest arrays, for as long as the caller holds it.
+_device_data: weakref.WeakKeyDictionary[Dataset, tuple[Any, DeviceData]] = (
+    weakref.WeakKeyDictionary()
+)
+
+
+@dataclasses.dataclass(frozen=True)
+class TrainedRun:
+    """A model with the variables of its selected epoch: call `model.apply(variables, graph, x)`.
+
+    Attributes:
+        model: the Flax module.
+        variables: its variables, as NumPy arrays.
+        settings: how it was trained.
+        result: `status`, `epochs`, `best_epoch`, `train_score`, `valid_score`, `test_score`, …
+        curves: per epoch, `train_loss`, `valid_loss`, `train_score` and `valid_score` in evaluation
+            mode after the step, and `step_loss` in training mode before it.
+    """
+
+    model: nn.Module
+    variables: dict[str, Any]
+    settings: dict[str, Any]
+    result: dict[str, Any]
+    curves: dict[str, np.ndarray]
+
+
+def train(model: nn.Module, dataset: Dataset, seed: int = 0, **settings: Any) -> TrainedRun:
+    """Trains one model, exactly as a sweep would.
+
+    A later call with an equal model compiles nothing, whatever its seed, epochs, rate or decay.
+
+    Args:
+        model: a module whose `num_classes` is the data's.
+        dataset: the data. The seed also picks the split, if it has several.
+        seed: of the initialisation and of dropout.
+        **settings: training settings, named as the flags are: `epochs`, `learning_rate`,
+            `weight_decay`, `patience`, `select`, `metric`, …
+
+    >>> import jgcn
+    >>> data = jgcn.load_dataset("csbm:nodes=200:features=16")
+    >>> train(jgcn.GCN(depth=2, width=16, num_classes=2), data, epochs=20).result["status"]
+    'done'
+    """
+    chosen = {name: setting.default for name, setting in TRAINING_SETTINGS.items()}
+    for name, value in settings.items():
+        check_choice("training setting", name, TRAINING_SETTINGS)
+        chosen[name] = TRAINING_SETTINGS[name].parse(name, value)
+    objective = objective_for(dataset.task)
+    chosen = objective.checked(chosen | {"seed": SEED.parse("seed", seed)}, dataset)
+    if model.num_classes != dataset.num_classes:
+        raise InputError(f"{dataset.name} needs a model with num_classes={dataset.num_classes}.")
+    wide = np.dtype(getattr(model, "param_dtype", "float32")) == np.float64
+    dtype = jax.dtypes.canonicalize_dtype(np.float64 if wide else np.float32)
+    data = _on_device(dataset, dtype, registry.takes_sparse_input(model))
+
+    unused.warn(type(model).__name__, [(model, chosen)], {n: [chosen[n]] for n in settings})
+    program = _program(_Computation(_what_it_computes(model, data), model), dataset.task)
+    (last,) = program.train(data, [Inputs(TrainConfig.of(chosen, dtype), {})])
+    result = last.result(chosen["metric"])
+    return TrainedRun(model, last.best_variables(), chosen, result, last.curves())
+
+
+@dataclasses.dataclass(frozen=True)
+class _Computation:
+    key: Any
+    model: nn.Module = dataclasses.field(compare=False)
+
+
+@functools.lru_cache(_MOST_PROGRAMS)
+def _program(computation: _Computation, task: str) -> Program:
+    model = computation.model
+    given = {
+        name: [value]
+        for name, default in registry.model_fields(type(model)).items()
+        if _is_plain(value := getattr(model, name)) and value != default
+        if name not in TRAINING_SETTINGS
+    }
+    unused.warn(type(model).__name__, [(model, {})], given)
+    return Program(lambda: model, objective_for(task), size=1)
+
+
+def _what_it_computes(model: nn.Module, data: DeviceData) -> Any:
+    """A user's model may read globals that change between two calls, so it is traced again."""
+    fields = [getattr(model, field.name) for field in dataclasses.fields(model)]
+    if registry.is_built_in(type(model)) and all(map(_is_plain, fields)):
+        return type(model), *fields
+    roles = tuple(getattr(model, "parameter_roles", {}).items())
+    return type(model), roles, probe.trace_digest(model, data.graph, data.features)
+
+
+def _is_plain(value: object) -> bool:
+    return isinstance(value, bool | int | float | str | type | np.dtype | None)
+
+
+def _on_device(dataset: Dataset, dtype: Any, sparse: bool) -> DeviceData:
+    key = dataset.fingerprint, dtype, sparse, str(jax.config.values["jax_default_device"])
+    if _device_data.get(dataset, (None,))[0] != key:
+        _device_data[dataset] = key, DeviceData.from_dataset(dataset, dtype, sparse)
+    return _device_data[dataset][1]

@@ -1,0 +1,74 @@
+"""How a run is trained. These settings are flags too, so this imports no JAX."""
+
+from __future__ import annotations
+
+import dataclasses
+from collections.abc import Mapping
+from typing import Any
+
+from jgcn.settings import COUNT, NOT_NEGATIVE, POSITIVE, WHOLE, declared, setting
+from jgcn.training.objectives import METRICS
+
+
+@dataclasses.dataclass(frozen=True)
+class TrainConfig:
+    """A pytree: the traced settings are its leaves, and the others fix the compiled program."""
+
+    seed: Any = setting(0, WHOLE, traced=True)
+    learning_rate: Any = setting(0.01, POSITIVE, "The optimiser's step size.", traced=True)
+    weight_decay: Any = setting(0.0, NOT_NEGATIVE, "Coupled L2 on every parameter.", traced=True)
+    input_weight_decay: Any = setting(
+        None,
+        NOT_NEGATIVE,
+        "In place of weight_decay, for the map from the input features.",
+        traced=True,
+    )
+    layer_weight_decay: Any = setting(
+        None, NOT_NEGATIVE, "In place of weight_decay, for the stacked layers.", traced=True
+    )
+    optimizer: str = setting("adam", ("adam", "sgd"), "Adam, or plain gradient descent.")
+    epochs: Any = setting(200, COUNT, "The most epochs that a run trains.", traced=True)
+    patience: int = setting(0, WHOLE, "Early stopping's number of epochs. 0 never stops early.")
+    stop_rule: str = setting(
+        "selected",
+        ("selected", "either", "window", "window_l2"),
+        "selected: stop after `patience` epochs with no gain in what `select` names; either: in "
+        "neither validation score nor loss; window: once the validation loss exceeds its mean "
+        "over the last `patience` epochs; window_l2: that, with the L2 term in the loss.",
+    )
+    min_epochs: Any = setting(0, WHOLE, "No run stops early within this many epochs.", traced=True)
+    select: str = setting(
+        "valid_score", ("valid_score", "valid_loss", "last"), "The epoch that is scored and kept."
+    )
+    metric: str = setting(
+        None,
+        tuple(METRICS),
+        "The score. By default, the one that the data set is usually reported in.",
+    )
+    class_weight: str = setting(
+        "none", ("none", "balanced"), "balanced gives each class the same weight in the loss."
+    )
+    threshold: str = setting(
+        "half",
+        ("half", "valid"),
+        "With two classes, predict the second above a probability of one half, or above the one "
+        "that scores best on the validation nodes.",
+    )
+
+    @classmethod
+    def of(cls, settings: Mapping[str, Any], dtype: Any) -> TrainConfig:
+        """From a run's settings, with each traced one as a scalar array."""
+        import numpy as np
+
+        values = {name: settings.get(name, one.default) for name, one in declared(cls).items()}
+        for name in ("input_weight_decay", "layer_weight_decay"):
+            values[name] = values["weight_decay"] if values[name] is None else values[name]
+        for name in TRACED:
+            whole = declared(cls)[name].kind is int
+            values[name] = np.asarray(values[name], np.int32 if whole else dtype)
+        return cls(**values)
+
+
+SEED = declared(TrainConfig)["seed"]
+TRAINING_SETTINGS = {name: one for name, one in declared(TrainConfig).items() if name != "seed"}
+TRACED = tuple(name for name, one in declared(TrainConfig).items() if one.traced)

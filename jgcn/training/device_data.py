@@ -1,0 +1,121 @@
+"""A data set as the arrays that a training program takes as an argument."""
+
+import contextlib
+import dataclasses
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from jgcn.data import Dataset, Split
+from jgcn.errors import InputError
+from jgcn.graph import Graph
+from jgcn.ops.rows import hops_to
+from jgcn.sparse import as_input
+from jgcn.training.objectives.base import Subset, objective_for
+
+
+@jax.tree_util.register_dataclass
+@dataclasses.dataclass(frozen=True)
+class Padded:
+    """A program's arguments must split evenly over its devices, though its own values need not."""
+
+    array: Any
+    axis: int = dataclasses.field(metadata={"static": True})
+    length: int = dataclasses.field(metadata={"static": True})
+
+
+class Subsets(NamedTuple):
+    """One split.
+
+    Attributes:
+        scored: the three subsets one after another, with `present` of shape [3, n].
+        train_hops: [all nodes]. How many multiplications by P carry each to a training node. None
+            where the subsets are masks over all nodes.
+        scored_hops: the same, to any node of the three subsets.
+    """
+
+    train: Subset
+    valid: Subset
+    test: Subset
+    scored: Subset
+    train_hops: Any
+    scored_hops: Any
+
+
+class DeviceData(NamedTuple):
+    """The graph, the model's input, and the subsets, each with a leading axis over the splits."""
+
+    graph: Graph
+    features: Any
+    splits: Subsets
+
+    @classmethod
+    def from_dataset(
+        cls,
+        dataset: Dataset,
+        dtype: Any = jnp.float32,
+        allow_sparse: bool = True,
+        masks: bool = False,
+    ) -> "DeviceData":
+        """With `masks`, each subset has a row for every node, so that no row is gathered."""
+        if not dataset.splits or not all(len(s.train) and len(s.valid) for s in dataset.splits):
+            raise InputError(f"{dataset.name} lacks training or validation nodes. Choose a split.")
+        graph, targets = dataset.graph, objective_for(dataset.task).targets(dataset.labels)
+        if jnp.dtype(dtype) == np.float64 and graph.operator.dtype != np.float64:
+            # The data was loaded in 32-bit mode, which rounded P.
+            edges = graph.senders, graph.receivers, graph.num_nodes, graph.weights
+            graph = Graph.from_edges(
+                *edges, "none", False, graph.normalization, node_mask=graph.node_mask
+            )
+        features = as_input(dataset.features, dtype, allow_sparse)
+        lengths = np.max([[max(len(nodes), 1) for nodes in split] for split in dataset.splits], 0)
+        splits = [
+            _masks(targets, split) if masks else _subsets(dataset.graph, targets, split, lengths)
+            for split in dataset.splits
+        ]
+        return cls(graph, features, jax.device_put(jax.tree.map(lambda *a: np.stack(a), *splits)))
+
+    def unpadded(self) -> "DeviceData":
+        def cut(leaf: Any) -> Any:
+            if isinstance(leaf, Padded):
+                return jax.lax.slice_in_dim(leaf.array, 0, leaf.length, axis=leaf.axis)
+            return leaf
+
+        return jax.tree.map(cut, self, is_leaf=lambda leaf: isinstance(leaf, Padded))
+
+    def split_of(self, seed: jax.Array) -> Subsets:
+        """Seed k trains on split k mod n."""
+        count = len(self.splits.train.labels)
+        return jax.tree.map(lambda part: part[seed % count if count > 1 else 0], self.splits)
+
+
+def on_host() -> contextlib.AbstractContextManager:
+    """Keeps new arrays off the accelerators, which a whole graph may not fit."""
+    try:
+        return jax.default_device(jax.local_devices(backend="cpu")[0])
+    except RuntimeError:  # JAX_PLATFORMS leaves the CPU out.
+        return contextlib.nullcontext()
+
+
+def _subsets(graph: Graph, targets: Any, split: Split, lengths: np.ndarray) -> Subsets:
+    def subset(nodes: np.ndarray, present: np.ndarray) -> Any:
+        return Subset(nodes.astype(np.int32), targets[nodes], present)  # type: ignore[arg-type]
+
+    parts = [
+        subset(
+            np.append(nodes, np.full(n - len(nodes), split.train[0])).astype(int),
+            np.arange(n) < len(nodes),
+        )
+        for nodes, n in zip(split, lengths, strict=True)
+    ]
+    nodes, _, present = map(np.concatenate, zip(*parts, strict=True))
+    scored = subset(nodes, present & (np.repeat(range(3), lengths) == np.arange(3)[:, None]))
+    return Subsets(*parts, scored, hops_to(graph, split.train), hops_to(graph, nodes))  # type: ignore[call-arg]
+
+
+def _masks(labels: Any, split: Split) -> Subsets:
+    present: Any = np.stack([np.bincount(nodes, minlength=len(labels)) > 0 for nodes in split])
+    train, valid, test = (Subset(None, labels, row) for row in present)
+    return Subsets(train, valid, test, Subset(None, labels, present), None, None)

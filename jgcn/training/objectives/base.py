@@ -1,0 +1,139 @@
+"""What training, diagnosis and prediction ask of a kind of task."""
+
+import abc
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from jgcn.data import Dataset
+from jgcn.errors import InputError, check_choice
+from jgcn.ops.rows import Targets
+from jgcn.training import objectives
+
+
+class Subset(NamedTuple):
+    """Labelled nodes, padded to one length over the splits.
+
+    Attributes:
+        nodes: [n] indices, or None for all nodes in their order.
+        labels: [n, …], as the objective's `targets` gives them.
+        present: [n]. False marks padding. [k, n] makes k subsets of the same nodes.
+    """
+
+    nodes: Any
+    labels: jax.Array
+    present: jax.Array
+
+
+class Objective(abc.ABC):
+    """A loss, the way from outputs to predictions, and metrics. `outputs` are [n, classes].
+
+    Attributes:
+        metrics: the keys of `METRICS` that it has.
+        default_metric: for data that names none.
+        mean_metrics: those that are means over nodes, and so score stacked subsets at once.
+        one_class_per_node: whether the labels are class indices.
+    """
+
+    metrics: tuple[str, ...]
+    default_metric: str
+    mean_metrics: tuple[str, ...] = ()
+    one_class_per_node: bool = False
+
+    def checked(self, settings: Mapping[str, Any], dataset: Dataset) -> dict[str, Any]:
+        """Returns the settings with the metric filled in, if they suit the data."""
+        metric = settings["metric"] or dataset.metric
+        check_choice(f"metric for {dataset.task}", metric, self.metrics)
+        two_classes = self.one_class_per_node and dataset.num_classes == 2
+        if settings["threshold"] == "valid" and not two_classes:
+            raise InputError(
+                f"A threshold needs two classes, and {dataset.name} has more. Leave it out."
+            )
+        if metric in ("roc_auc", "average_precision") and not all(
+            np.ptp(dataset.labels[split.valid], axis=0).any()
+            for split in dataset.splits
+            if len(split.valid)
+        ):
+            raise InputError(
+                f"The validation nodes of {dataset.name} all have one class, so {metric} is "
+                "undefined. Choose another split or metric."
+            )
+        return {**settings, "metric": metric}
+
+    def targets(self, labels: np.ndarray) -> np.ndarray:
+        """A data set's labels as the loss takes them. Unlabelled nodes get any valid value."""
+        return np.maximum(labels, 0).astype(np.int32)
+
+    def training_rows(self, split: Any) -> Targets:
+        """The nodes whose outputs the loss needs, of a `Subsets`."""
+        return Targets(split.train.nodes, split.train_hops)
+
+    def best_threshold(self, metric: str, outputs: jax.Array, subset: Subset) -> jax.Array:
+        """For `threshold="valid"`, where `checked` allows it."""
+        raise NotImplementedError
+
+    @abc.abstractmethod
+    def target_shape(self, num_classes: int) -> tuple[int, ...]:
+        """Of one node's target."""
+
+    @abc.abstractmethod
+    def balanced_weights(self, train: Subset, num_classes: int, dtype: Any) -> jax.Array:
+        """The `weights` of `loss` that give each class the same share of it."""
+
+    @abc.abstractmethod
+    def loss(self, outputs: jax.Array, subset: Subset, weights: Any = None) -> jax.Array:
+        """The weighted mean over the subset."""
+
+    @abc.abstractmethod
+    def score(
+        self, metric: str, outputs: jax.Array, subset: Subset, threshold: Any = None
+    ) -> jax.Array:
+        """The metric, as scikit-learn defines it."""
+
+    @abc.abstractmethod
+    def count_predicted(
+        self, outputs: jax.Array, subset: Subset, threshold: Any = None
+    ) -> jax.Array:
+        """How many different answers it gives. One is the sign of a model that learned nothing."""
+
+    @abc.abstractmethod
+    def probabilities(self, outputs: np.ndarray) -> np.ndarray:
+        """What an ensemble averages."""
+
+    @abc.abstractmethod
+    def decide(self, probabilities: np.ndarray) -> np.ndarray:
+        """Predictions, shaped as labels are."""
+
+    @abc.abstractmethod
+    def indicators(self, labels: np.ndarray, num_classes: int) -> np.ndarray:
+        """Labels or predictions as [n, classes], which a linear probe can be fitted to."""
+
+    @abc.abstractmethod
+    def chance(self, metric: str, labels: np.ndarray) -> float:
+        """The score on these labels of the best guess that is blind to the nodes."""
+
+    @abc.abstractmethod
+    def chance_loss(self, num_classes: int) -> float:
+        """The loss of outputs that are all 0."""
+
+    @abc.abstractmethod
+    def majority_scores(
+        self, known: np.ndarray, scored: np.ndarray, num_classes: int
+    ) -> dict[str, float]:
+        """By metric, the score on `scored` of always giving the commonest answer in `known`."""
+
+
+def objective_for(task: str) -> Objective:
+    """Takes a `Dataset.task`."""
+    return objectives.load(task)
+
+
+def subset_mean(values: jax.Array, subset: Subset, weights: jax.Array | None = None) -> jax.Array:
+    """The mean over each row of `present`. As a product, which needs no code to be compiled."""
+    weights = jnp.ones_like(values) if weights is None else weights
+    columns = jnp.stack([values * weights, weights], axis=1)
+    sums = jnp.matmul(subset.present.astype(values.dtype), columns, precision="highest")
+    return sums[..., 0] / sums[..., 1]

@@ -1,0 +1,111 @@
+"""One class per node: softmax cross-entropy."""
+
+import math
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from jgcn.training import metrics
+from jgcn.training.objectives.base import Objective, Subset, subset_mean
+
+
+class Classification(Objective):
+    """With two classes, a `threshold` is the log-odds above which the second is predicted.
+
+    ROC-AUC and average precision are those of the second class if there are two. Otherwise they
+    are means over the classes that have both members and non-members in the subset.
+    """
+
+    metrics = ("accuracy", "macro_f1", "roc_auc", "average_precision")
+    default_metric = "accuracy"
+    mean_metrics = ("accuracy",)
+    one_class_per_node = True
+
+    def target_shape(self, num_classes: int) -> tuple[int, ...]:
+        return ()
+
+    def balanced_weights(self, train: Subset, num_classes: int, dtype: Any) -> jax.Array:
+        counts = _one_hot(train.labels, train, num_classes).sum(axis=0)
+        return 1 / jnp.maximum(counts, 1).astype(dtype)
+
+    def loss(self, outputs: jax.Array, subset: Subset, weights: Any = None) -> jax.Array:
+        truth = subset.labels[:, None] == jnp.arange(outputs.shape[1])[None]
+        losses = -jnp.where(truth, jax.nn.log_softmax(outputs), 0).sum(axis=1)
+        return subset_mean(losses, subset, None if weights is None else weights[subset.labels])
+
+    def score(
+        self, metric: str, outputs: jax.Array, subset: Subset, threshold: Any = None
+    ) -> jax.Array:
+        predicted, classes = _predict(outputs, threshold), outputs.shape[1]
+        if metric == "accuracy":
+            return subset_mean((predicted == subset.labels).astype(outputs.dtype), subset)
+        truth = _one_hot(subset.labels, subset, classes)
+        if metric == "macro_f1":
+            return metrics.macro_f1(_one_hot(predicted, subset, classes), truth, outputs.dtype)
+        if classes == 2:
+            return metrics.area(metric, _log_odds(outputs)[:, None], truth[:, 1:], subset.present)
+        return metrics.area(metric, jax.nn.log_softmax(outputs), truth, subset.present)
+
+    def best_threshold(self, metric: str, outputs: jax.Array, subset: Subset) -> jax.Array:
+        return metrics.best_threshold(
+            metric, _log_odds(outputs), subset.labels == 1, subset.present
+        )
+
+    def count_predicted(
+        self, outputs: jax.Array, subset: Subset, threshold: Any = None
+    ) -> jax.Array:
+        return _one_hot(_predict(outputs, threshold), subset, outputs.shape[1]).any(axis=0).sum()
+
+    def probabilities(self, outputs: np.ndarray) -> np.ndarray:
+        from scipy.special import softmax
+
+        return softmax(outputs, axis=-1)
+
+    def decide(self, probabilities: np.ndarray) -> np.ndarray:
+        return probabilities.argmax(axis=1)
+
+    def indicators(self, labels: np.ndarray, num_classes: int) -> np.ndarray:
+        return labels[:, None] == np.arange(num_classes)
+
+    def chance(self, metric: str, labels: np.ndarray) -> float:
+        shares = np.bincount(labels) / len(labels)
+        if metric == "roc_auc":
+            return 0.5
+        if metric == "accuracy":
+            return float(shares.max())
+        if metric == "average_precision" and len(shares) == 2:
+            return float(shares[1])
+        return float(shares[shares > 0].mean())
+
+    def chance_loss(self, num_classes: int) -> float:
+        return math.log(max(num_classes, 2))
+
+    def majority_scores(
+        self, known: np.ndarray, scored: np.ndarray, num_classes: int
+    ) -> dict[str, float]:
+        commonest, truth = np.bincount(known).argmax(), self.indicators(scored, num_classes)
+        shares = truth.mean(axis=0)
+        return {
+            "accuracy": shares[commonest],
+            "macro_f1": metrics.constant_macro_f1(np.arange(num_classes) == commonest, truth),
+            "roc_auc": 0.5,
+            "average_precision": shares[1] if num_classes == 2 else shares[shares > 0].mean(),
+        }
+
+
+def _predict(outputs: jax.Array, threshold: Any) -> jax.Array:
+    chosen = jnp.argmax(outputs, axis=1) if threshold is None else _log_odds(outputs) > threshold
+    return chosen.astype(jnp.int32)
+
+
+def _one_hot(classes: jax.Array, subset: Subset, count: int) -> jax.Array:
+    return (classes[:, None] == jnp.arange(count)[None]) & subset.present[:, None]
+
+
+def _log_odds(outputs: jax.Array) -> jax.Array:
+    return outputs[:, 1] - outputs[:, 0]
+
+
+OBJECTIVE = Classification()
