@@ -56,8 +56,8 @@ class DGCN(GraphModel):
 
         s0 = nn.relu(ops.stem(x)) if self.stem_relu else ops.stem(x)
         s0 = ops.dropout(s0, self.stem_dropout, "drop_stem")
-        own = jnp.zeros_like(s0) if is_off(self.own_weight) else self.own_weight * nn.relu(s0)
-        total = ops.sum_hops(term, s0, start=own.astype(s0.dtype), weights=alpha)
+        own = (self.own_weight * nn.relu(s0)).astype(s0.dtype)
+        total = ops.sum_hops(term, s0, self.width if is_off(self.own_weight) else own, alpha)
         return ops.head(ops.dropout(total, self.head_dropout, "drop_head"))
 
     @nn.nowrap
@@ -111,7 +111,7 @@ class LinearDGCN(GraphModel):
             narrow = kernel if head is None else matmul(kernel, head)
             return ops.multiply(s, narrow), ops.multiply(s, kernel)
 
-        return ops.sum_hops(term, s0, jnp.zeros((len(s0), out), s0.dtype), alpha, hop) + bias
+        return ops.sum_hops(term, s0, out, alpha, hop) + bias
 
     @nn.nowrap
     def gates(self, params: dict) -> tuple[jax.Array, jax.Array]:

@@ -90,7 +90,7 @@ class Executor:
         if not isinstance(nodes, Targets):
             nodes = Targets(jnp.arange(graph.num_nodes)[nodes], None)
         self.nodes, hops = nodes
-        if local and self.fuses and hops is None and 2 * len(nodes.nodes) <= graph.num_nodes:
+        if local and self.fuses and hops is None:
             hops = traced_hops_to(graph, nodes.nodes, depth)
         if local and hops is not None:
             self.rows = NeededRows(hops, jnp.asarray(hops_left, jnp.int32))

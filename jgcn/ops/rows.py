@@ -1,6 +1,5 @@
 """Which rows of a layer can affect the nodes that a caller asked for."""
 
-import dataclasses
 from typing import Any, NamedTuple
 
 import jax
@@ -8,11 +7,9 @@ import jax.numpy as jnp
 import numpy as np
 
 from jgcn.graph import Graph
-from jgcn.ops.product import multiply
+from jgcn.ops import primitive
+from jgcn.ops.kernels import library
 from jgcn.sparse import MAX_INDEX
-
-# Under `jit` each further hop costs a pass over the edges, and few nodes lie farther than this.
-_TRACED_HOPS = 6
 
 
 class Targets(NamedTuple):
@@ -49,19 +46,23 @@ def hops_to(graph: Graph, nodes: np.ndarray) -> np.ndarray:
 
 
 def traced_hops_to(graph: Graph, nodes: jax.Array, depth: int) -> jax.Array:
-    """A lower bound on `hops_to`, for a graph and nodes that may be traced."""
-    operator = graph.operator
-    reverse = dataclasses.replace(
-        operator,
-        values=jnp.ones(operator.values.shape, jnp.float32),
-        pattern=operator.transposed_pattern,
-        transposed_pattern=operator.pattern,
-    )
+    """`hops_to` for a graph and nodes that may be traced. Hops beyond `depth` count as that."""
+    starts, _, columns = graph.operator.pattern
+    return _hops.bind(starts, columns, nodes.astype(jnp.int32).ravel(), depth=depth)[0]
 
-    def spread(steps: int, hops: jax.Array) -> jax.Array:
-        # A node that fewer steps do not reach holds `steps`.
-        reached = multiply(reverse, (hops < steps).astype(jnp.float32)[:, None])[:, 0] > 0
-        return hops + ((hops == steps) & ~reached)
 
-    start = jnp.ones(graph.num_nodes, jnp.int32).at[nodes].set(0)
-    return jax.lax.fori_loop(1, min(depth, _TRACED_HOPS), spread, start)
+def _shapes(starts: Any, *_: Any, depth: int) -> list[tuple[tuple[int, ...], Any]]:
+    return [((starts.shape[0] - 1,), np.dtype(np.int32))]
+
+
+def _all_near(*operands: Any, depth: int) -> list[jax.Array]:
+    """Where there are no kernels no row is skipped, so any lower bound will do."""
+    return [jnp.zeros(*_shapes(*operands, depth=depth)[0])]
+
+
+def _search(*operands: Any, depth: int) -> list[jax.Array]:
+    call = library.call("csr_hops", jax.ShapeDtypeStruct(*_shapes(*operands, depth=depth)[0]))
+    return [call(*operands, most=np.int32(depth))]
+
+
+_hops = primitive.define("jgcn_hops", _shapes, _all_near, _search)

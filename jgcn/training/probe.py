@@ -20,13 +20,12 @@ import numpy as np
 
 from jgcn.graph import Graph
 from jgcn.hashing import hash_key
+from jgcn.training import compiling
 
 # The norm of each array, and its projections on two directions. None where one is not finite.
 Summary = list[list[float] | None]
 _NODES = 24
 _TOLERANCES = {8: 1e-5, 4: 2e-3, 2: 1e-1}  # By the bytes of the output's type.
-# Unoptimised code compiles several times faster, and this runs once.
-_QUICK: dict[str, Any] = {"xla_backend_optimization_level": 0}
 
 
 def inference(model: nn.Module, variables: Any, graph: Graph, x: Any) -> Any:
@@ -57,8 +56,9 @@ def summarise(
     graph, x = _inputs(features, dtype)
     variables = jax.tree.map_with_path(_filled, variable_shapes(model, features, dtype))
     program = jax.jit(lambda *inputs: [part(model, *inputs) for part in parts])
-    options = _QUICK if next(iter(graph.weights.devices())).platform == "cpu" else None
-    found = jax.device_get(program.lower(variables, graph, x).compile(options)(variables, graph, x))
+    lowered, (device,) = program.lower(variables, graph, x), graph.weights.devices()
+    run = compiling.compiled(lowered, device, compiling.FOR_TINY_ARRAYS)
+    found = jax.device_get(run(variables, graph, x))
     summaries = [[_summary(leaf) for leaf in jax.tree.leaves(part)] for part in found]
     return summaries, _TOLERANCES.get(jax.tree.leaves(found)[0].itemsize, 0.0)
 

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import contextlib
-import ctypes
 import functools
 import threading
 import time
@@ -14,7 +12,7 @@ import flax.linen as nn
 import jax
 import numpy as np
 
-from jgcn.training import snapshots
+from jgcn.training import compiling, snapshots
 from jgcn.training.config import TrainConfig
 from jgcn.training.device_data import DeviceData, Padded
 from jgcn.training.objectives.base import Objective
@@ -23,11 +21,6 @@ from jgcn.training.trainer import CURVES, MAX_CHUNK, Trainer, TrainState
 
 Observer = Callable[[Trainer, TrainState, DeviceData], dict[str, jax.Array]]
 CHUNK_SECONDS = 3.0
-# These save about a quarter of the compile time on a CPU, and the program runs as fast.
-_CPU_OPTIONS: dict[str, Any] = {
-    "xla_cpu_parallel_codegen_split_count": 1,
-    "xla_backend_optimization_level": 2,
-}
 
 
 class Inputs(NamedTuple):
@@ -58,6 +51,7 @@ class Program:
         self._build, self._objective, self.size = build, objective, size
         self.observe, self.observe_every = observe, observe_every
         self.epoch_seconds = CHUNK_SECONDS
+        self._taken_as_given: set[type] = {Padded}  # Kinds of features with nothing to precompute.
         self._compiled: dict[Any, Any] = {}
         self._locks: dict[Any, threading.Lock] = {}
 
@@ -90,10 +84,13 @@ class Program:
 
     def precomputed(self, data: DeviceData, run: Inputs) -> DeviceData:
         """The data, with the propagation done that the model says is the same in every epoch."""
-        model = self._build(**run.fields)
-        if isinstance(data.features, Padded) or not hasattr(model, "precompute"):
+        model, kind = self._build(**run.fields), type(data.features)
+        if kind in self._taken_as_given or not hasattr(model, "precompute"):
             return data
-        return data._replace(features=model.precompute(data.graph, data.features))
+        features = model.precompute(data.graph, data.features)
+        if features is data.features:
+            self._taken_as_given.add(kind)
+        return data._replace(features=features)
 
     def function(self, name: str, inputs: Inputs, data: DeviceData, *rest: Any) -> Any:
         leaves, structure = jax.tree.flatten((inputs, data))
@@ -102,7 +99,7 @@ class Program:
         with self._locks.setdefault(key, threading.Lock()):
             if key not in self._compiled:
                 self._compiled[key] = self._compile(name, inputs, data, *rest)
-                _release_freed_memory()
+                compiling.release_freed_memory()
             return self._compiled[key]
 
     def stack(self, runs: Sequence[Any]) -> Any:
@@ -125,10 +122,8 @@ class Program:
         with jax.default_matmul_precision("highest"):
             function = jax.jit(self._mapped(name), out_shardings=replicated)
             lowered = function.lower(inputs, data, *rest)
-        if next(iter(replicated.device_set)).platform == "cpu":
-            with contextlib.suppress(jax.errors.JaxRuntimeError):  # Another XLA may lack an option.
-                return lowered.compile(_CPU_OPTIONS)
-        return lowered.compile()
+        options = compiling.FOR_ONE_CALL if name == "init" else compiling.FOR_EPOCHS
+        return compiling.compiled(lowered, next(iter(replicated.device_set)), options)
 
     def _mapped(self, name: str) -> Callable[..., Any]:
         functions: dict[str, tuple[Callable[..., Any], tuple]] = {
@@ -217,12 +212,6 @@ class Training:
             measures = program.unstack(program.function("observe", *arguments)(*arguments))
             for i in np.flatnonzero(due):
                 self._tracked[i][int(self.epochs[i])] = measures[i]
-
-
-def _release_freed_memory() -> None:
-    """Hands back what loading and compiling have freed, which glibc would otherwise keep."""
-    with contextlib.suppress(AttributeError, OSError, TypeError):
-        ctypes.CDLL(None).malloc_trim(0)
 
 
 def _replicated(data: DeviceData) -> Any:

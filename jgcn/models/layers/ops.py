@@ -201,7 +201,7 @@ class Ops:
         self,
         term: Callable[[Ops, jax.Array, jax.Array], Layer | tuple[jax.Array, jax.Array]],
         s: jax.Array,
-        start: jax.Array,
+        start: jax.Array | int,
         weights: jax.Array | None = None,
         hop: LayerFormula | None = None,
     ) -> jax.Array:
@@ -210,7 +210,7 @@ class Ops:
         Args:
             term: `(ops, Sˡ, ℓ)` -> a layer's description, or the term and Hˡ.
             s: S⁰.
-            start: shaped as the terms are.
+            start: shaped as the terms are; or their width, to start from 0.
             weights: [L], none negative.
             hop: gives the next hop's input and Sˡ, where those are not both P·Sˡ⁻¹.
         """
@@ -229,8 +229,11 @@ class Ops:
             return (s, carry[1] + added), hidden
 
         outer = self.executor.after(0)
-        start = outer.select(start) if selects else start
-        (_, total), _ = self._stacked(layer, (s, start), 1)
+        select: Any = outer.select if selects else lambda h: h
+        first = (
+            jnp.zeros((len(select(s)), start), s.dtype) if isinstance(start, int) else select(start)
+        )
+        (_, total), _ = self._stacked(layer, (s, first), 1)
         self.executor.selected = outer.selected
         return total
 

@@ -54,6 +54,27 @@ ffi::Error Mix(ffi::ThreadPool pool, Indices starts, Indices columns, Floats val
   return ffi::Error::Success();
 }
 
+// A breadth-first search from `nodes` along the entries, which stops after `most` hops.
+ffi::Error Hops(ffi::ThreadPool, Indices starts, Indices columns, Indices nodes,
+                Result<Indices> result, int32_t most) {
+  const uint32_t size = result->element_count();
+  const auto start = [&](int64_t row) {
+    return std::clamp<int64_t>(starts.typed_data()[row], 0, columns.element_count());
+  };
+  int32_t* const hops = result->typed_data();
+  std::fill_n(hops, size, most);
+  std::vector<uint32_t> queue;
+  queue.reserve(size);
+  const auto visit = [&](uint32_t node, int32_t distance) {
+    if (node < size && hops[node] > distance) hops[node] = distance, queue.push_back(node);
+  };
+  for (size_t i = 0; i < nodes.element_count(); ++i) visit(nodes.typed_data()[i], 0);
+  for (size_t i = 0; i < queue.size() && queue.size() < size && hops[queue[i]] + 1 < most; ++i)
+    for (int64_t row = queue[i], e = start(row), end = start(row + 1); e < end; ++e)
+      visit(columns.typed_data()[e], hops[row] + 1);
+  return ffi::Error::Success();
+}
+
 #if defined(__x86_64__)
 dense::Layer Layer(Floats s, Floats kernel, Floats bias, Floats norm, Floats keep_scale,
                    Indices hops, Indices limit, float epsilon) {
@@ -104,6 +125,7 @@ JGCN_HANDLER(jgcn_csr_product, Multiply,
 JGCN_HANDLER(jgcn_csr_mix, Mix,
              BindMatrix().Arg<Floats>().Arg<Floats>().Arg<Floats>().Arg<Floats>().Arg<Indices>()
                  .Arg<Indices>().Ret<Floats>())
+JGCN_HANDLER(jgcn_csr_hops, Hops, BindMatrix().Arg<Indices>().Ret<Indices>().Attr<int32_t>("most"))
 #if defined(__x86_64__)
 JGCN_HANDLER(jgcn_dense_forward, Forward,
              BindLayer().Arg<Words>().Arg<Words>().Ret<Floats>().Ret<Bytes>().Ret<Floats>()

@@ -91,7 +91,7 @@ def _register(path: Path) -> ctypes.CDLL | None:
         if library.jgcn_source_checksum() != build.source_checksum():
             return None
         dense = ["dense_forward", "dense_backward"] if library.jgcn_has_avx2() else []
-        for name in ("csr_product", "csr_mix", *dense):
+        for name in ("csr_product", "csr_mix", "csr_hops", *dense):
             handler = jax.ffi.pycapsule(getattr(library, f"jgcn_{name}"))
             jax.ffi.register_ffi_target(f"jgcn_{name}_v{_VERSION}", handler, platform="cpu")
     except (OSError, AttributeError, jax.errors.JaxRuntimeError) as error:

@@ -1,0 +1,29 @@
+"""XLA's options, by how long a program will run."""
+
+import contextlib
+import ctypes
+from typing import Any
+
+import jax
+
+# These save about a quarter of the compile time on a CPU, and the program runs as fast.
+FOR_EPOCHS: dict[str, Any] = {
+    "xla_cpu_parallel_codegen_split_count": 1,
+    "xla_backend_optimization_level": 2,
+}
+# XLA's older code generator takes under half the time, for slower code.
+FOR_ONE_CALL = FOR_EPOCHS | {"xla_cpu_use_fusion_emitters": False}
+FOR_TINY_ARRAYS = FOR_ONE_CALL | {"xla_backend_optimization_level": 0}
+
+
+def compiled(lowered: jax.stages.Lowered, device: Any, options: Any) -> jax.stages.Compiled:
+    if device.platform == "cpu":
+        with contextlib.suppress(jax.errors.JaxRuntimeError):  # Another XLA may lack an option.
+            return lowered.compile(options)
+    return lowered.compile()
+
+
+def release_freed_memory() -> None:
+    """Hands back what loading and compiling have freed, which glibc would otherwise keep."""
+    with contextlib.suppress(AttributeError, OSError, TypeError):
+        ctypes.CDLL(None).malloc_trim(0)
