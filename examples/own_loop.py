@@ -6,7 +6,7 @@ import optax
 import jgcn
 
 data = jgcn.load_dataset("cora")
-graph, x, y = data.graph, jgcn.SparseMatrix.from_scipy(data.features), data.labels
+graph, x, y = data.graph, data.x, data.labels  # `x` is sparse where that is faster.
 train, valid, _ = data.splits[0]
 model = jgcn.DGCN(depth=8, width=64, num_classes=data.num_classes)
 optimizer = optax.chain(optax.add_decayed_weights(5e-4), optax.adam(0.01))

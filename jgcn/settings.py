@@ -92,7 +92,7 @@ def setting(
     return dataclasses.field(default=default, metadata={Setting: declaration})
 
 
-def declared(cls: type) -> dict[str, Setting]:
+def declared(cls: Any) -> dict[str, Setting]:
     """The settings that a dataclass declares, by name."""
     found: dict[str, Setting] = {}
     for base in reversed(cls.__mro__):
@@ -101,7 +101,7 @@ def declared(cls: type) -> dict[str, Setting]:
                 found[name] = field.metadata[Setting]
             elif name in found and not found[name].inherited:
                 del found[name]
-    return found
+    return {name: one for name, one in found.items() if name in cls.__dataclass_fields__}
 
 
 def check_fields(instance: object) -> None:

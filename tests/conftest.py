@@ -1,4 +1,5 @@
 import os
+import shutil
 import sys
 from pathlib import Path
 
@@ -42,3 +43,36 @@ def data_dir():
 def float64():
     with jax.enable_x64(True):
         yield
+
+
+@pytest.fixture
+def users_folder(tmp_path, monkeypatch):
+    """Copies a folder of a user's files, and works in the copy."""
+
+    def enter(source):
+        folder = shutil.copytree(source, tmp_path / "project")
+        monkeypatch.chdir(folder)
+        monkeypatch.syspath_prepend(folder)
+        monkeypatch.setattr(sys, "dont_write_bytecode", True)
+        return folder
+
+    yield enter
+    forget_modules_in(tmp_path)
+
+
+@pytest.fixture
+def edit(tmp_path):
+    """Edits a user's file, whose modules are then imported again as by a new process."""
+
+    def replace(name, old, new):
+        assert old in Path(name).read_text()
+        Path(name).write_text(Path(name).read_text().replace(old, new))
+        forget_modules_in(tmp_path)
+
+    return replace
+
+
+def forget_modules_in(folder):
+    for name, module in list(sys.modules.items()):
+        if str(getattr(module, "__dict__", {}).get("__file__")).startswith(str(folder)):
+            del sys.modules[name]

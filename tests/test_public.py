@@ -9,10 +9,12 @@ from pathlib import Path
 from absl import flags
 
 from jgcn.console import COMMANDS
+from jgcn.results.run import RUN_SETTINGS
+from jgcn.sweep.execution import Execution
 
 ROOT = Path(__file__).parents[1]
 RECORD = Path(__file__).with_name("public.json")
-PACKAGES = ["jgcn", "jgcn.data", "jgcn.models", "jgcn.theory", "jgcn.diagnosis"]
+PACKAGES = ["jgcn", "jgcn.data", "jgcn.models", "jgcn.theory", "jgcn.diagnosis", "jgcn.propagation"]
 
 
 def public_objects():
@@ -36,9 +38,13 @@ def parameters(value):
 def surface():
     found = {name: parameters(value) for name, value in public_objects()}
     for name, value in public_objects():
-        if name in ("jgcn.Graph", "jgcn.SparseMatrix"):
+        if name in ("jgcn.Graph", "jgcn.SparseMatrix", "jgcn.Dataset"):
             own = [member for member in vars(value) if not member.startswith("_")]
             found |= {f"{name}.{member}": parameters(getattr(value, member)) for member in own}
+    # `train` and `run_sweep` take these as `**settings`.
+    found["settings"] = [f"*{name}={setting.default!r}" for name, setting in RUN_SETTINGS.items()]
+    found["execution"] = [f"*{name}={value!r}" for name, value in vars(Execution()).items()]
+    found["presets"] = sorted(f"*{path.name}" for path in ROOT.glob("experiments/flags/*.flags"))
     for command in COMMANDS:
         flag_values = flags.FlagValues()
         importlib.import_module(f"experiments.{command}").COMMAND.define(flag_values)
@@ -54,14 +60,20 @@ def test_no_name_argument_default_or_flag_has_gone():
         assert now[name][: len(positional)] == positional, name
 
 
-def test_every_name_is_recorded_listed_and_shown_in_an_example():
+def test_every_name_is_listed_and_shown_in_an_example():
     texts = [path.read_text() for path in (*ROOT.glob("jgcn/**/*.py"), *ROOT.glob("docs/*.md"))]
     snippets = re.findall(r"^\s*(?:>>>|\.\.\.) .*|^```python$(?s:.*?)```", "\n".join(texts), re.M)
     shown, listed = set(re.findall(r"\w+", " ".join(snippets))), (ROOT / "docs/api.md").read_text()
     for path, _ in public_objects():
         name = path.rpartition(".")[2]
         assert f"`{name}`" in listed and name in shown, path
-    assert set(surface()) == set(json.loads(RECORD.read_text()))
+
+
+def test_every_name_argument_and_flag_is_recorded():
+    recorded = json.loads(RECORD.read_text())
+    assert {name: set(found) for name, found in surface().items()} == {
+        name: set(found) for name, found in recorded.items()
+    }
 
 
 if __name__ == "__main__":

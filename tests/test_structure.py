@@ -1,6 +1,7 @@
 """Imports point one way, and importing costs and changes nothing."""
 
 import ast
+import graphlib
 import subprocess
 import sys
 from pathlib import Path
@@ -8,31 +9,42 @@ from pathlib import Path
 import pytest
 
 import jgcn
+from jgcn.models.registry import BUILT_IN
 
 PACKAGE = Path(jgcn.__file__).parent
 # A part may import from its own line and from those above it.
 LAYERS = [
-    {"errors", "options", "lazy", "cache", "storage", "hashing", "sparse", "graph", "traced_graph"},
-    {"kernels"},
-    {"propagation"},
+    {"errors", "settings", "cache", "decoding", "storage", "hashing"},
+    {"sparse", "graph", "traced_graph"},
+    {"ops", "propagation"},
     {"models"},
     {"data"},
     {"training"},
     {"theory"},
+    {"results"},
+    {"distributed"},
     {"sweep"},
+    {"prediction"},
     {"diagnosis"},
     {"report"},
     {"replication"},
     {"console", "__init__"},
 ]
 LEVEL = {part: level for level, parts in enumerate(LAYERS) for part in parts}
+MODULES = {
+    ".".join(path.relative_to(PACKAGE.parent).with_suffix("").parts).removesuffix(".__init__"): path
+    for package in (PACKAGE, PACKAGE.parent / "experiments")
+    for path in package.rglob("*.py")
+}
 
 
-def imported(path):
-    for node in ast.walk(ast.parse(path.read_text())):
+def imported(source):
+    """Every import, also those in functions and for type checking, down to the name."""
+    for node in ast.walk(ast.parse(source)):
         if isinstance(node, ast.Import):
             yield from (alias.name for alias in node.names)
         elif isinstance(node, ast.ImportFrom):
+            assert not node.level, "imports are absolute"
             yield from (f"{node.module}.{alias.name}" for alias in node.names)
 
 
@@ -40,11 +52,50 @@ def test_imports_point_one_way():
     wrong = []
     for path in PACKAGE.rglob("*.py"):
         own = LEVEL[path.relative_to(PACKAGE).parts[0].removesuffix(".py")]
-        for name in imported(path):
+        for name in imported(path.read_text()):
             top, part, *_ = [*name.split("."), ""]
             if top in ("experiments", "absl", "torch") or (top == "jgcn" and LEVEL[part] > own):
                 wrong.append((path.name, name))
     assert not wrong
+
+
+def test_no_modules_import_each_other_in_a_circle():
+    def module_of(name):
+        return name if name in MODULES else name.rpartition(".")[0]
+
+    graph = {
+        module: {module_of(name) for name in imported(path.read_text())} & MODULES.keys()
+        for module, path in MODULES.items()
+    }
+    assert len(list(graphlib.TopologicalSorter(graph).static_order())) == len(MODULES)
+
+
+def forbidden_in_models(source, is_formula):
+    """Models may describe layers. Only their shared parts may hand those to the executor."""
+    allowed = ["jgcn.ops.layer.", "jgcn.ops.dropout."]
+    if not is_formula:
+        allowed += ["jgcn.ops.executor.", "jgcn.ops.precomputed.", "jgcn.ops.propagate"]
+    names = [
+        name for name in imported(source) if name.startswith(("jgcn.ops", "jax.ffi", "ctypes"))
+    ]
+    found = [name for name in names if not name.startswith(tuple(allowed))]
+    used = {node.attr for node in ast.walk(ast.parse(source)) if isinstance(node, ast.Attribute)}
+    return found + sorted(used & {"executor", "default_backend", "implementation"}) * is_formula
+
+
+def test_no_model_imports_a_kernel_or_knows_of_rows_and_back_ends():
+    formulas = {place.rpartition(".")[0] for place in BUILT_IN.values()}
+    for module, path in MODULES.items():
+        if module.startswith("jgcn.models"):
+            assert not forbidden_in_models(path.read_text(), module in formulas), module
+    for line in ("from jgcn.ops import fused_dense", "import jgcn.ops.kernels.library"):
+        assert forbidden_in_models(line, is_formula=False)
+    assert forbidden_in_models("ops.executor.select(h)", is_formula=True)
+
+
+def test_only_the_data_asks_what_shape_labels_have():
+    asking = [m for m, path in MODULES.items() if "labels.ndim" in path.read_text()]
+    assert asking == ["jgcn.data.dataset"]
 
 
 def python(script):

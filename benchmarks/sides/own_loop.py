@@ -26,7 +26,7 @@ def prepare(job: Job) -> Epoch:
     def logits(params: Any, graph: jgcn.Graph, x: Any, nodes: np.ndarray, key: Any = None) -> Any:
         options: dict[str, Any] = {} if key is None else {"train": True, "rngs": {"dropout": key}}
         if how == "all_nodes":
-            return model.apply(params, graph, x, **options)[nodes]  # type: ignore[index]
+            return model.apply(params, graph, x, **options)[nodes]
         return model.apply(params, graph, x, nodes=nodes, **options)
 
     def loss(found: jax.Array) -> jax.Array:

@@ -17,6 +17,7 @@ from jgcn.models.layers.drop_edge import DropEdge
 from jgcn.models.layers.dropout import Dropout
 from jgcn.models.layers.ops import Ops
 from jgcn.models.roles import STANDARD_ROLES
+from jgcn.models.subclassing import own_names_kept
 from jgcn.ops import propagate
 from jgcn.ops.layer import Features, to_dense
 from jgcn.ops.precomputed import FirstOperation, Precomputed
@@ -36,6 +37,8 @@ def formula(forward: Forward) -> Forward:
 
 
 def _traced(cls: type) -> list[str]:
+    if not dataclasses.is_dataclass(cls):  # A mixin.
+        return []
     return [name for name, declaration in settings.declared(cls).items() if declaration.traced]
 
 
@@ -77,7 +80,11 @@ class GraphModel(ModelConfig, nn.Module):
     version: ClassVar[int] = 1
 
     def __init_subclass__(cls, **options: Any) -> None:
-        super().__init_subclass__(**options)
+        with own_names_kept(cls):
+            super().__init_subclass__(**options)
+        if isinstance(names := vars(cls).get("families"), tuple | list):  # Some of its base's.
+            table = super(cls, cls).families  # type: ignore[misc]
+            cls.families = {name: table.get(name, table["plain"]) for name in names}
         inherited = {name for base in cls.__bases__ for name in _traced(base)}
         new = [name for name in _traced(cls) if name not in inherited]
         cls.traced_settings = (*cls.traced_settings, *new)

@@ -149,7 +149,14 @@ class Executor:
     def _aggregate(self, aggregation: Aggregation, h: Any) -> jax.Array:
         graph, anchor, alpha = aggregation
         alike = anchor is None or (anchor.shape, anchor.dtype) == (h.shape, h.dtype)
-        if self.fuses and alike and h.ndim == 2 and h.size and h.dtype == jnp.float32:
+        if (
+            self.fuses
+            and alike
+            and not jnp.ndim(alpha)
+            and h.ndim == 2
+            and h.size
+            and h.dtype == jnp.float32
+        ):
             mixed = fused_mix.mix(graph.operator, h, anchor, alpha, self.rows)
             return checkpoint_name(mixed, PROPAGATED)
         h = propagate(graph, h)
@@ -158,11 +165,16 @@ class Executor:
     def _recognises(self, layer: Layer, h: Features) -> bool:
         """Whether the rest of the layer is dropout(relu(batch_norm(H·W + b))), in a fit shape."""
         norms: Any = layer.norms
+        scalars = (
+            layer.dropout.rate if layer.dropout else 0,
+            0 if layer.weight is None else layer.weight,
+        )
         return (
             self.fuses
             and not self.selected
             and layer.parts <= _FUSIBLE
             and layer.kernel is not None
+            and not any(map(jnp.ndim, scalars))
             and layer.activation is jax.nn.relu
             and [type(norm) for norm in norms] in ([], [BatchNormalization])
             and all(norm.node_mask is None for norm in norms)

@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike
 SUPPORTED, OPEN, CONTRADICTED = "supported", "open", "contradicted"
 RULE = (
     "A claim is a list of comparisons. Each takes the difference of its two sides seed by seed, "
-    "and the 95 % Student interval of its mean. It is supported if the interval lies on the "
+    "and the 95 % t confidence interval of its mean. It is supported if the interval lies on the "
     "claimed side of 0, contradicted if on the other, and otherwise open. The claim holds if all "
     "are supported. It does not hold if none is, or if more are contradicted than supported. "
     "Otherwise it holds partly."
@@ -47,7 +47,9 @@ def greater(statement: str, more: ArrayLike, less: ArrayLike, paper: str = "") -
 def interval(values: np.ndarray) -> tuple[float, float]:
     if len(values) < 2:
         return -np.inf, np.inf
-    return tuple(scipy.stats.ttest_1samp(values, 0).confidence_interval(0.95))
+    low, high = scipy.stats.t.interval(0.95, len(values) - 1)
+    error = values.std(ddof=1) / np.sqrt(len(values))
+    return values.mean() + low * error, values.mean() + high * error
 
 
 def verdict(checks: Sequence[Check]) -> tuple[str, str]:

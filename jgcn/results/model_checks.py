@@ -12,40 +12,47 @@ import jax
 from jgcn.data import Dataset
 from jgcn.errors import InputError
 from jgcn.models import registry
+from jgcn.models.config import SWITCHES
 from jgcn.results.comparison import VERSION, Check, agree
-from jgcn.results.run import Run, model_fields
+from jgcn.results.run import Run, model_fields, sweep_defaults
 from jgcn.results.source_hash import source_version
+from jgcn.settings import declared
 from jgcn.training import probe
 from jgcn.training.config import TrainConfig
 from jgcn.training.device_data import DeviceData, on_host
 from jgcn.training.objectives.base import objective_for
 from jgcn.training.trainer import Trainer
 
-_MOST_PARAMETERS, _MOST_DEPTH, _SMALL = 4_000_000, 256, 32
+_MOST_PARAMETERS, _MOST_NODES, _MOST_DEPTH, _SMALL = 4_000_000, 100_000, 256, 32
 
 
 def case_of(run: Run, dataset: Dataset) -> dict[str, Any]:
     """What a run's check is taken at. Runs that share a compiled program share it."""
-    model = registry.model_class(run.model)
-    traced = getattr(model, "traced_settings", ())
-    fields = {
-        name: 0.25 if name in traced and isinstance(value, float) and value else value
-        for name, value in run.fields().items()
-    }
-    if registry.is_built_in(model):  # Their layers are alike at any size.
-        return {"fields": fields | {"depth": 3, "width": 4}, "features": 5, "classes": 3}
-    sizes = {"features": dataset.features.shape[1], "classes": dataset.num_classes}
-    return {"fields": fields | {"depth": min(run.settings["depth"], _MOST_DEPTH)}, **sizes}
+    fields = run.fields() | {"depth": min(run.settings["depth"], _MOST_DEPTH)}
+    return _case(run.model, fields, dataset.features.shape[1], dataset.num_classes)
 
 
-def take(model: str, case: Mapping[str, Any], with_training: bool = True) -> Check | None:
-    """Returns the check, or None for a model that cannot run on the probe's graph."""
+def default_case(model: str) -> dict[str, Any]:
+    """One that any two folders have in common, whatever their runs."""
+    fields = {k: v for k, v in sweep_defaults(model).items() if v is not dataclasses.MISSING}
+    switches = declared(registry.model_class(model)).keys() & SWITCHES
+    fields = {k: v for k, v in fields.items() if k not in switches}
+    return _case(model, fields | {"depth": 3}, 5, 3)
+
+
+def take(
+    model: str, case: Mapping[str, Any], with_training: bool = True, dataset: Dataset | None = None
+) -> Check | None:
+    """Returns the check, or None if the model fails on the probe's graph, or else the data's."""
+    if dataset and dataset.graph.num_nodes > _MOST_NODES:
+        return None
     for precision in ("float64", "float32"):
         try:
             with on_host(), jax.enable_x64(precision == "float64"):
-                return _take(model, case, precision, with_training)
+                check = _take(model, case, precision, with_training, dataset)
         except Exception:  # A user's model may fail in any way. If it is broken, training says so.
             continue
+        return None if None in check["inference"] else check  # Any code agrees on NaN.
     return None
 
 
@@ -89,17 +96,32 @@ def gives_its_losses(record: Mapping[str, Any], variables: Any, dataset: Dataset
     )
 
 
-def _take(name: str, case: Mapping[str, Any], precision: str, with_training: bool) -> Check:
+def _case(name: str, fields: dict[str, Any], features: int, classes: int) -> dict[str, Any]:
+    model = registry.model_class(name)
+    for field in getattr(model, "traced_settings", ()):
+        if isinstance(fields.get(field), float) and fields[field]:
+            fields[field] = 0.25
+    if registry.is_built_in(model):  # Their layers are alike at any size.
+        return {"fields": fields | {"depth": 3, "width": 4}, "features": 5, "classes": 3}
+    return {"fields": fields, "features": features, "classes": classes}
+
+
+def _take(
+    name: str, case: Mapping[str, Any], precision: str, with_training: bool, dataset: Dataset | None
+) -> Check:
     run, features = Run(name, {**case["fields"], "precision": precision}), case["features"]
     model, ours = run.build(case["classes"]), registry.is_built_in(registry.model_class(name))
-    if not ours:
-        shapes = jax.tree.leaves(probe.variable_shapes(model, features, precision))
+    graph, x = probe.inputs(features, precision)
+    if dataset:
+        graph, x = dataset.graph, dataset.features.astype(precision)
+    elif not ours:
+        shapes = jax.tree.leaves(probe.variable_shapes(model, graph, x))
         if sum(leaf.size for leaf in shapes) > _MOST_PARAMETERS:
-            model, features = model.clone(width=min(model.width, _SMALL)), min(features, _SMALL)
+            model, x = model.clone(width=min(model.width, _SMALL)), x[:, :_SMALL]
     parts: dict[str, Any] = {"inference": probe.inference}
     if with_training:  # A gradient compiles slowly, and the tests hold those of our own models.
         parts["training"] = probe.training if ours else probe.learning
-    summaries, tolerance = probe.summarise(model, features, precision, [*parts.values()])
+    summaries, tolerance = probe.summarise(model, graph, x, [*parts.values()])
     defaults = {k: repr(v) for k, v in model_fields(name).items() if v is not dataclasses.MISSING}
     defaults["parameter_roles"] = repr(dict(getattr(model, "parameter_roles", {})))
     facts = {"version": VERSION, "model": name, "case": dict(case), "tolerance": tolerance}

@@ -56,6 +56,16 @@ def model_fields(name: str) -> dict[str, Any]:
     return {field: default for field, default in fields.items() if field not in taken}
 
 
+def sweep_defaults(name: str) -> dict[str, Any]:
+    """Of `model_fields`: the sweep's own, except that a user's model keeps those that it has."""
+    defaults = model_fields(name)
+    for field, default in defaults.items():
+        ours = name in registry.BUILT_IN or default is dataclasses.MISSING
+        if ours and field in MODEL_SETTINGS and field not in SWITCHES:
+            defaults[field] = MODEL_SETTINGS[field].default
+    return defaults
+
+
 def short_hash(value: Any) -> str:
     """Of plain JSON values."""
     return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()[:12]

@@ -79,7 +79,7 @@ def winners(summary: pd.DataFrame, by: Sequence[str]) -> pd.Series:
 
     A row whose seeds all finished beats one that lost some, whose mean is that of the lucky ones.
     """
-    rows = summary[summary["done"] > 0].assign(whole=summary["done"] == summary["planned"])
+    rows = summary.assign(whole=summary["done"] == summary["planned"])[summary["done"] > 0]
     ranked = best_first(rows, "valid_score_mean", "whole")
     return summary.index.to_series().isin(ranked.drop_duplicates(list(by)).index)
 

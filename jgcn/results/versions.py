@@ -8,7 +8,7 @@ for each version, and a model that disagrees with those becomes the next revisio
 import concurrent.futures
 import itertools
 import logging
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 from jgcn.data import Dataset
@@ -26,22 +26,24 @@ class ModelVersions:
     """Of the models of some runs. Without a folder nothing is reused, so nothing is checked."""
 
     def __init__(self, runs: Sequence[Run], dataset: Dataset, folder: ResultFolder | None) -> None:
-        self._dataset, self._folder = dataset, folder
+        self._dataset, self._fingerprint = dataset, dataset.fingerprint if folder else ""
         self._versions = {name: source_version(name) for name in {run.model for run in runs}}
-        self._checks: dict[str, dict[str, Check | None]] = {name: {} for name in self._versions}
+        self._taken: dict[tuple[str, str], Check | None] = {}
         self._unstored: dict[str, Check] = {}
         if folder is None:
             return
-        cases = {(run.model, self._key(run)): model_checks.case_of(run, dataset) for run in runs}
+        cases = [(run.model, model_checks.case_of(run, dataset)) for run in runs]
+        cases += [(name, model_checks.default_case(name)) for name in self._versions]
+        distinct = {(name, short_hash(case)): (name, case) for name, case in cases}
         with concurrent.futures.ThreadPoolExecutor(2) as pool:  # One traces while one compiles.
-            found = pool.map(model_checks.take, [name for name, _ in cases], cases.values())
-            for (name, key), check in zip(cases, found, strict=True):
-                self._checks[name][key] = check
+            list(pool.map(lambda pair: self._take(*pair), distinct.values()))
         files = folder.names("checks", ".json")
         for name, source in self._versions.items():
+            own = [case for model, case in distinct.values() if model == name]
             revisions = (f"{source}+{n}" if n else source for n in itertools.count())
-            self._versions[name] = next(v for v in revisions if self._adopt(folder, files, name, v))
-            if self._versions[name] != source:
+            version = next(v for v in revisions if self._adopt(folder, files, name, v, own))
+            self._versions[name] = version
+            if version != source:
                 _logger.warning(
                     "%s no longer computes what it did for the first runs in %s. Those stay, and "
                     "are not mixed with the runs of this code.",
@@ -52,8 +54,8 @@ class ModelVersions:
         return self._versions[model]
 
     def check_of(self, run: Run) -> Check | None:
-        """For the run's record."""
-        check = self._checks[run.model].get(self._key(run))
+        """For the run's record, if it can be taken again without the data."""
+        check = self._taken.get((run.model, short_hash(model_checks.case_of(run, self._dataset))))
         return check and model_checks.for_record(check)
 
     def store(self, folder: ResultFolder) -> None:
@@ -61,25 +63,35 @@ class ModelVersions:
         for name, check in self._unstored.items():
             folder.write_json(name, check)
 
-    def _key(self, run: Run) -> str:
-        return short_hash(model_checks.case_of(run, self._dataset))
+    def _take(self, model: str, case: dict[str, Any]) -> Check | None:
+        if (key := (model, short_hash(case))) not in self._taken:
+            dataset = self._dataset if "data" in case else None
+            self._taken[key] = model_checks.take(model, case, dataset=dataset)
+        return self._taken[key]
 
-    def _adopt(self, folder: ResultFolder, files: list[str], model: str, version: str) -> bool:
+    def _adopt(
+        self, folder: ResultFolder, files: list[str], model: str, version: str, cases: list[Any]
+    ) -> bool:
         """Takes this version if nothing that is stored under it contradicts the model's code."""
-        prefix = f"checks/{short_hash([model, version])}-"
-        own = {f"{prefix}{key}.json": check for key, check in self._checks[model].items()}
-        names = [name for name in files if name.startswith(prefix)]
-        # Without a case in common, one stored case stands for the rest.
-        wanted = [name for name in names if name in own] or names[:1]
-        stored = {name: check for name in wanted if (check := folder.read_json(name))}
-        for name, check in stored.items():
-            found = own[name] if name in own else model_checks.take(model, check["case"])
-            if not agree(check, found):
+        prefix, default = (
+            f"checks/{short_hash([model, version])}-",
+            model_checks.default_case(model),
+        )
+        own: dict[str, Check | None] = {}
+        for case in cases:
+            if not self._take(model, case) and case != default:  # It may need its own graph.
+                case = case | {"data": self._fingerprint}
+            if self._take(model, case) or case != default:
+                own[f"{prefix}{short_hash(case)}.json"] = self._take(model, case)
+        stored = {name: folder.read_json(name) for name in files if name.startswith(prefix)}
+        new = {name: check for name, check in own.items() if not stored.get(name)}
+        # New runs will stand beside all the stored ones, so then every stored case must hold.
+        for check in (c for name, c in stored.items() if c and (new or name in own)):
+            at_hand = check["case"].get("data", self._fingerprint) == self._fingerprint
+            if at_hand and not agree(check, self._take(model, check["case"])):
                 return False
-        new = {name: check for name, check in own.items() if name not in stored}
         if new and model not in registry.BUILT_IN:
-            covered = {name.removeprefix(prefix).removesuffix(".json") for name in names}
-            covered -= {name.removeprefix(prefix).removesuffix(".json") for name in new}
+            covered = {short_hash(check["case"]) for check in stored.values() if check}
             if not self._unchecked_runs_hold(folder, model, version, covered):
                 return False
         self._unstored |= {name: check for name, check in new.items() if check}
@@ -89,21 +101,17 @@ class ModelVersions:
         self, folder: ResultFolder, model: str, version: str, covered: set[str]
     ) -> bool:
         """Tries one stored run of each case that has no check, such as an earlier release's."""
-        fingerprint, tried = self._dataset.fingerprint, set(covered)
+        wanted, tried = (model, version, self._fingerprint, "done"), set(covered)
         for record in filter(None, map(folder.run, folder.run_ids())):
-            if not _is_finished_run_of(record, model, version, fingerprint):
+            facts = record["model"], record["model_version"], record["data"]
+            if (*facts, record["result"]["status"]) != wanted:
                 continue
             run = Run(model, record["settings"])
-            if run.identity(fingerprint, version) != record["run_id"]:
+            if run.identity(self._fingerprint, version) != record["run_id"]:
                 return False  # A default has changed.
-            if (key := self._key(run)) not in tried:
+            if (key := short_hash(model_checks.case_of(run, self._dataset))) not in tried:
                 tried.add(key)
                 variables = folder.variables(record["run_id"])
                 if not model_checks.gives_its_losses(record, variables, self._dataset):
                     return False
         return True
-
-
-def _is_finished_run_of(record: Mapping[str, Any], model: str, version: str, data: str) -> bool:
-    facts = record["model"], record["model_version"], record["data"], record["result"]["status"]
-    return facts == (model, version, data, "done")

@@ -17,7 +17,7 @@ from jgcn import settings as declarations
 from jgcn.errors import InputError, check_choice
 from jgcn.models import registry
 from jgcn.models.config import DEPTH, MODEL_SETTINGS, SWITCHES
-from jgcn.results.run import RUN_SETTINGS, Run, model_fields
+from jgcn.results.run import RUN_SETTINGS, Run, sweep_defaults
 from jgcn.settings import PRECISIONS, Range, Setting
 from jgcn.training.config import SEED, TRAINING_SETTINGS
 
@@ -91,7 +91,11 @@ class Grid:
         for model in self._models:
             lists = self._lists(model)
             runs = [Run(model.name, one) for one in self._configurations(model.name, lists, best)]
-            built = [(run.build(num_classes=2), run.settings) for run in runs]  # They check too.
+            # The models check their own options.
+            built = [
+                (Run(model.name, {**run.settings, "precision": "float32"}).build(2), run.settings)
+                for run in runs
+            ]
             if warn:
                 self._warn_of_unused(model, lists, built)
             for run, seed in itertools.product(runs, self._seeds):
@@ -160,13 +164,7 @@ class Grid:
 
 
 def _defaults(name: str) -> dict[str, Any]:
-    """The sweep's defaults, except that a user's model keeps those of its own fields."""
-    defaults = model_fields(name)
-    for field, default in defaults.items():
-        ours = name in registry.BUILT_IN or default is dataclasses.MISSING
-        if ours and field in MODEL_SETTINGS and field not in SWITCHES:
-            defaults[field] = MODEL_SETTINGS[field].default
-    return defaults | {key: setting.default for key, setting in TRAINING_SETTINGS.items()}
+    return sweep_defaults(name) | {key: one.default for key, one in TRAINING_SETTINGS.items()}
 
 
 def _declaration(model: str, name: str, given: Sequence[Any]) -> Setting:

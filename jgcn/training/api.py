@@ -77,21 +77,23 @@ def train(model: nn.Module, dataset: Dataset, seed: int = 0, **settings: Any) ->
     data = _on_device(dataset, dtype, registry.takes_sparse_input(model))
 
     unused.warn(type(model).__name__, [(model, chosen)], {n: [chosen[n]] for n in settings})
-    program = _program(_Computation(_what_it_computes(model, data), model), dataset.task)
+    program = Program(lambda: model, objective, size=1)
+    if (key := _what_it_computes(model, data)) is not None:
+        program.cache = _compiled(key, dataset.task)
+    if not program.cache:
+        _warn_of_unused_fields(model)
     (last,) = program.train(data, [Inputs(TrainConfig.of(chosen, dtype), {})])
     result = last.result(chosen["metric"])
     return TrainedRun(model, last.best_variables(), chosen, result, last.curves())
 
 
-@dataclasses.dataclass(frozen=True)
-class _Computation:
-    key: Any
-    model: nn.Module = dataclasses.field(compare=False)
-
-
 @functools.lru_cache(_MOST_PROGRAMS)
-def _program(computation: _Computation, task: str) -> Program:
-    model = computation.model
+def _compiled(computation: Any, task: str) -> dict[Any, Any]:
+    """The `Program.cache` that all calls with these arguments share."""
+    return {}
+
+
+def _warn_of_unused_fields(model: nn.Module) -> None:
     given = {
         name: [value]
         for name, default in registry.model_fields(type(model)).items()
@@ -99,16 +101,16 @@ def _program(computation: _Computation, task: str) -> Program:
         if name not in TRAINING_SETTINGS
     }
     unused.warn(type(model).__name__, [(model, {})], given)
-    return Program(lambda: model, objective_for(task), size=1)
 
 
-def _what_it_computes(model: nn.Module, data: DeviceData) -> Any:
+def _what_it_computes(model: Any, data: DeviceData) -> Any:
     """A user's model may read globals that change between two calls, so it is traced again."""
     fields = [getattr(model, field.name) for field in dataclasses.fields(model)]
     if registry.is_built_in(type(model)) and all(map(_is_plain, fields)):
-        return type(model), *fields
+        return type(model), type(model).forward, model.switches(), *fields
     roles = tuple(getattr(model, "parameter_roles", {}).items())
-    return type(model), roles, probe.trace_digest(model, data.graph, data.features)
+    digest = probe.trace_digest(model, data.graph, data.features)
+    return digest and (type(model), roles, digest)
 
 
 def _is_plain(value: object) -> bool:

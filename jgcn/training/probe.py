@@ -24,7 +24,6 @@ from jgcn.training import compiling
 
 # The norm of each array, and its projections on two directions. None where one is not finite.
 Summary = list[list[float] | None]
-_NODES = 24
 _TOLERANCES = {8: 1e-5, 4: 2e-3, 2: 1e-1}  # By the bytes of the output's type.
 
 
@@ -50,12 +49,11 @@ def learning(model: nn.Module, variables: Any, graph: Graph, x: Any) -> Any:
 
 
 def summarise(
-    model: nn.Module, features: int, dtype: str, parts: list[Callable[..., Any]]
+    model: nn.Module, graph: Graph, x: Any, parts: list[Callable[..., Any]]
 ) -> tuple[list[Summary], float]:
     """Runs each of the functions above. Also returns the tolerance that the output's type needs."""
-    graph, x = _inputs(features, dtype)
-    variables = jax.tree.map_with_path(_filled, variable_shapes(model, features, dtype))
-    program = jax.jit(lambda *inputs: [part(model, *inputs) for part in parts])
+    variables = jax.tree.map_with_path(_filled, variable_shapes(model, graph, x))
+    program = jax.jit(lambda *arguments: [part(model, *arguments) for part in parts])
     lowered, (device,) = program.lower(variables, graph, x), graph.weights.devices()
     run = compiling.compiled(lowered, device, compiling.FOR_TINY_ARRAYS)
     found = jax.device_get(run(variables, graph, x))
@@ -63,20 +61,36 @@ def summarise(
     return summaries, _TOLERANCES.get(jax.tree.leaves(found)[0].itemsize, 0.0)
 
 
-def variable_shapes(model: nn.Module, features: int, dtype: str = "float32") -> Any:
-    return jax.eval_shape(functools.partial(_init, model), *_inputs(features, dtype))
+def inputs(features: int, dtype: str = "float32", nodes: int = 24) -> tuple[Graph, np.ndarray]:
+    """A weighted graph whose last node is isolated, and features that a logarithm can take."""
+    draws = _draws("graph")
+    senders, receivers = draws.randint(nodes - 1, size=(2, 2 * nodes), dtype=np.int32)
+    graph = Graph.from_edges(senders, receivers, nodes, draws.uniform(0.5, 2, 2 * nodes))
+    return graph, np.abs(_normal("features", (nodes, features))).astype(dtype)
 
 
-def programs(model: nn.Module, features: int) -> Iterator[str]:
+def abstract_inputs() -> tuple[Graph, Any]:
+    """For tracing alone. They are large, so that a setting that sizes cap still shows."""
+    return inputs(1, nodes=1024)[0], jax.ShapeDtypeStruct((1024, 2048), np.float32)
+
+
+def variable_shapes(model: nn.Module, graph: Graph, x: Any) -> Any:
+    return jax.eval_shape(functools.partial(_init, model), graph, x)
+
+
+def programs(model: nn.Module) -> Iterator[str]:
     """Texts that are all equal for models that compute the same. The cheapest comes first."""
-    yield str(variables := variable_shapes(model, features))
+    graph, x = abstract_inputs()
+    yield str(variables := variable_shapes(model, graph, x))
     for part in (training, inference, learning):
-        lowered = jax.jit(functools.partial(part, model)).lower(variables, *_inputs(features))
-        yield lowered.as_text()
+        yield jax.jit(functools.partial(part, model)).lower(variables, graph, x).as_text()
 
 
-def trace_digest(model: nn.Module, graph: Graph, x: Any) -> str:
-    """Within one process, equal just when a model still traces to the same operations."""
+def trace_digest(model: nn.Module, graph: Graph, x: Any) -> str | None:
+    """Within one process, equal just when a model still traces to the same operations.
+
+    None for one that calls back into Python, which a trace cannot see into.
+    """
 
     def everything(graph: Graph, x: Any) -> Any:
         variables = _init(model, graph, x)
@@ -87,7 +101,9 @@ def trace_digest(model: nn.Module, graph: Graph, x: Any) -> str:
         return inference(model, variables, graph, x), jax.grad(total)(variables.get("params", {}))
 
     traced = jax.make_jaxpr(everything)(graph, x)
-    digest = hashlib.sha256(re.sub(r"0x[0-9a-f]+", "", str(traced)).encode())
+    if "callback" in (text := str(traced)):
+        return None
+    digest = hashlib.sha256(re.sub(r"0x[0-9a-f]+", "", text).encode())
     for constant in _constants(traced):
         is_key = jax.dtypes.issubdtype(jax.typeof(constant).dtype, jax.dtypes.prng_key)
         digest.update(np.asarray(jax.random.key_data(constant) if is_key else constant).tobytes())
@@ -106,14 +122,6 @@ def _constants(traced: Any) -> Iterator[Any]:
 
 def _init(model: nn.Module, graph: Graph, x: Any) -> dict[str, Any]:
     return dict(model.init(hash_key(0), graph, x, False))
-
-
-def _inputs(features: int, dtype: str = "float32") -> tuple[Graph, np.ndarray]:
-    """A weighted graph whose last node is isolated."""
-    draws = _draws("graph")
-    senders, receivers = draws.randint(_NODES - 1, size=(2, 2 * _NODES), dtype=np.int32)
-    graph = Graph.from_edges(senders, receivers, _NODES, draws.uniform(0.5, 2, 2 * _NODES))
-    return graph, _normal("features", (_NODES, features)).astype(dtype)
 
 
 def _filled(path: Any, leaf: jax.ShapeDtypeStruct) -> np.ndarray:

@@ -52,7 +52,7 @@ class Program:
         self.observe, self.observe_every = observe, observe_every
         self.epoch_seconds = CHUNK_SECONDS
         self._taken_as_given: set[type] = {Padded}  # Kinds of features with nothing to precompute.
-        self._compiled: dict[Any, Any] = {}
+        self.cache: dict[Any, Any] = {}  # The compiled functions, by name and arguments' types.
         self._locks: dict[Any, threading.Lock] = {}
 
     def train(self, data: DeviceData, runs: Sequence[Inputs]) -> list[Snapshot]:
@@ -97,10 +97,10 @@ class Program:
         key = name, _replicated(data), structure, *((a.shape, a.dtype) for a in leaves)
         key += (jax.config.values["jax_enable_x64"],)
         with self._locks.setdefault(key, threading.Lock()):
-            if key not in self._compiled:
-                self._compiled[key] = self._compile(name, inputs, data, *rest)
+            if key not in self.cache:
+                self.cache[key] = self._compile(name, inputs, data, *rest)
                 compiling.release_freed_memory()
-            return self._compiled[key]
+            return self.cache[key]
 
     def stack(self, runs: Sequence[Any]) -> Any:
         return jax.tree.map(lambda *values: np.stack(values), *runs) if self.size > 1 else runs[0]

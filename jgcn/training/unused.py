@@ -11,15 +11,13 @@ import flax.linen as nn
 import jax
 
 from jgcn import settings
+from jgcn.models import registry
 from jgcn.training import optimizers, probe
 from jgcn.training.config import TRAINING_SETTINGS
 
-_FEATURES = 8
 _DECAYS = {
-    "input_weight_decay": 'it has no parameters in the role "input". Name the first map "stem", '
-    "declare `parameter_roles`, or use weight_decay",
-    "layer_weight_decay": 'it has no parameters in the role "layer". Use `layer_stack`, declare '
-    "`parameter_roles`, or use weight_decay",
+    "input_weight_decay": 'no parameter has the role "input" or "first_layer"',
+    "layer_weight_decay": 'no parameter has the role "layer"',
     "weight_decay": "input_weight_decay and layer_weight_decay cover all of its parameters",
 }
 _logger = logging.getLogger(__name__)
@@ -55,6 +53,8 @@ def _shared(reasons: Iterator[str | None]) -> str | None:
 def _why_not_in_training(name: str, model: nn.Module, chosen: Mapping[str, Any]) -> str | None:
     if name in ("stop_rule", "min_epochs") and not chosen["patience"]:
         return "patience is 0, so no run stops early"
+    if name == "min_epochs" and chosen["min_epochs"] <= chosen["patience"]:
+        return "patience alone lets no run stop that early"
     if name == "patience" and max(chosen["patience"], chosen["min_epochs"]) >= chosen["epochs"]:
         return "the epochs end before a run could stop early"
     overridden = (
@@ -63,7 +63,7 @@ def _why_not_in_training(name: str, model: nn.Module, chosen: Mapping[str, Any])
     if name not in _DECAYS or not overridden:
         return None
     try:
-        params = probe.variable_shapes(model, _FEATURES).get("params", {})
+        params = probe.variable_shapes(model, *probe.abstract_inputs()).get("params", {})
     except Exception:  # A user's model may need its own data. If it is broken, training says so.
         return None
     for key, tree in params.items():
@@ -71,7 +71,8 @@ def _why_not_in_training(name: str, model: nn.Module, chosen: Mapping[str, Any])
         applies = "weight_decay" if chosen[setting] is None else setting
         if applies == name and any(leaf.size for leaf in jax.tree.leaves(tree)):
             return None
-    return _DECAYS[name]
+    fix = "" if registry.is_built_in(type(model)) else ", or declare its `parameter_roles`"
+    return _DECAYS[name] + ("" if name == "weight_decay" else f". Use weight_decay{fix}")
 
 
 def _why_not_in_model(
@@ -82,7 +83,7 @@ def _why_not_in_model(
     others = [other for other in values if other != value][:2] or _contrast(model, name)
     try:
         for other in others:
-            programs = probe.programs(model.clone(**{name: other}), _FEATURES)
+            programs = probe.programs(model.clone(**{name: other}))
             if any(a != b for a, b in zip(own(), programs, strict=True)):
                 return None
     except Exception:  # As above. A value that it refuses has an effect too.
@@ -91,10 +92,10 @@ def _why_not_in_model(
 
 
 def _contrast(model: nn.Module, name: str) -> list[Any]:
-    """Another value to try. There is none for a value that turns something off."""
+    """Another value to try. None for "off", or for a paper's form where there is no other."""
     value = getattr(model, name)
     default = model.__dataclass_fields__[name].default
-    if not value or value == "none":
+    if not value or value == "none" or (name, value) == ("family", "original"):
         return []
     if default not in (value, None, dataclasses.MISSING):
         return [default]
@@ -108,7 +109,7 @@ class _Replay:
     """A model's `probe.programs`, each made once and only if it is needed."""
 
     def __init__(self, model: nn.Module) -> None:
-        self._programs = probe.programs(model, _FEATURES)
+        self._programs = probe.programs(model)
 
     def __call__(self) -> Iterator[str]:
         self._programs, copy = itertools.tee(self._programs)

@@ -108,7 +108,7 @@ def test_jobs_at_once_in_one_folder(tmp_path, launch, whole, assert_same):
 
 def test_a_bucket_holds_results_and_survives_an_outage(bucket, whole, assert_same, capsys):
     arguments = [*GRID, "--checkpoint_every=1e-9", "--workers=1", "--out=gs://lab/sweep/"]
-    ObjectStore.puts_left = 18
+    ObjectStore.puts_left = 19
     assert COMMAND.run(arguments) == cli.FAILURE
     assert "Cannot reach gs://lab/sweep/checkpoints" in capsys.readouterr().err
     ObjectStore.puts_left = None

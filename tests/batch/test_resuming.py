@@ -76,7 +76,7 @@ def test_a_restart_keeps_its_batches_with_runs_done_and_other_memory(
     arguments = [*PADDED, f"--out={tmp_path}"]
     with monkeypatch.context() as patch:
         patch.setattr(memory, "budget", lambda: 400_000)  # Two runs to a batch.
-        run_until_the_disk_fills(monkeypatch, [*arguments, "--workers=1"], 5 + 2 * 12 + 2)
+        run_until_the_disk_fills(monkeypatch, [*arguments, "--workers=1"], 7 + 2 * 12 + 2)
     folder = ResultFolder(tmp_path)
     before = folder.read_json("plan.json")["batches"]
     assert [len(batch) for batch in before] == [2, 2] and len(folder.run_ids()) == 1

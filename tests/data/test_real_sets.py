@@ -51,7 +51,7 @@ def test_counted_facts(data_dir, key, source):
     if entry:
         width = facts["features"] or 128
         sizes = facts["nodes"], data.graph.num_edges, width, data.num_classes
-        assert entry.shape == (*sizes, False)
+        assert entry.shape == (*sizes, "classification")
 
 
 def test_linqs_and_npz_agree_on_citeseer(data_dir, edges_of):

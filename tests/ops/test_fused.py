@@ -1,16 +1,24 @@
 """The fused kernels against their twins in plain JAX, through whole models."""
 
+import dataclasses
+import functools
+import itertools
+
 import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
 
 import jgcn
+from jgcn import settings
 from jgcn.hashing import hash_key
-from jgcn.models.layers.ops import Targets
-from jgcn.ops import fused
+from jgcn.models.families import RESIDUALS
+from jgcn.models.norms import NORMS
+from jgcn.models.registry import BUILT_IN, model_class
+from jgcn.ops import fused_dense, fused_mix
 from jgcn.ops.kernels import library
-from jgcn.training.device_data import hops_to
+from jgcn.ops.rows import ALL_ROWS, Targets, hops_to, traced_hops_to
+from jgcn.training import compiling
 
 pytestmark = pytest.mark.skipif(not library.has_dense(), reason="the fused kernels need AVX2")
 NODES = 1601  # Two tasks, and a last block with an odd number of rows.
@@ -28,72 +36,235 @@ def problem():
     return graph, rng.normal(size=(NODES, 16)).astype(np.float32), targets
 
 
-@pytest.mark.parametrize(
-    "model",
-    [
-        jgcn.GCN(3, 32, 5, dropout=0.3, bias=True),
-        jgcn.GCN(3, 128, 5, dropout=0.5),  # Wide enough to skip what the mask drops.
-        jgcn.GCN(4, 32, 5, dropout=0.3, family="ogb", active_depth=3),
-        jgcn.ResGCN(3, 16, 5, dropout=0.5, drop_edge_rate=0.3),
-        jgcn.APPNP(3, 16, 5, dropout=0.3, family="original"),
-        jgcn.GCNII(4, 48, 5, dropout=0.6, family="original", active_depth=3),
-        jgcn.GCNII(3, 16, 5, family="ogb", propagation_weight=0.7),
-        jgcn.DGCN(3, 16, 5),
-        jgcn.DGCN(3, 32, 5, dropout=0.3, family="ogb"),
-        jgcn.DAGNN(3, 16, 5, dropout=0.3),
-        jgcn.JKNet(3, 16, 5, dropout=0.3),
-    ],
-    ids=lambda model: f"{type(model).__name__}-{model.family}",
-)
-def test_logits_gradients_and_statistics_equal_the_twins(problem, model):
-    graph, x, targets = problem
+def drawn(model, graph, x):
     rng = np.random.default_rng(1)
     shapes = jax.eval_shape(model.init, jax.random.key(0), graph, x)
-    variables = {
-        "params": jax.tree.map(
-            lambda s: rng.uniform(-0.5, 0.5, s.shape).astype("f"), shapes["params"]
-        ),
-        "batch_stats": jax.tree.map(
-            lambda s: rng.uniform(0.5, 1, s.shape).astype("f"), shapes.get("batch_stats", {})
-        ),
+    ranges = {"params": (-0.5, 0.5), "batch_stats": (0.5, 1)}
+    return {
+        name: jax.tree.map(
+            lambda s, r=r: rng.uniform(*r, s.shape).astype("f"), shapes.get(name, {})
+        )
+        for name, r in ranges.items()
     }
 
-    def everything(variables, graph, x, nodes):
-        def loss(params):
-            logits, statistics = model.apply(
+
+def lowered(model, problem, fused):
+    """Logits, statistics, and the gradients of the parameters, X, P and each real setting.
+
+    The twin has no kernel, and computes every row.
+    """
+    graph, x, targets = problem
+    graph = graph if fused else graph.with_implementation("segment_sum")
+    declared = settings.declared(type(model))
+    real = {n: getattr(model, n) for n in declared if declared[n].traced and "dropout" not in n}
+    real = {n: np.float32(value) for n, value in real.items() if value}
+
+    def everything(variables, graph, x):
+        def logits(params, values, x, fields, train):
+            own = dataclasses.replace(graph, operator=graph.operator.with_values(values))
+            nodes = (targets if train else targets.nodes) if fused else None
+            found, statistics = model.clone(**fields).apply(
                 {**variables, "params": params},
-                *(graph, x, True, nodes),
+                *(own, x, train, nodes),
                 rngs={"dropout": hash_key(3)},
                 mutable=["batch_stats"],
             )
-            return jnp.sin(logits).sum(), (logits, statistics)
+            found = found if fused else found[targets.nodes]
+            return jnp.sin(found).sum(), (found, statistics)
 
-        gradients = jax.grad(loss, has_aux=True)(variables["params"])
-        return gradients, model.apply(variables, graph, x, False, nodes)
+        inputs = variables["params"], graph.operator.values, x, real
+        return jax.grad(logits, (0, 1, 2, 3), has_aux=True)(*inputs, True), logits(*inputs, False)[
+            1
+        ]
 
-    with_kernels = jax.jit(everything).lower(variables, graph, x, targets)
-    assert "jgcn_csr_mix" in with_kernels.as_text()
-    actual = with_kernels.compile()(variables, graph, x, targets)
-    expected = jax.jit(everything)(variables, graph, x, targets.nodes)
-    jax.tree.map(
-        lambda a, e: np.testing.assert_allclose(a, e, 0, 2e-5 * max(np.abs(e).max(initial=0), 1)),
-        actual,
-        expected,
+    arguments = drawn(model, graph, x), graph, x
+    return jax.jit(everything).lower(*arguments), arguments
+
+
+def result(program, arguments):
+    return compiling.compiled(program, jax.devices()[0], compiling.FOR_ONE_CALL)(*arguments)
+
+
+def assert_close(actual, expected, tolerance=2e-5):
+    def close(a, e):
+        np.testing.assert_allclose(a, e, 0, tolerance * max(np.abs(e).max(initial=0), 1))
+
+    jax.tree.map(close, actual, expected)
+
+
+@pytest.mark.parametrize(
+    ("name", "family"),
+    [(name, family) for name in BUILT_IN for family in model_class(name).families],
+)
+def test_every_model_family_norm_and_residual_equals_its_plain_twin(problem, name, family):
+    cls, seen = model_class(name), set()
+    for norm, residual in itertools.product(NORMS, RESIDUALS):
+        model = cls(3, 16, 5, family=family, norm=norm, residual=residual, dropout=0.3)
+        program, arguments = lowered(model, problem, fused=True)
+        if (text := program.as_text()) in seen:  # The switch has no place in this model.
+            continue
+        seen.add(text)
+        assert "jgcn_csr_mix" in text or "jgcn_dense_backward" in text
+        twin = lowered(model, problem, fused=False)
+        assert "jgcn_" not in twin[0].as_text()
+        assert_close(result(program, arguments), result(*twin))
+
+
+class TwoHops(jgcn.GCN):
+    """Breaks what row skipping assumes, in two ways, and so must not inherit it."""
+
+    def forward(self, ops, x):
+        def layer(ops, h, _):
+            h = ops.convolve(ops.propagate(h - h.mean(axis=0)))
+            return h, h
+
+        return ops.head(ops.stack(layer, x)[0])
+
+
+@pytest.mark.parametrize(
+    "model",
+    [
+        jgcn.GCN(3, 32, 5, dropout=0.3, bias=True, stem=True),
+        jgcn.GCN(3, 128, 5, dropout=0.5),  # Wide enough to skip what the mask drops.
+        jgcn.GCN(4, 32, 5, dropout=0.3, family="ogb", active_depth=3),
+        jgcn.GCN(3, 16, 5, pair_norm="pn"),
+        jgcn.GCN(3, 20, 5),
+        jgcn.ResGCN(3, 16, 5, dropout=0.5, drop_edge_rate=0.3, remat=True),
+        jgcn.GCNII(4, 48, 5, dropout=0.6, family="original", active_depth=3, kernel_weight=0.4),
+        jgcn.DGCN(3, 16, 5, own_weight=0.5, stem_relu=True, head_dropout=0.2, stem_dropout=0.1),
+        jgcn.JKNet(3, 16, 5, jump="max"),
+        TwoHops(2, 16, 5),
+    ],
+    ids=lambda model: type(model).__name__,
+)
+def test_other_options_equal_their_twins(problem, model):
+    program, arguments = lowered(model, problem, fused=True)
+    assert "jgcn_csr_mix" in program.as_text()
+    assert_close(result(program, arguments), result(*lowered(model, problem, fused=False)))
+
+
+@pytest.mark.parametrize("family", ["plain", "ogb"])
+def test_the_backward_kernel_serves_a_plain_call(problem, family):
+    graph, x, _ = problem
+    model = jgcn.GCNII(2, 16, 5, family=family)
+
+    def loss(variables):
+        return model.apply(variables, graph, x, True, mutable=["batch_stats"])[0].sum()
+
+    text = jax.jit(jax.grad(loss)).lower(drawn(model, graph, x)).as_text()
+    assert "jgcn_dense_backward" in text
+
+
+@pytest.mark.parametrize("name", ["propagation_weight", "dropout"])
+def test_a_value_per_column_is_not_taken_for_a_scalar(problem, name):
+    graph, x, _ = problem
+    model = jgcn.GCNII(2, 16, 5, **{name: np.linspace(0.1, 0.9, 16, dtype="f")[None]})
+    apply = jax.jit(lambda *a: model.apply(*a, True, rngs={"dropout": hash_key(0)}))
+    graphs = graph, graph.with_implementation("segment_sum")
+    assert_close(*(apply(drawn(model, graph, x), own, x) for own in graphs))
+
+
+def _along(function, v):
+    return jax.jvp(function, (v,), (jax.tree.map(jnp.cos, v),))[1]
+
+
+def _size(tree):
+    return sum(jnp.sum(jnp.sin(leaf)) for leaf in jax.tree.leaves(tree))
+
+
+def _twice(v):
+    return jax.tree.map(lambda a: jnp.stack([a, 0.9 * a]), v)
+
+
+TRANSFORMS = {
+    "forward": _along,
+    "forward over reverse": lambda f, v: _along(jax.grad(f), v),
+    "reverse over reverse": lambda f, v: jax.grad(lambda v: _size(jax.grad(f)(v)))(v),
+    "reverse over forward": lambda f, v: jax.grad(lambda v: _along(f, v))(v),
+    "jacfwd": lambda f, v: jax.jacfwd(lambda s: f(jax.tree.map(lambda a: a * s.prod(), v)))(
+        jnp.ones(2)
+    ),
+    "vmap of grad": lambda f, v: jax.vmap(jax.grad(f))(_twice(v)),
+    "grad of vmap": lambda f, v: jax.grad(lambda v: jax.vmap(f)(v).sum())(_twice(v)),
+    "checkpoint": lambda f, v: jax.grad(jax.checkpoint(f))(v),
+}
+
+
+@pytest.mark.parametrize("transform", TRANSFORMS)
+def test_transformations_lose_no_term(problem, transform):
+    """Through training, the statistics that it leaves, and evaluation; in the dropout rate too."""
+    graph, x, targets = problem
+    model, found = jgcn.GCNII(2, 16, 5, family="ogb"), []
+    variables = drawn(model, graph, x)
+    for own in (graph, graph.with_implementation("segment_sum")):
+
+        def loss(inputs, own=own):
+            params, alpha, rate = inputs
+            tuned, rngs = model.clone(propagation_weight=alpha), {"dropout": hash_key(0)}
+            logits, statistics = tuned.clone(dropout=rate).apply(
+                variables | {"params": params}, own, x, True, rngs=rngs, mutable=["batch_stats"]
+            )
+            later = tuned.apply(statistics | {"params": params}, own, x, nodes=targets.nodes)
+            return jnp.sin(logits).mean() + jnp.sin(later).mean()
+
+        inputs = variables["params"], np.float32(0.7), np.float32(0.25)
+        program = jax.jit(functools.partial(TRANSFORMS[transform], loss)).lower(inputs)
+        found.append(result(program, [inputs]))
+    assert_close(*found, tolerance=2e-4)
+
+
+def test_second_derivatives_through_the_backward_kernel_and_skipped_rows(problem):
+    graph, x, targets = problem
+    model = jgcn.GCN(3, 16, 5)
+    variables = drawn(model, graph, x)
+
+    def curvature(graph, inputs):
+        def loss(inputs):
+            return jnp.sin(model.apply(inputs[0], graph, inputs[1], nodes=targets.nodes)).sum()
+
+        return [TRANSFORMS[f"{mode} over reverse"](loss, inputs) for mode in ("forward", "reverse")]
+
+    graphs = graph, graph.with_implementation("segment_sum")
+    assert_close(*(jax.jit(curvature)(own, (variables, x)) for own in graphs), tolerance=2e-4)
+
+
+def test_export_and_shard_map_need_no_kernel_of_the_layer(problem):
+    graph, x, _ = problem
+    model = jgcn.MLP(2, 16, 5)
+    variables = drawn(model, graph, x)
+    expected = model.apply(variables, graph, x)  # Eagerly.
+    exported = jax.export.export(jax.jit(lambda x: model.apply(variables, graph, x)))(x)
+    assert_close(exported.call(x), expected)
+    mesh, split = (
+        jax.sharding.Mesh(jax.devices()[:1], "copies"),
+        jax.sharding.PartitionSpec("copies"),
     )
+    mapped = jax.shard_map(
+        lambda x: model.apply(variables, graph, x[0])[None],
+        mesh=mesh,
+        in_specs=split,
+        out_specs=split,
+    )
+    assert_close(mapped(x[None])[0], expected)
+
+
+@pytest.mark.parametrize("depth", [1, 3, 50])
+def test_the_search_for_hops_matches_scipy(problem, depth):
+    graph, _, targets = problem
+    found = traced_hops_to(graph, jnp.asarray(np.tile(targets.nodes, 2)), depth)
+    np.testing.assert_array_equal(found, np.minimum(targets.hops, depth))
 
 
 def test_variance_survives_a_mean_far_above_it():
     s = (1000 + np.random.default_rng(2).normal(size=(NODES, 16))).astype(np.float32)
     identity, norm = np.eye(16, dtype="f"), np.ones((2, 16), "f")
-    _, moments = fused.dense(1e-5, s, identity, norm[0], norm, fused.NO_DROPOUT, fused.EVERYWHERE)
+    _, moments = fused_dense.dense(s, identity, norm[0], None, ALL_ROWS, norm, 1e-5)
     np.testing.assert_allclose(moments, [s.mean(0, np.float64), s.var(0, np.float64)], 1e-5)
 
 
 def test_nan_is_not_swallowed_by_the_relu():
     s, bias = np.full((3, 16), np.nan, "f"), np.zeros(16, "f")
-    out, _ = fused.dense(
-        0.0, s, np.eye(16, dtype="f"), bias, None, fused.NO_DROPOUT, fused.EVERYWHERE
-    )
+    out, _ = fused_dense.dense(s, np.eye(16, dtype="f"), bias, None, ALL_ROWS)
     assert np.isnan(out).all()
 
 
@@ -101,6 +272,6 @@ def test_mix_on_a_hub_that_spans_tasks():
     nodes = 9001
     graph = jgcn.Graph.from_edges(np.arange(1, nodes), np.zeros(nodes - 1, int), nodes)
     h, anchor = np.random.default_rng(3).normal(size=(2, nodes, 19)).astype(np.float32)
-    mixed = fused.mix(graph.operator, h, anchor, np.float32(0.7), fused.EVERYWHERE)
+    mixed = fused_mix.mix(graph.operator, h, anchor, np.float32(0.7), ALL_ROWS)
     expected = 0.7 * (graph.operator.to_scipy() @ h.astype(float)) + 0.3 * anchor
     np.testing.assert_allclose(mixed, expected, atol=1e-5)

@@ -88,6 +88,8 @@ def test_a_gcn_meets_its_bound_on_the_slowest_mode(float64, random_graph, dense_
         models.APPNP(3, 2, 1, family="original", propagation_weight=0.3),
         models.GCNII(3, 1, 1, family="ogb", propagation_weight=0.5),
         models.DGCN(3, 1, 1, family="ogb"),
+        models.GCNII(3, 1, 1, norm="batch", residual="identity"),
+        models.JKNet(3, 1, 1),
     ],
     ids=lambda model: f"{type(model).__name__}-{model.family}",
 )
@@ -111,6 +113,31 @@ def test_models_stay_under_their_bounds_and_come_close(random_graph, model):
         if type(model) is models.GCN and model.family == "plain":
             assert (found.log10_bound <= found.log10_gcn_bound + 1e-5).all()
     assert closest > 0.4
+
+
+def test_the_bound_starts_from_the_models_own_first_state(float64, random_graph, dense_spectrum):
+    graph, model = random_graph(3, edges=20), models.DGCN(2, 3, stem_relu=True)
+    _, projector, lam = dense_spectrum(graph)
+    x = np.random.default_rng(0).normal(size=(12, 3))
+    variables = random_variables(model, graph, x, np.random.default_rng(1), 1)
+    stem = variables["params"]["stem"]
+    start = np.maximum(x @ stem["kernel"] + stem["bias"], 0)
+    kernels = variables["params"]["layers"]["conv"]["kernel"]
+    betas = np.asarray(model.gates(variables["params"])[1])[:, None, None]
+    gains = np.linalg.norm(betas * kernels + (1 - betas) * np.eye(3), 2, axis=(1, 2))
+    expected = gains * lam ** np.arange(1, 3) * np.linalg.norm(start - projector @ start)
+    found = subspace_bound(model, variables, graph, x)
+    np.testing.assert_allclose(10**found.log10_bound, expected, rtol=1e-5)
+
+
+def test_a_step_that_no_description_shows_has_no_bound(random_graph):
+    class Doubling(models.GCN):
+        def forward(self, ops, x):
+            return ops.stack(lambda ops, h, _: (2 * ops.convolve(h),) * 2, x)[0]
+
+    model, graph, x = Doubling(2, 3), random_graph(0), np.eye(12, 3, dtype="f")
+    variables = random_variables(model, graph, x, np.random.default_rng(0), 1)
+    assert np.isnan(subspace_bound(model, variables, graph, x).log10_bound).all()
 
 
 def test_pair_norm_has_a_distance_but_no_bound(random_graph):

@@ -10,8 +10,9 @@ import pandas as pd
 from jgcn.data import files
 from jgcn.data.options import Options
 from jgcn.data.tables import numbering, values
+from jgcn.data.tables.base import Table
 from jgcn.data.tables.layout import is_number, key
-from jgcn.data.tables.table import Table, open_table
+from jgcn.data.tables.table import open_table
 from jgcn.errors import InputError
 
 _SOURCES = (

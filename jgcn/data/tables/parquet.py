@@ -8,7 +8,7 @@ import pyarrow
 import pyarrow.parquet
 
 from jgcn.data import files, limits
-from jgcn.data.tables.table import Table
+from jgcn.data.tables.base import Table
 from jgcn.errors import InputError
 
 _BATCH_CELLS = 2**21

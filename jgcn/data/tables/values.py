@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from jgcn.data.labels import as_text
-from jgcn.data.tables.table import Table
+from jgcn.data.tables.base import Table
 from jgcn.errors import InputError
 
 MISSING = frozenset(("", "na", "n/a", "#n/a", "nan", "null", "none", "<na>", "\\n", "-", "?"))

@@ -1,0 +1,95 @@
+"""Folders that earlier releases wrote open in this one. Never change or regenerate a sample."""
+
+import json
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import jgcn
+from experiments import depth_sweep, predict, report
+from jgcn.models.registry import BUILT_IN, model_class
+from jgcn.results import comparison, model_checks
+
+
+@pytest.fixture
+def folder(tmp_path):
+    return shutil.copytree(Path(__file__).with_name("format_1"), tmp_path / "out")
+
+
+def test_its_runs_give_their_stored_scores(folder):
+    assert report.COMMAND.run([f"--results={folder}"]) == 0
+    data, runs = jgcn.load_dataset("csbm:nodes=100:features=8"), pd.read_csv(folder / "runs.csv")
+    assert list(runs.model) == ["gcn", "dgcn"]
+    for row in runs.itertuples():
+        run, train = jgcn.load_run(folder, row.run_id), data.splits[0].train
+        right = run.model.apply(run.variables, data.graph, data.features).argmax(1) == data.labels
+        assert np.mean(right[train]) == pytest.approx(row.train_score)
+
+
+def test_its_command_has_nothing_left_to_train(folder, capsys):
+    assert depth_sweep.COMMAND.run([f"--flagfile={folder}/config.flags", f"--out={folder}"]) == 0
+    assert "0 of 2 runs to train" in capsys.readouterr().err
+
+
+def test_its_checkpoints_carry_on_as_an_unbroken_run_would(folder, tmp_path, capsys):
+    for out in (folder, tmp_path / "unbroken"):
+        arguments = [f"--flagfile={folder}/config.flags", "--epochs=12", f"--out={out}"]
+        assert depth_sweep.COMMAND.run(arguments) == 0
+    assert capsys.readouterr().err.count("resumes from epoch 8") == 2
+    resumed, unbroken = (pd.read_csv(out / "runs.csv") for out in (folder, tmp_path / "unbroken"))
+    np.testing.assert_allclose(resumed.final_train_loss, unbroken.final_train_loss, atol=1e-4)
+
+
+@pytest.fixture
+def project(tmp_path, users_folder):
+    """What commit 1582cc3 made of a user's tables, with built-in models and the user's own.
+
+    `predictions/` and `runs_of_10_epochs.csv` are that commit's too. The tables have moved since.
+    """
+    return users_folder(Path(__file__).with_name("format_1_tables"))
+
+
+TABLES = ["--edges=edges.csv", "--nodes=nodes.csv"]
+
+
+def test_own_tables_and_models_predict_the_same(project):
+    for expected in sorted(project.glob("predictions/*.csv")):
+        arguments = ["--results=out", f"--run_id={expected.stem}", "--output=new.csv", *TABLES]
+        assert predict.COMMAND.run(arguments) == 0
+        pd.testing.assert_frame_equal(pd.read_csv("new.csv"), pd.read_csv(expected), atol=1e-5)
+
+
+def test_own_models_keep_their_ids_and_resume(project, capsys):
+    stored = {path.stem for path in project.glob("out/runs/*.json")}
+    assert depth_sweep.COMMAND.run(["--flagfile=out/config.flags"]) == 0
+    said = capsys.readouterr().err
+    assert "0 of 9 runs to train" in said and "warning" not in said
+    assert set(pd.read_csv("out/runs.csv").run_id) == stored
+
+    assert depth_sweep.COMMAND.run(["--flagfile=out/config.flags", "--epochs=10"]) == 0
+    assert capsys.readouterr().err.count("resumes from epoch 6") == 9
+    resumed, released = pd.read_csv("out/runs.csv"), pd.read_csv("runs_of_10_epochs.csv")
+    assert list(resumed.columns) == list(released.columns)
+    columns = ["run_id", "variant", "parameters", "final_train_loss", "final_valid_loss"]
+    pd.testing.assert_frame_equal(resumed[columns], released[columns], atol=1e-4)
+
+
+def test_an_edit_is_noticed_though_the_runs_have_no_check(project, edit, capsys):
+    edit("constants.py", "1.0", "0.5")
+    choice = ["--results=out", "--model=users_model.Net", *TABLES]
+    assert predict.COMMAND.run(choice) == 2
+    assert "has changed since" in capsys.readouterr().err
+    sweep = ["--flagfile=out/config.flags", "--models=users_model.Net:dropout=0.2,resgcn"]
+    assert depth_sweep.COMMAND.run(sweep) == 0
+    assert "1 of 2 runs to train" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize("name", BUILT_IN)
+def test_a_built_in_model_computes_what_its_version_did(name):
+    """If this fails, users' runs would be trained again, and refused by `predict`."""
+    stored = json.loads(Path(__file__).with_name("checks.json").read_text())
+    for check in stored[f"{name} {model_class(name).version}"]:
+        assert comparison.agree(check, model_checks.take(name, check["case"]))
