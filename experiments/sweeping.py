@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import concurrent.futures
+import importlib
 import logging
 from collections.abc import Sequence
 from pathlib import Path
@@ -20,6 +22,7 @@ if TYPE_CHECKING:
     from jgcn.sweep.job import Job
 
 _PATH_FLAGS = ("dataset", "data_dir", "edges", "nodes", "features", "labels")
+_FOR_THE_REPORT = ("jgcn.report.build", "jgcn.report.drawing", "matplotlib.backends.backend_pdf")
 _logger = logging.getLogger("jgcn.commands")
 
 
@@ -62,7 +65,10 @@ def train_sweep(
 def run_with_progress(job: Job, source: Any = None) -> Results:
     if not job.plan.batches:
         return job.run(source=source)
-    with progress.show() as on_progress:
+    # Afterwards these imports would take over a second, on one core while the others idle.
+    with concurrent.futures.ThreadPoolExecutor(1) as pool, progress.show() as on_progress:
+        for name in _FOR_THE_REPORT:
+            pool.submit(importlib.import_module, name)
         return job.run(on_progress, source)
 
 
