@@ -91,10 +91,8 @@ class Hardware:
 
     def workers(self, asked: int | None) -> int:
         """How many batches a host trains at once."""
-        groups = len(self.groups_by_host[0])
-        if (
-            len(self.groups_by_host[0][0].devices) > 1
-        ):  # Two programs on one group could wait for each other.
+        groups, shards = len(self.groups_by_host[0]), len(self.groups_by_host[0][0].devices)
+        if shards > 1:  # Two programs on one group could wait for each other.
             return min(asked or groups, groups)
         return asked or (cores() if self.platform == "cpu" and groups == 1 else groups)
 

@@ -60,9 +60,8 @@ class BatchTrainer:
         self._environment = records.environment()
 
     def measured_bytes(self, batch: Batch, group: DeviceGroup) -> int | None:
-        return self._programs(batch).measured_bytes(
-            batch, self._resources.data(batch.runs[0], group)
-        )
+        data = self._resources.data(batch.runs[0], group)
+        return self._programs(batch).measured_bytes(batch, data)
 
     def train(self, batch: Batch, group: DeviceGroup, report: Report) -> bool:
         """Returns whether the batch ended, and not the job."""
@@ -94,9 +93,8 @@ class BatchTrainer:
             if index in left:
                 resumed[index] = self._resume(batch, index, data)
             else:  # It has ended, and only keeps the batch's size.
-                runs[index] = own._replace(
-                    config=dataclasses.replace(own.config, epochs=np.int32(0))
-                )
+                idle = dataclasses.replace(own.config, epochs=np.int32(0))
+                runs[index] = own._replace(config=idle)
         training = Training(self._programs(batch).of(batch), data, runs, resumed)
         saved, saved_at = training.epochs, time.monotonic()
         if self._from_leader(group, saved.tolist()) != saved.tolist():
@@ -107,9 +105,8 @@ class BatchTrainer:
         with self._workers.unsaved():
             while not training.ended.all():
                 count = training.chunk_length(min(every, CHUNK_SECONDS))
-                if count := self._from_leader(
-                    group, 0 if self._workers.stopping.is_set() else count
-                ):
+                count = self._from_leader(group, 0 if self._workers.stopping.is_set() else count)
+                if count:
                     done += (ran := training.advance(count))
                     report(ran * batch.epoch_cost, 0, 0)
                 if not training.ended.all() and (not count or time.monotonic() > saved_at + every):
@@ -151,9 +148,8 @@ class BatchTrainer:
         for index, snapshot in found.items():
             run = batch.runs[index]
             if batch.padded:
-                shapes = self._programs(batch).own_shapes(
-                    batch, index, self._resources.data(batch.runs[0], group)
-                )
+                data = self._resources.data(run, group)
+                shapes = self._programs(batch).own_shapes(batch, index, data)
                 found[index] = snapshot = snapshot.cropped(shapes)
             if self._checkpoints and self._is_leader(group) and snapshot.epoch > saved[index]:
                 if self._execution.tensorboard:

@@ -56,10 +56,8 @@ class Job:
     def idle_devices(self) -> int:
         """How many devices get no batch."""
         shares = zip(self.hardware.groups_by_host, self._shares(), strict=True)
-        groups = sum(
-            min(len(groups), len(batches), self.plan.workers) for groups, batches in shares
-        )
-        return len(self.hardware.devices) - groups * self._execution.graph_shards
+        busy = sum(min(len(groups), len(batches), self.plan.workers) for groups, batches in shares)
+        return len(self.hardware.devices) - busy * self._execution.graph_shards
 
     def check_memory(self) -> None:
         """Refuses a batch that cannot fit. Where that is in doubt, the compiler decides."""

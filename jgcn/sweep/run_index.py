@@ -24,10 +24,7 @@ class RunIndex:
     """
 
     def __init__(
-        self,
-        resources: Resources,
-        runs: Sequence[Run],
-        folder: ResultFolder | None,
+        self, resources: Resources, runs: Sequence[Run], folder: ResultFolder | None
     ) -> None:
         self._resources, self._folder = resources, folder
         self._fingerprint, self._execution = resources.fingerprint, resources.execution

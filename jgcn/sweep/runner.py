@@ -15,7 +15,8 @@ class Runner:
     """Keeps the data on its devices, and the compiled programs, between calls.
 
     A run that the folder holds is not trained again, and asking for more epochs resumes. The data
-    must not change meanwhile. Under `jax.distributed`, every process makes the same calls.
+    must not change meanwhile, and without a folder nor must a model's code. Under
+    `jax.distributed`, every process makes the same calls.
 
     Args:
         dataset: the data.

@@ -63,7 +63,7 @@ class Program:
         return training.snapshots()
 
     def compiled_ahead(self, data: DeviceData, runs: Sequence[Inputs]) -> jax.stages.Compiled:
-        """The program of the epochs, for a data that may be shapes alone. Nothing is allocated."""
+        """The program of the epochs, for data that may be shapes alone. Nothing is allocated."""
         inputs, replicated = self.stack(runs), _replicated(data)
 
         def placed(tree: Any) -> Any:

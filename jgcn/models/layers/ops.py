@@ -230,10 +230,11 @@ class Ops:
 
         outer = self.executor.after(0)
         select: Any = outer.select if selects else lambda h: h
-        first = (
-            jnp.zeros((len(select(s)), start), s.dtype) if isinstance(start, int) else select(start)
-        )
-        (_, total), _ = self._stacked(layer, (s, first), 1)
+        if isinstance(start, int):
+            total = jnp.zeros((len(select(s)), start), s.dtype)
+        else:
+            total = select(start)
+        (_, total), _ = self._stacked(layer, (s, total), 1)
         self.executor.selected = outer.selected
         return total
 
