@@ -54,7 +54,7 @@ def test_a_full_disk_then_a_torn_checkpoint(
     tmp_path, unbroken, monkeypatch, capsys, trained, assert_same
 ):
     arguments = [*PADDED, f"--out={tmp_path}"]
-    run_until_the_disk_fills(monkeypatch, arguments, 5 + 4 * 6 + 2)  # Within the 7th checkpoint.
+    run_until_the_disk_fills(monkeypatch, arguments, 7 + 4 * 6 + 2)  # Within the 7th checkpoint.
     error = capsys.readouterr().err
     assert "No space left" in error and "Traceback" not in error
     assert not list(tmp_path.glob("**/*.partial")) and not list(tmp_path.glob("runs/*"))
