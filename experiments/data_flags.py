@@ -17,22 +17,26 @@ _HELP = {
     f"of: {', '.join(ENTRIES)}.",
     "data_dir": "Where named sets are looked for, then downloaded to. By default $JGCN_DATA_DIR, "
     "or else your cache folder.",
-    "edges": "Your own edge list (CSV, TSV, whitespace or Parquet), in place of --dataset.",
+    "edges": "Your own edge list, adjacency matrix or graph file, in place of --dataset.",
     "nodes": "A table with a row per node: its id, its label and its feature columns.",
     "features": "Node features: .npy, sparse .npz, JSON of feature indices by id, or a table.",
     "labels": "A table of node ids and labels, if these are not in --nodes.",
-    "id_column": "The column of node ids: a name, or a position counted from 1.",
-    "label_column": "The column of classes.",
+    "id_column": "The column of node ids: a name, or a position counted from 1. For a table "
+    "without ids, row_from_0 or row_from_1.",
+    "label_column": "The column of classes, or a,b,c for several columns of 0 and 1.",
     "source_column": "The column of --edges where edges start.",
     "target_column": "The column of --edges where edges end.",
     "weight_column": "The column of --edges that holds weights. Without it, edges are unweighted.",
     "exclude_columns": "Columns that must not become features.",
+    "text_columns": "Columns of free text, each to become the TF-IDF of its words.",
     "unlabelled_values": "Labels that mean 'no label', as a blank one does.",
     "synthetic_features": "Features for a graph without any: random:WIDTH, degree, constant or "
     "identity.",
     "symmetrize": "How the two directions of an edge are joined: max, sum, or none to keep them.",
     "self_loops": "Give a loop to each node that has none.",
     "normalization": "How edge weights become P: symmetric, random_walk or none.",
+    "scale_features": "How each feature is rescaled: none, standard (mean 0, standard deviation "
+    "1), quantile (by rank) or binary (1 where it is not 0).",
     "normalize_features": "Divide each node's features by the sum of their absolute values.",
     "split": "public (the data's own), full (Planetoid with all spare nodes in training), "
     "random:0.6/0.2/0.2, per_class:20/500/1000, time:COLUMN, or auto: public, or else random.",

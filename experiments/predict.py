@@ -14,6 +14,7 @@ from typing import TYPE_CHECKING, Any
 from absl import flags
 
 from experiments import cli, data_flags, runtime
+from jgcn.data.options import FIXED
 from jgcn.errors import InputError
 from jgcn.storage import replace_file
 
@@ -24,7 +25,6 @@ if TYPE_CHECKING:
     from jgcn.prediction.predict import Prediction
 
 _PATHS = ("dataset", "data_dir", "edges", "nodes", "features", "labels")
-_FIXED = ("symmetrize", "self_loops", "normalization", "normalize_features", "synthetic_features")
 _HEADERS = {"output": b"id,class,p_", "embeddings": b"id,embedding_0"}
 _logger = logging.getLogger("jgcn.commands")
 
@@ -111,9 +111,10 @@ def _load(source: dict[str, Any], trained: dict[str, Any], new_graph: bool) -> D
     from jgcn.data import load_dataset
 
     encoding = trained["encoding"]
-    for name in _FIXED:
-        if name in source and name in encoding and (source[name] or 0) != (encoding[name] or 0):
-            raise InputError(f"--{name} was {encoding[name]} in training, and must stay. Omit it.")
+    fixed = {"scale_features": "none", **encoding} if encoding else {}  # Version 1 lacks it.
+    for name in FIXED:
+        if name in source and name in fixed and (source[name] or 0) != (fixed[name] or 0):
+            raise InputError(f"--{name} was {fixed[name]} in training, and must stay. Omit it.")
     arguments: dict[str, Any] = dict(source, encoding=encoding or None, for_training=False)
     dataset = load_dataset(arguments.pop("dataset", "csbm"), **arguments)
     if dataset.fingerprint == trained["fingerprint"]:

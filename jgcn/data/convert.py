@@ -1,8 +1,8 @@
 """Makes a `Dataset` from objects in memory. Their libraries are never imported here.
 
 Each function takes these options of `load_dataset`: `synthetic_features`, `symmetrize`,
-`self_loops`, `normalization`, `normalize_features`, `unlabelled_values`, `split`, `split_seed`,
-`encoding` and `for_training`.
+`self_loops`, `normalization`, `scale_features`, `normalize_features`, `unlabelled_values`, `split`,
+`split_seed`, `encoding` and `for_training`.
 """
 
 from collections.abc import Hashable, Mapping, Sequence
@@ -21,7 +21,7 @@ from jgcn.errors import InputError, check_choice
 
 _OPTIONS = (
     *("synthetic_features", "symmetrize", "self_loops", "normalization", "normalize_features"),
-    *("unlabelled_values", "split", "split_seed", "encoding", "for_training"),
+    *("scale_features", "unlabelled_values", "split", "split_seed", "encoding", "for_training"),
 )
 
 

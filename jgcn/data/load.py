@@ -28,11 +28,13 @@ def load_dataset(
     target_column: str | None = None,
     weight_column: str | None = None,
     exclude_columns: Sequence[str] = (),
+    text_columns: Sequence[str] = (),
     unlabelled_values: Sequence[str] = (),
     synthetic_features: str | None = None,
     symmetrize: str = "max",
     self_loops: bool = True,
     normalization: str = "symmetric",
+    scale_features: str = "none",
     normalize_features: bool = False,
     split: str = "auto",
     split_seed: int = 0,
@@ -46,22 +48,24 @@ def load_dataset(
             whose format is told from its content.
         data_dir: where named sets are looked for and downloaded to: a folder, or gs://…. By default
             `$JGCN_DATA_DIR`, or else the user's cache folder.
-        edges: an edge list, in place of `name_or_path`.
+        edges: an edge list, an adjacency matrix or a graph file, in place of `name_or_path`.
         nodes: a table of node ids, labels and feature columns.
         features: more features: `.npy`, sparse `.npz`, JSON of feature indices by id, or a table.
         labels: a table of ids and labels.
         id_column: like the other columns, a name or a position counted from 1. By default the
             columns are found by their usual names.
-        label_column: the column of classes.
+        label_column: the column of classes, or "a,b,c" for several columns of 0 and 1.
         source_column: the column where edges start.
         target_column: the column where edges end.
         weight_column: the column of edge weights. Without it, edges are unweighted.
         exclude_columns: columns that must not become features.
+        text_columns: columns of free text, each to become the TF-IDF of its words.
         unlabelled_values: labels that mean "no label", as a blank one does.
         synthetic_features: "random:WIDTH", "degree", "constant" or "identity".
         symmetrize: as in `Graph.from_edges`.
         self_loops: as in `Graph.from_edges`.
         normalization: as in `Graph.from_edges`.
+        scale_features: "none", "standard", "quantile" or "binary", for each feature by itself.
         normalize_features: divides each node's features by the sum of their absolute values.
         split: "public", "full", "random:0.6/0.2/0.2", "per_class:20/500/1000" or "time:COLUMN".
             "auto" is the data's own split if it has one, and otherwise a random one.

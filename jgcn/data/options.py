@@ -12,10 +12,14 @@ from jgcn.errors import InputError, check_choice
 
 SYMMETRIZATIONS = ("max", "sum", "none")
 NORMALIZATIONS = ("symmetric", "random_walk", "none")
-ENCODING_VERSION = 1
+SCALINGS = ("none", "standard", "quantile", "binary")
+ENCODING_VERSION = 2
 
 # An encoding fixes the first group, and supplies defaults for the second.
-_FIXED = ("symmetrize", "self_loops", "normalization", "normalize_features", "synthetic_features")
+FIXED = (
+    *("symmetrize", "self_loops", "normalization"),
+    *("scale_features", "normalize_features", "synthetic_features"),
+)
 _DEFAULTS = ("id_column", "source_column", "target_column", "weight_column", "unlabelled_values")
 
 PathLike = str | os.PathLike[str]
@@ -37,11 +41,13 @@ class Options:
     target_column: str | None = None
     weight_column: str | None = None
     exclude_columns: Sequence[str] = ()
+    text_columns: Sequence[str] = ()
     unlabelled_values: Sequence[str] = ()
     synthetic_features: str | None = None
     symmetrize: str = "max"
     self_loops: bool = True
     normalization: str = "symmetric"
+    scale_features: str = "none"
     normalize_features: bool = False
     split: str = "auto"
     split_seed: int = 0
@@ -49,7 +55,7 @@ class Options:
     for_training: bool = True
 
     def __post_init__(self) -> None:
-        for name in ("exclude_columns", "unlabelled_values"):
+        for name in ("exclude_columns", "text_columns", "unlabelled_values"):
             given = getattr(self, name) or ()
             items = given.split(",") if isinstance(given, str) else given
             object.__setattr__(self, name, tuple(str(item).strip() for item in items))
@@ -57,6 +63,7 @@ class Options:
             self._adopt(self.encoding)
         check_choice("--symmetrize", self.symmetrize, SYMMETRIZATIONS)
         check_choice("--normalization", self.normalization, NORMALIZATIONS)
+        check_choice("--scale_features", self.scale_features, SCALINGS)
         recipes.parse_split(self.split)
         if self.split_seed < 0:
             raise InputError(f"--split_seed must be 0 or more, got {self.split_seed}.")
@@ -65,13 +72,15 @@ class Options:
         self._check_source()
 
     def _adopt(self, encoding: Mapping[str, Any]) -> None:
-        needed = {"class_names", "num_features", *_FIXED, *_DEFAULTS}
-        if encoding.get("version") != ENCODING_VERSION or not needed <= set(encoding):
+        needed = {"class_names", "num_features", *FIXED, *_DEFAULTS}
+        if encoding.get("version") == 1:
+            encoding = {**encoding, "scale_features": "none"}
+        if encoding.get("version") not in (1, ENCODING_VERSION) or not needed <= set(encoding):
             raise InputError(
-                f"The encoding is incomplete or not of version {ENCODING_VERSION}. Pass a "
+                f"The encoding is incomplete or not of version 1 or {ENCODING_VERSION}. Pass a "
                 "Dataset.encoding unchanged, to the release of jgcn that made it or a later one."
             )
-        for name in (*_FIXED, *(name for name in _DEFAULTS if not getattr(self, name))):
+        for name in (*FIXED, *(name for name in _DEFAULTS if not getattr(self, name))):
             object.__setattr__(self, name, encoding[name])
 
     def _check_source(self) -> None:
@@ -85,6 +94,11 @@ class Options:
             text = str(self.dataset)
             if re.fullmatch(r"[\w-]+(:.*)?", text) and not os.path.lexists(text):
                 check_choice("--dataset (and no such file)", text, ["csbm", *catalogue.ENTRIES])
+
+    @property
+    def is_version_1(self) -> bool:
+        """Whether the encoding is from before lists of labels, and the search of whole folders."""
+        return self.encoding is not None and self.encoding["version"] == 1
 
     @property
     def csbm(self) -> recipes.CsbmRecipe | None:
@@ -129,6 +143,6 @@ class Options:
 
     def to_encoding(self) -> dict[str, Any]:
         """The part of `Dataset.encoding` that comes from the options."""
-        values = {name: getattr(self, name) for name in (*_FIXED, *_DEFAULTS)}
+        values = {name: getattr(self, name) for name in (*FIXED, *_DEFAULTS)}
         values["unlabelled_values"] = list(self.unlabelled_values)
         return {"version": ENCODING_VERSION, **values}
