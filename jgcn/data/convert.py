@@ -16,7 +16,7 @@ from jgcn.data.assemble import assemble
 from jgcn.data.dataset import Dataset, Split
 from jgcn.data.labels import as_text
 from jgcn.data.options import Options
-from jgcn.data.raw import RawData, checked_indices, splits_from_masks
+from jgcn.data.raw import RawData, checked_indices, listed, splits_from_masks
 from jgcn.errors import InputError, check_choice
 
 _OPTIONS = (
@@ -111,6 +111,11 @@ def from_networkx(
         raise InputError(f"No edge has the attribute {weight!r}. Name another as `weight`.")
     raw.node_ids = np.fromiter(nodes, object, len(nodes))
     raw.undirected = not graph.is_directed()
+    raw.listed = np.array([bool(facts) for facts in nodes.values()], bool)
+    if unread := {each for facts in nodes.values() for each in facts} - {*names, label, "split"}:
+        raw.notes.append(
+            f"Attributes that are not in `features`: {listed(sorted(map(str, unread)))}."
+        )
     if label is not None and any(label in facts for facts in nodes.values()):
         raw.labels = np.array([as_text(facts.get(label)) for facts in nodes.values()], object)
     elif options.get("for_training", True) and not options.get("encoding"):
@@ -128,11 +133,9 @@ def from_pyg(data: Any, *, name: str = "graph", **options: Any) -> Dataset:
     """Makes a data set from PyTorch Geometric's `Data`: x, y, edge_index, edge_weight and masks."""
     raw = _raw_from_pyg(data, name)
     train, valid, test = (getattr(data, f"{p}_mask", None) for p in ("train", "val", "test"))
-    if train is not None and test is not None:
-        masks = [
-            _array(mask).T
-            for mask in (train, _array(train) & False if valid is None else valid, test)
-        ]
+    if train is not None and (valid is not None or test is not None):
+        none = np.zeros_like(_array(train))
+        masks = [_array(none if mask is None else mask).T for mask in (train, valid, test)]
         try:
             masks = list(np.broadcast_arrays(*masks))  # WikiCS has one test mask for 20 splits.
         except ValueError:
@@ -194,6 +197,11 @@ def _raw(
     num_nodes: int | None = None,
 ) -> RawData:
     raw = RawData(name, 0, _array(senders), _array(receivers))
+    if hasattr(features, "detach") and "sparse" in str(getattr(features, "layout", "")):
+        entries = features.detach().cpu().to_sparse_coo().coalesce()
+        features = scipy.sparse.csr_array(
+            (entries.values().numpy(), tuple(entries.indices().numpy())), tuple(entries.shape)
+        )
     if features is not None:
         raw.features = features if scipy.sparse.issparse(features) else _array(features)
     if isinstance(labels, list | tuple) and any(isinstance(label, str) for label in labels):

@@ -88,6 +88,14 @@ def open_file(path: Path) -> Iterator[BinaryIO]:
         yield file
 
 
+def is_workbook(path: Path) -> bool:
+    """An old Excel file, or a zip archive that begins with one of a workbook's parts."""
+    parts = rb"\[Content_Types\]|xl/|docProps/|_rels/|mimetype"
+    return bool(
+        re.match(rb"(?s)\xd0\xcf\x11\xe0|PK\x03\x04.{26}(%b)" % parts, read_bytes(path, 64))
+    )
+
+
 def read_bytes(path: Path, size: int = -1) -> bytes:
     with open_file(path) as file:
         return file.read(size)

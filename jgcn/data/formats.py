@@ -7,41 +7,50 @@ import dataclasses
 import re
 from pathlib import Path
 
-from jgcn.data import arrays, files
+from jgcn.data import arrays, files, folders
 from jgcn.data.options import Options
-from jgcn.data.raw import RawData, listed
+from jgcn.data.raw import RawData
 from jgcn.data.readers import geom_gcn, linqs, npz, planetoid
 from jgcn.errors import InputError
 
 _PLANETOID = re.compile(r"ind\.(.+?)\.(x|y|tx|ty|allx|ally|graph|test\.index|\*)")
-_TABLE = re.compile(r".*\.(csv|tsv|txt|tab|dat|edges|edgelist|parquet|pq|json|npy|npz)(\.\w+)?")
-_TABLE_ROLES = {
-    "edges": "edge(?!.*feat)|link",
-    "features": "feat",
-    "labels": "label|target|class",
-    "nodes": "node|vert",
-}
+_FILES = ("nodes", "features", "labels")
 _TABLE_OPTIONS = (
-    *("nodes", "features", "labels", "exclude_columns"),
+    *(*_FILES, "exclude_columns", "text_columns"),
     *("id_column", "label_column", "source_column", "target_column"),
 )
+_FROM_PYTHON = "If you trust it, load it in Python and pass it to jgcn.data."
+_NOT_READ = {
+    "pt|pth": f"a PyTorch file, which can run code. {_FROM_PYTHON}from_pyg",
+    "pkl|pickle|gpickle": f"a pickle, which can run code. {_FROM_PYTHON}from_networkx or from_arrays",
+    "dgl|bin": f"a binary file, as DGL writes. {_FROM_PYTHON}from_arrays",
+    "h5|hdf5|h5ad|feather|arrow": "HDF5 or Arrow, which jgcn does not read. Save its tables as Parquet or CSV",
+    "rds|rda|rdata": "an R file. Save it as GraphML with igraph's write_graph",
+    "dot|gv|gdf|gephi|cys|xgmml": "in a format that jgcn does not read. Export it as GraphML or CSV",
+    r"zip|7z|rar|tar|tgz|tar\.\w+": "an archive. Unpack it, and give the folder",
+}
 
 
 def read_tables(options: Options) -> RawData:
     from jgcn.data.tables import join
 
+    for name in ("edges", *_FILES):
+        path = Path(getattr(options, name) or "").expanduser()
+        for suffixes, problem in _NOT_READ.items():
+            if re.search(rf"\.({suffixes})$", path.name.lower()) and path.is_file():
+                raise InputError(f"{path} is {problem}.")
     return join.read(options)
 
 
 def read_path(path: Path, options: Options) -> RawData:
     with files.reading(path):
-        if path.is_dir():
-            path = _main_file(path)
+        if is_folder := path.is_dir():
+            path = folders.main_file(path)
         elif not path.exists() and Path(f"{path}.x").exists():
             path = Path(f"{path}.x")
     data = _read_whole_graph(path, options)
     if data is None:
-        return _read_with_companions(path, options)
+        return _read_with_companions(path, is_folder, options)
     if not options.encoding:
         for name in _TABLE_OPTIONS:
             if getattr(options, name):
@@ -62,64 +71,41 @@ def _read_whole_graph(path: Path, options: Options) -> RawData | None:
     if path.name in (geom_gcn.EDGES, geom_gcn.NODES):
         nodes, edges = path.with_name(geom_gcn.NODES), path.with_name(geom_gcn.EDGES)
         return geom_gcn.read(nodes, edges, (options.encoding or {}).get("num_features", 0))
-    if files.read_bytes(path, 4) == arrays.ZIP_MAGIC and path.suffix not in (".xlsx", ".zip"):
-        return npz.read(path, weighted=bool(options.weight_column))
+    is_archive = files.read_bytes(path, 4) == arrays.ZIP_MAGIC and not files.is_workbook(path)
+    if is_archive and path.suffix not in (".zip", ".pt", ".pth", ".cys", ".gephi"):
+        archive = arrays.Archive(path)
+        return (
+            None if "format" in archive else npz.read(archive, weighted=bool(options.weight_column))
+        )
     return None
 
 
-def _main_file(folder: Path) -> Path:
-    """Returns the file that stands for the one graph in a folder, or in its `raw/`."""
-    for place in (folder, folder / "raw"):
-        names = _file_names(place)
-        kinds = (
-            [name for name in names if re.fullmatch(r"ind\..+\.x", name)],
-            [name for name in names if re.fullmatch(r".*\.content(\.\w+)?", name)],
-            [name for name in names if name == geom_gcn.EDGES],
-            [name for name in names if name.startswith("edge.csv")][:1],
-            [name for name in names if _role(name) == "edges"],
-            [name for name in names if name.endswith(".npz")],
-        )
-        found = next(filter(None, kinds), [])
-        if len(found) > 1:
-            raise InputError(f"{place} holds several graphs. Give one file of {listed(found)}.")
-        if found:
-            return place / found[0]
-    raise InputError(
-        f"{folder} holds no graph in a known format. Give a file, or name your tables with "
-        "--edges and --nodes."
-    )
-
-
-def _file_names(folder: Path) -> list[str]:
-    paths = sorted(folder.iterdir()) if folder.is_dir() else []
-    return [path.name for path in paths if path.is_file() and not path.name.startswith(".")]
-
-
-def _role(name: str) -> str | None:
-    if not _TABLE.fullmatch(name.lower()):
-        return None
-    return next(
-        (role for role, words in _TABLE_ROLES.items() if re.search(words, name.lower())), None
-    )
-
-
-def _read_with_companions(edges: Path, options: Options) -> RawData:
-    """Reads an edge list with the tables beside it that begin alike: a-edges.csv, a-nodes.csv."""
+def _read_with_companions(edges: Path, is_folder: bool, options: Options) -> RawData:
+    """Reads a graph's file with the tables beside it, or with the other sheets of its workbook."""
     found: dict[str, Path] = {}
-    if _role(edges.name) == "edges" and not (options.nodes or options.labels or options.features):
-        prefix = re.split(_TABLE_ROLES["edges"], edges.name.lower())[0]
-        with files.reading(edges.parent):
-            names = [name for name in _file_names(edges.parent) if name.lower().startswith(prefix)]
-        for role in ("nodes", "labels", "features"):
-            matches = [name for name in names if _role(name[len(prefix) :]) == role]
-            if len(matches) > 1:
-                raise InputError(
-                    f"Several files beside {edges} could be its {role}: {listed(matches)}. Name "
-                    f"the files with --edges and --{role}."
-                )
-            if matches:
-                found[role] = edges.with_name(matches[0])
+    given = [
+        Path(path).expanduser().resolve() for name in _FILES if (path := getattr(options, name))
+    ]
+    if not given:
+        found = folders.companions(edges, is_folder, by_prefix_only=options.is_version_1)
+    notes = [f"Read {path.name} as --{role}." for role, path in found.items()]
+    if not given and files.is_workbook(edges):
+        from jgcn.data.tables import table
+
+        roles = [table.role_of(name) for name in table.sheets(edges)]
+        found |= {role: edges for role in _FILES if role in roles and len(roles) > 1}
     changes: dict = {"dataset": "csbm", "edges": edges, **found}
     data = read_tables(dataclasses.replace(options, **changes))
-    data.notes[:0] = [f"Read {path.name} as --{role}." for role, path in found.items()]
+    data.notes[:0] = notes
+    if is_folder:
+        read = [
+            edges.resolve(),
+            *given,
+            *(path.resolve() for path in found.values()),
+            Path(options.split).resolve(),
+        ]
+        data.unread = [
+            path.name for path in folders.data_files(edges.parent) if path.resolve() not in read
+        ]
+        data.how_to_read = "To use a file, name it with --nodes, --labels or --features."
     return data

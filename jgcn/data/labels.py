@@ -47,9 +47,20 @@ def make_labels(raw: RawData, options: Options) -> tuple[np.ndarray, tuple[str, 
         )
     if given.ndim == 2:
         tasks, names = _tasks(raw, given)
-        if (tasks.sum(axis=1) != 1).any():
-            return tasks, trained or names
-        given = tasks.argmax(axis=1)  # One-hot rows.
+        sums = tasks.sum(axis=1)
+        if options.is_version_1:
+            is_multilabel = (sums != 1).any()
+        else:
+            is_multilabel = (options.encoding or {}).get("multilabel", sums.max() > 1)
+        if is_multilabel:
+            raw.encoding["multilabel"] = True
+            return _in_order(raw, tasks, names, trained or names), trained or names
+        if zeros := np.sum(sums == 0):
+            raw.notes.append(
+                f"The labels are one-hot, so a row of zeros is no label: {count(zeros, 'node')}."
+            )
+        given = np.where(sums == 1, tasks.argmax(axis=1), UNLABELLED)
+    raw.encoding["multilabel"] = False
     labels, names = _from_text(given) if given.dtype.kind in "OSU" else _from_indices(raw, given)
     if trained is None or options.unlabelled_values:
         kept = tuple(name for name in names if name not in options.unlabelled_values)
@@ -66,14 +77,30 @@ def make_labels(raw: RawData, options: Options) -> tuple[np.ndarray, tuple[str, 
 
 
 def _tasks(raw: RawData, given: np.ndarray) -> tuple[np.ndarray, tuple[str, ...]]:
-    if given.dtype.kind in "OSU" or not given.size or not np.isin(given, (0, 1)).all():
+    if given.dtype.kind == "f":
+        given = np.where(np.isnan(given), UNLABELLED, given)
+    if (
+        given.dtype.kind in "OSU"
+        or not given.size
+        or not np.isin(given[(given != UNLABELLED).any(axis=1)], (0, 1)).all()
+    ):
         raise InputError(
-            f"{raw.source}: labels of shape [nodes, tasks] must all be 0 or 1. For one class per "
-            "node, give a vector."
+            f"{raw.source}: labels of shape [nodes, tasks] must all be 0 or 1, but for rows of -1 "
+            "where a node has none. For one class per node, give a vector."
         )
     tasks = range(given.shape[1])
     names = raw.class_names if len(raw.class_names) == len(tasks) else tasks
     return given.astype(np.int32), tuple(map(str, names))
+
+
+def _in_order(
+    raw: RawData, tasks: np.ndarray, names: tuple[str, ...], wanted: tuple[str, ...]
+) -> np.ndarray:
+    """Puts named tasks in the order of training. No node has a task that the file never names."""
+    if names == wanted or not len(raw.class_names):
+        return tasks
+    padded = np.hstack([tasks, np.minimum(tasks[:, :1], 0)])
+    return padded[:, [names.index(name) if name in names else -1 for name in wanted]]
 
 
 def as_text(value: object) -> str:

@@ -22,11 +22,14 @@ class RawData:
         source: what messages call the data.
         undirected: whether each stored edge stands for both directions.
         labels: [nodes] class indices (negative or NaN for none) or class names ("" for none), or
-            [nodes, tasks] of 0 and 1.
+            [nodes, tasks] of 0 and 1 (a row of -1 for none).
         class_names: the names of class indices.
         full_split: Planetoid's split with all spare nodes in training.
         times: [nodes] numbers by the name of their column, for a split by time.
         dangling: how many stored edges were dropped for naming an unknown node.
+        listed: [nodes], whether anything but an edge names the node. By default, its label.
+        guessed_ends: whether other columns could have been the edges' ends.
+        unread: files or fields that were left out, and `how_to_read` a sentence on using them.
         encoding: the reader's part of `Dataset.encoding`.
     """
 
@@ -45,6 +48,10 @@ class RawData:
     times: dict[str, np.ndarray] = dataclasses.field(default_factory=dict)
     metric: str = "accuracy"
     dangling: int = 0
+    listed: np.ndarray | None = None
+    guessed_ends: bool = False
+    unread: Sequence[str] = ()
+    how_to_read: str = ""
     encoding: dict[str, Any] = dataclasses.field(default_factory=dict)
     notes: list[str] = dataclasses.field(default_factory=list)
 

@@ -154,7 +154,7 @@ def test_parquet(tmp_path, load):
 
 @pytest.mark.parametrize("spell", [str, "user-{:020}".format, "é{:060}".format, "#tag{}".format])
 def test_ids_of_any_length_across_chunks(write, edges_of, monkeypatch, spell):
-    monkeypatch.setattr("jgcn.data.tables.table._CHUNK_CELLS", 1)
+    monkeypatch.setattr("jgcn.data.tables.base.CHUNK_CELLS", 1)
     pairs = [
         (spell(a), spell(b)) for a, b in np.random.default_rng(0).integers(3000, size=(9000, 2))
     ]
@@ -268,7 +268,7 @@ def test_encoding_repeats_itself_on_a_new_graph(load, edges_of):
     ("arguments", "message"),
     [
         ({"edges": ""}, "edges.csv is empty"),
-        ({"edges": "source,target,weight\n"}, "edges.csv has no rows"),
+        ({"nodes": "id,topic\n"}, "nodes.csv has no rows"),
         ({"edges": EDGES + "3,1"}, "edges.csv, line 7: the file ends"),
         ({"edges": gzip.compress(EDGES.encode())[:-12]}, "edges.csv is damaged, cut short"),
         ({"edges": EDGES + "\n# c\n3,,1\n"}, "line 9, column 'target': the node id is missing"),
@@ -278,9 +278,9 @@ def test_encoding_repeats_itself_on_a_new_graph(load, edges_of):
         ({"edges": EDGES + '"3,5,1\n'}, "line 7: a quote is never closed"),
         ({"edges": EDGES.replace("1000000000000", "1E+12")}, "line 4.*scientific notation"),
         ({"edges": 'source,target,weight\n3,5,"1,250"\n5,7,3\n'}, "line 2.*thousands"),
-        ({"edges": "source,target,weight\na,b,1\n"}, "1 of 1 edge name nodes that are not in"),
-        ({"edges": b"PK\x03\x04rest"}, "workbook"),
-        ({"nodes": NODES.replace("41", "NaN")}, "nodes.csv, line 4, column 'age'.*NaN"),
+        ({"edges": "source,target,weight\na,b,1\n"}, "none of the ids match.*--id_column"),
+        ({"edges": b"PK\x03\x04rest"}, "edges.csv is damaged"),
+        ({"edges": EDGES.replace("1.25", "NaN")}, "edges.csv, line 4, column 'weight'.*NaN"),
         ({"nodes": NODES.replace("41", "inf")}, "nodes.csv, line 4, column 'age'.*infinite"),
         ({"nodes": NODES.replace("41", "4l")}, "line 4, column 'age': '4l' is not a number"),
         ({"nodes": NODES.replace("41", '"41,5"')}, "line 4, column 'age'.*decimal mark"),

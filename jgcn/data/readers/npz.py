@@ -1,6 +1,4 @@
-"""Whole graphs in one `.npz`: the gnn-benchmark, PPNP and heterophilous-graphs layouts."""
-
-from pathlib import Path
+"""Whole graphs in one `.npz`: the gnn-benchmark, PPNP, heterophilous-graphs and PyG layouts."""
 
 import numpy as np
 
@@ -10,17 +8,18 @@ from jgcn.data.raw import RawData, dense, listed, splits_from_masks
 from jgcn.errors import InputError
 
 
-def read(path: Path, weighted: bool) -> RawData:
-    archive = Archive(path)
+def read(archive: Archive, weighted: bool) -> RawData:
     if "adj_indptr" in archive:
         return _read_csr(archive, "adj_", "attr_", weighted)
     if "adj_matrix.indptr" in archive:
         return _read_csr(archive, "adj_matrix.", "attr_matrix.", weighted)
     if "edges" in archive:
         return _read_heterophilous(archive)
+    if "edge_index" in archive:
+        return _read_pyg(archive, weighted)
     raise InputError(
-        f"{path} is in no known layout: it holds {listed(archive.keys) or 'no arrays'}. Save "
-        "edges, node_features and node_labels, or gnn-benchmark's adj_*, attr_* and labels."
+        f"{archive.path} is in no known layout: it holds {listed(archive.keys) or 'no arrays'}. Save "
+        "edge_index, x and y, or gnn-benchmark's adj_*, attr_* and labels."
     )
 
 
@@ -92,4 +91,33 @@ def _read_heterophilous(archive: Archive) -> RawData:
         data.splits = splits_from_masks(str(archive.path), masks, data.num_nodes)
     if labels is not None and labels.dtype.kind in "biu" and labels.size and labels.max() == 1:
         data.metric = "roc_auc"  # As this collection scores its two-class sets.
+    return data
+
+
+def _read_pyg(archive: Archive, weighted: bool) -> RawData:
+    edges, features, labels = (_optional(archive, key) for key in ("edge_index", "x", "y"))
+    per_node = features if labels is None else labels
+    if edges is None or edges.ndim != 2 or len(edges) != 2 or per_node is None:
+        raise InputError(
+            f"{archive.path} needs an edge_index of shape [2, edges], and x or y. Add them."
+        )
+    data = RawData(
+        str(archive.path), len(per_node), edges[0], edges[1], features=features, labels=labels
+    )
+    data.weights = _optional(archive, "edge_weight") if weighted else None
+    masks = [_optional(archive, f"{part}_mask") for part in ("train", "val", "test")]
+    if masks[0] is not None:
+        filled = [(np.zeros_like(masks[0]) if mask is None else mask).T for mask in masks]
+        data.splits = splits_from_masks(str(archive.path), filled, data.num_nodes)
+    known = (
+        "edge_index",
+        "x",
+        "y",
+        "train_mask",
+        "val_mask",
+        "test_mask",
+        *["edge_weight"] * weighted,
+    )
+    data.unread = [key for key in archive.keys if key not in known]
+    data.how_to_read = "Features belong in x, and edge_weight needs --weight_column=weight."
     return data

@@ -1,6 +1,7 @@
 """`Table`: named columns from a file, which can say where each value came from."""
 
-import abc
+import re
+import unicodedata
 from collections.abc import Collection, Iterator, Sequence
 from pathlib import Path
 
@@ -8,37 +9,54 @@ import numpy as np
 import pandas as pd
 
 from jgcn.data.raw import listed
-from jgcn.data.tables.layout import key
 from jgcn.errors import InputError
 
+CHUNK_CELLS = 2**21
 
-class Table(abc.ABC):
-    """Frames from a table have positions for column labels, and row numbers for an index.
+
+def key(name: str) -> str:
+    """A column's name without case, padding and punctuation."""
+    folded = unicodedata.normalize("NFKC", name).casefold()
+    return re.sub(r"[\W_]", "", folded) or folded.strip()
+
+
+class Table:
+    """A table in memory. Its frames have positions for column labels, and row numbers for an index.
 
     Attributes:
         names: a name per column; without a header, its position counted from 1.
         has_semicolons: whether they part the fields, which suggests decimal commas.
     """
 
-    path: Path
-    names: list[str]
-    has_header = True
     has_semicolons = False
 
-    @abc.abstractmethod
+    def __init__(self, path: Path, frame: pd.DataFrame, has_header: bool = True) -> None:
+        self.path, self.has_header = path, has_header
+        self.names = [
+            str(name).strip() if has_header else str(k + 1) for k, name in enumerate(frame)
+        ]
+        self._frame = frame.set_axis(range(frame.shape[1]), axis=1).reset_index(drop=True)
+
     def chunks(self, as_text: Collection[int], text_type: str = "O") -> Iterator[pd.DataFrame]:
         """Yields the rows. Columns in `as_text` keep their spelling; others may become numbers.
 
         A `text_type` such as "S16" asks for them as bytes cut to that length, which is faster.
         """
+        step = max(4096, CHUNK_CELLS // len(self.names))
+        return (self._frame.iloc[k : k + step] for k in range(0, len(self._frame), step))
 
-    @abc.abstractmethod
     def place(self, row: int) -> str:
         """Names a row in a message."""
+        return f"row {row + 1}"
+
+    def row_numbers(self) -> np.ndarray:
+        """Each row's number from 0, if blank lines count as rows."""
+        return np.arange(len(self._frame))
 
     def read(self, as_text: Collection[int]) -> pd.DataFrame:
         """Returns all rows. A column that is text in one chunk keeps its spelling in all."""
-        frames = list(self.chunks(as_text))
+        if not (frames := list(self.chunks(as_text))):
+            raise InputError(f"{self.path} has no rows. Save it again in full.")
         is_number = np.array([[dtype.kind in "biuf" for dtype in f.dtypes] for f in frames])
         if mixed := np.flatnonzero(is_number.any(axis=0) & ~is_number.all(axis=0)).tolist():
             frames = list(self.chunks([*as_text, *mixed]))
@@ -46,7 +64,7 @@ class Table(abc.ABC):
 
     @property
     def row_labels(self) -> list[int]:
-        """The columns in which pandas saved an index without a name."""
+        """The columns in which pandas or R saved an index without a name."""
         return [k for k, name in enumerate(self.names) if key(name) in ("", "unnamed0")]
 
     def where(self, row: int | np.integer, column: int) -> str:

@@ -1,7 +1,6 @@
 """Reads an edge list in chunks, in time and memory linear in its length."""
 
 import contextlib
-from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
@@ -9,48 +8,37 @@ import pandas as pd
 
 from jgcn.data import files
 from jgcn.data.options import Options
+from jgcn.data.raw import listed
 from jgcn.data.tables import numbering, values
-from jgcn.data.tables.base import Table
-from jgcn.data.tables.layout import is_number, key
-from jgcn.data.tables.table import open_table
+from jgcn.data.tables.base import Table, key
+from jgcn.data.tables.layout import is_number
 from jgcn.errors import InputError
 
 _SOURCES = (
-    "source",
-    "src",
-    "from",
-    "sender",
-    "source_id",
-    "from_id",
-    "FromNodeId",
-    "node1",
-    "id1",
-    "start_id",
+    *("source", "src", "from", "sender", "source_id", "from_id", "FromNodeId", "node1", "id1"),
+    *("start_id", "src_id", "vertex1"),
 )
 _TARGETS = (
-    "target",
-    "dst",
-    "to",
-    "receiver",
-    "target_id",
-    "to_id",
-    "ToNodeId",
-    "node2",
-    "id2",
-    "end_id",
-    "dest",
-    "destination",
+    *("target", "dst", "to", "receiver", "target_id", "to_id", "ToNodeId", "node2", "id2"),
+    *("end_id", "dest", "destination", "dst_id", "vertex2"),
 )
 _WEIGHTS = ("weight", "weights")
+NAMES = (*_SOURCES, *_TARGETS, *_WEIGHTS, "relation", "interaction", "predicate")
 
 
 class EdgeList(NamedTuple):
-    """`ends` is [edges, 2] of positions in `ids`."""
+    """Edges by their ends' ids.
+
+    Attributes:
+        ends: [edges, 2] of positions in `ids`.
+        is_guess: whether other columns could have been the ends.
+    """
 
     ids: np.ndarray
     ends: np.ndarray
     weights: np.ndarray | None
     has_header: bool
+    is_guess: bool
 
     @property
     def sure_ids(self) -> np.ndarray:
@@ -60,22 +48,41 @@ class EdgeList(NamedTuple):
         return self.ids[2:] if self.ends[1:].min() == 2 == self.ends[0, 1] + 1 else self.ids
 
 
-def read_edges(path: Path, options: Options, notes: list[str]) -> EdgeList:
-    asked = (options.source_column, options.target_column, options.weight_column)
-    table = open_table(path, (*asked, *_SOURCES, *_TARGETS, *_WEIGHTS), notes)
+def read_edges(table: Table, options: Options, notes: list[str]) -> EdgeList:
     weight = _weight_column(table, options, notes)
-    columns = _end_columns(table, options, weight, notes)
+    columns, is_guess = _end_columns(table, options, weight, notes)
+    used = (*columns, weight, table.lookup(_WEIGHTS), *table.row_labels)
+    if unread := [name for k, name in enumerate(table.names) if k not in used]:
+        notes.append(f"Columns of the edges that are not used: {listed(unread)}.")
 
     codes, spellings, weights = _scan(table, columns, weight)
     merged, ids = pd.factorize(np.array(values.cleaned(spellings), object))
     ends = merged.astype(np.int32)[codes].reshape(-1, 2)
+    if len(ends) > 1 and (word := _total(ids, ends)):
+        notes.append(f"Skipped the row {word!r} at the end of {table.path.name}.")
+        ends = ends[:-1]
+        ids, weights = ids[: ends.max() + 1], None if weights is None else weights[:-1]
+    if is_guess and len(ids) <= 3 and len(table.names) > 4:
+        raise InputError(
+            f"{table.path} looks like a matrix, but is not square: its first two columns hold only "
+            f"{listed(ids)}. Give a row per edge, or name --source_column and --target_column."
+        )
 
     def where(index: int) -> str:
         row, side = divmod(int(np.argmax(ends == index)), 2)
         return table.where(row, columns[side])
 
     values.check_ids(ids, where)
-    return EdgeList(ids, ends, weights, table.has_header)
+    return EdgeList(ids, ends, weights, table.has_header, is_guess)
+
+
+def _total(ids: np.ndarray, ends: np.ndarray) -> str | None:
+    """The word on a last row of totals. It is on no other row, and beside a blank or a number."""
+    for end, other in (ends[-1], ends[-1, ::-1]):
+        is_sum = not ids[other] or is_number(ids[other])
+        if ids[end].lower().rstrip(":") in values.TOTALS and is_sum and end > ends[:-1].max():
+            return str(ids[end])
+    return None
 
 
 def _weight_column(table: Table, options: Options, notes: list[str]) -> int | None:
@@ -84,14 +91,22 @@ def _weight_column(table: Table, options: Options, notes: list[str]) -> int | No
         if has_third and options.weight_column in _WEIGHTS:
             return 2
         return table.find(options.weight_column, "--weight_column")
-    if (usual := 2 if has_third else table.lookup(_WEIGHTS)) is not None:
+    usual = 2 if has_third and len(table.names) <= 4 else table.lookup(_WEIGHTS)
+    if usual is not None and values.is_numeric(_top(table)[usual]):
         notes.append(
             f"Edges are unweighted. To weight them, add --weight_column={table.names[usual]}."
         )
     return None
 
 
-def _end_columns(table: Table, options: Options, weight: int | None, notes: list[str]) -> list[int]:
+def _top(table: Table) -> pd.DataFrame:
+    empty = pd.DataFrame(columns=range(len(table.names)))
+    return next(table.chunks(()), empty).iloc[:100_000]
+
+
+def _end_columns(
+    table: Table, options: Options, weight: int | None, notes: list[str]
+) -> tuple[list[int], bool]:
     ends = [
         table.find(asked, flag) if asked else table.lookup(usual)
         for asked, flag, usual in (
@@ -109,14 +124,28 @@ def _end_columns(table: Table, options: Options, weight: int | None, notes: list
             "by commas, semicolons, tabs or spaces, and name them with --source_column and "
             "--target_column."
         )
-    is_guess = None in ends and table.has_header and len(spare) > ends.count(None)
+    is_guess = None in ends and len(spare) > ends.count(None)
+    relation = _relation(table, spare[:3]) if is_guess and ends == [None, None] else None
+    spare = [k for k in spare if k != relation]
     source, target = (spare.pop(0) if end is None else end for end in ends)
-    if is_guess:
+    if is_guess and (table.has_header or relation is not None):
         notes.append(
             f"Warning: edges were taken to run from {table.names[source]!r} to "
             f"{table.names[target]!r}. If they do not, give --source_column and --target_column."
         )
-    return [source, target]
+    return [source, target], is_guess
+
+
+def _relation(table: Table, columns: list[int]) -> int | None:
+    """Of three columns, one of a few words that stands before or between two that share ids."""
+    top = _top(table)
+    cells = {k: set(values.texts(top[k])) for k in columns}
+    for k in columns[:2]:
+        one, other = (cells[j] for j in columns if j != k)
+        is_apart = not cells[k] & (one | other) and len(cells[k]) < min(len(one), len(other))
+        if is_apart and len(one & other) > len(one | other) / 5 and not values.is_numeric(top[k]):
+            return k
+    return None
 
 
 def _scan(
@@ -125,12 +154,16 @@ def _scan(
     """Returns each end's position among the ids as spelt, those ids, and the weights."""
 
     def scan(numbers: numbering.ByHash | numbering.ByValue, text_type: str) -> tuple:
-        codes, weights = [], []
+        codes, weights = [np.zeros(0, np.int32)], [np.zeros(0)]
         for frame in table.chunks(columns, text_type):
             codes.append(numbers.add([frame[column].to_numpy() for column in columns]))
             if weight is not None:
                 weights.append(_weights(table, frame[weight]))
-        return np.concatenate(codes), numbers.distinct(), np.hstack(weights) if weights else None
+        return (
+            np.concatenate(codes),
+            numbers.distinct(),
+            None if weight is None else np.hstack(weights),
+        )
 
     for text_type in ("S16", "S48"):
         with contextlib.suppress(numbering.Unsuitable):

@@ -1,32 +1,31 @@
 """Finds the delimiter, the header and the first row of a text table, from its first lines."""
 
 import collections
-import csv
 import io
 import itertools
 import re
-import unicodedata
-from collections.abc import Collection, Iterable, Iterator
-from pathlib import Path
-from typing import NamedTuple
+from collections.abc import Collection, Iterable, Sequence
+from typing import Any, NamedTuple
 
-from jgcn.errors import InputError
+import numpy as np
+import pandas as pd
+
+from jgcn.data.tables.base import key
 
 WHITESPACE = " "
-COMMENT_AFTER_NUMBERS = r"(?m)^([-0-9.,;|\t ]*[0-9])[ \t]+#[ \t].*"
 
 _DELIMITERS = ("\t", ";", "|", ",")
 _SAMPLE_LINES = 200
 _MAX_TITLE_ROWS = 10
 _NUMBER = re.compile(r"[-+]?(\d[\d.,]*|[.,]\d+)([eE][-+]?\d+)?")
+_PREAMBLE = re.compile(r"\s*(#(\s|#|$)|%|//|$)")
 _HASHTAG = re.compile(r"#[^\W\d]\w*[,;|\t]")
 
 
 class Row(NamedTuple):
-    """A row's cells without the blank ones at its end, and the lines it spans, counted from 0."""
+    """The line where a row starts, counted from 0, and its cells less the blank ones at its end."""
 
     start: int
-    stop: int
     cells: list[str]
 
 
@@ -38,7 +37,8 @@ class Layout(NamedTuple):
         first_line: where the data begins, counted from 0.
         width: the number of fields that a row may fill.
         margin: the number of blank fields that each row begins with.
-        titles: how many rows above the table were skipped.
+        titles: the rows above the table.
+        sample: the first rows of data.
     """
 
     delimiter: str
@@ -46,90 +46,140 @@ class Layout(NamedTuple):
     first_line: int
     width: int
     margin: int
-    titles: int
-
-
-def key(name: str) -> str:
-    """A column's name without case, padding and punctuation."""
-    folded = unicodedata.normalize("NFKC", name).casefold()
-    return re.sub(r"[\W_]", "", folded) or folded.strip()
+    titles: list[Row]
+    sample: list[Row]
 
 
 def is_number(cell: str) -> bool:
     return bool(_NUMBER.fullmatch(cell))
 
 
-def is_comment(line: str) -> bool:
-    """`#tag,other` is a row, and any other line that begins with `#` is a comment."""
-    return line.lstrip().startswith("#") and not _HASHTAG.match(line)
+def parse(content: bytes, delimiter: str, **options: Any) -> Any:
+    """The one way in which text becomes cells."""
+    separator = r"\s+" if delimiter == WHITESPACE else delimiter
+    fixed = {"header": None, "na_filter": False, "skipinitialspace": True, "low_memory": False}
+    return pd.read_csv(io.BytesIO(content), sep=separator, **fixed, **options)
 
 
-def rows(lines: Iterable[str], delimiter: str) -> Iterator[Row]:
-    """Yields the rows that are not blank."""
-    if delimiter == WHITESPACE:
-        lines = (re.sub(r"\s#\s.*", "", line).replace("\t", " ").strip() for line in lines)
-    reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True)
-    start = 0
-    for cells in reader:
+def _numbered(lines: Iterable[bytes], delimiter: str) -> bytes:
+    """Makes each line's number its first cell, and adds a line that closes an open quote."""
+    mark = delimiter.encode()
+    filled = (
+        b"%d%b%b\n" % (k, mark, line.rstrip(b"\n")) for k, line in enumerate(lines) if line.strip()
+    )
+    return b"".join([*filled, b'-1%b_"\n' % mark])
+
+
+def row_starts(content: bytes, delimiter: str) -> np.ndarray:
+    """The lines on which pandas starts a row, as against going on with a quoted cell."""
+    starts = parse(_numbered(io.BytesIO(content), delimiter), delimiter, usecols=[0])[0].to_numpy()
+    return starts[starts >= 0]
+
+
+def rows(lines: Sequence[str], delimiter: str) -> list[Row]:
+    """Returns the rows that are not blank."""
+    most = max(len(line.split(None if delimiter == WHITESPACE else delimiter)) for line in lines)
+    content = _numbered((line.encode() for line in lines), delimiter)
+    frame = parse(content, delimiter, names=range(most + 2), dtype=object, on_bad_lines="skip")
+    found = []
+    for start, *cells in frame.to_numpy().tolist():
         cells = [cell.strip() for cell in cells]
         while cells and not cells[-1]:
             cells.pop()
-        if cells:
-            yield Row(start, reader.line_num, cells)
-        start = reader.line_num
+        if cells and start != "-1":
+            found.append(Row(int(start), cells))
+    return found
 
 
-def find_layout(path: Path, content: bytes, names: Collection[str], has_header: bool) -> Layout:
-    """Reads the top of a table.
+def without_remarks(content: bytes, delimiter: str) -> bytes:
+    """Cuts ` # remark` off the lines that have no quote, and only numbers or words before it."""
+    before = rb'[^"\n#]*[^"\s#]' if delimiter == WHITESPACE else rb"[-0-9.,;|\t ]*[0-9]"
+    if b" #" not in content and b"\t#" not in content:
+        return content
+    return re.sub(rb'(?m)^(%b)[ \t]+#[ \t][^"\n]*$' % before, rb"\1", content)
+
+
+def has_shape(line: str, delimiter: str, width: int) -> bool:
+    """Whether a line that begins with `#` has the fields of a row."""
+    if delimiter == WHITESPACE:
+        return len(line.lstrip("# \t").split()) == width
+    return line.count(delimiter) == width - 1 > 0 or f'{delimiter}"' in line
+
+
+def is_comment(line: str, delimiter: str, sample: Sequence[Row]) -> bool:
+    """`#tag,other` is a row, and so is any `#word` with a row's fields in a column of text."""
+    if _HASHTAG.match(line) or not line.lstrip().startswith("#"):
+        return False
+    if _PREAMBLE.match(line) or (sample and all(is_number(row.cells[0]) for row in sample)):
+        return True
+    widths = {len(row.cells) for row in sample} or {2}
+    return not any(has_shape(line, delimiter, width) for width in widths)
+
+
+def find_layout(
+    content: bytes, names: Collection[str], has_header: bool, declared: str | None
+) -> Layout | None:
+    """Reads the top of a table. Returns None if it has only comments.
 
     Args:
         names: keys of the column names that mark a row as the header.
         has_header: what to assume if the first row looks like those below it.
+        declared: the delimiter, if it is known.
     """
-    if content.startswith(b"%%MatrixMarket"):
-        raise InputError(
-            f"{path} is a Matrix Market file. Use scipy.io.mmread and jgcn.data.from_scipy."
-        )
-    lines, comment, declared = _top(content)
-    delimiter = declared or _delimiter([line for line in lines if line.strip()])
-    sample = list(rows(lines, delimiter))
-    if not sample:
-        raise InputError(f"{path} has no rows, only comments. Quote any id that begins with '#'.")
-    margin = min(next(k for k, cell in enumerate(row.cells) if cell) for row in sample[-50:])
+    stream = (line.decode().rstrip("\n") for line in io.BytesIO(content))
+    lines, comments, filled = [], {}, 0
+    for line in itertools.takewhile(lambda _: filled < _SAMPLE_LINES, stream):
+        if not filled and (match := re.fullmatch(r'(?i)"?sep=([,;|\t ])"?[,;]*', line)):
+            declared, line = match[1], ""
+        elif not filled and line.strip() and _PREAMBLE.match(line):
+            comments[len(lines)], line = line, ""
+        lines.append(line)
+        filled += bool(line.strip(" \t,;|"))
+    if not filled:
+        return None
+    plain = [line for line in lines if line.strip() and not line.lstrip().startswith("#")] or lines
+    plain = without_remarks("\n".join(plain).encode(), ",").decode().split("\n")
+    delimiter = declared or _delimiter(plain)
+    lines = without_remarks("\n".join(lines).encode(), delimiter).decode().split("\n")
+    sample = rows(lines, delimiter)
+    sure = [row for row in sample if not lines[row.start].lstrip().startswith("#")]
+    comments |= {
+        r.start: lines[r.start]
+        for r in sample
+        if is_comment(lines[r.start], delimiter, sure[1:] or sure)
+    }
+    if not (sample := [row for row in sample if row.start not in comments]):
+        return None
+
     first = _named_header(sample, names)
     is_header = first is not None
-    if first is None:
-        first = _count_titles(sample, delimiter)
-        is_header = _looks_like_header(sample[first:], margin, has_header)
-    top = sample[first]
-    margin = min(margin, next(k for k, cell in enumerate(top.cells) if cell))
-    if is_header:
-        return Layout(delimiter, top.cells[margin:], top.stop, len(top.cells), margin, first)
+    first = _count_titles(sample, delimiter) if first is None else first
+    top, titles = sample[first], sample[:first]
+    margin = min(
+        next(k for k, cell in enumerate(row.cells) if cell) for row in [top, *sample[-50:]]
+    )
+    if is_header or _looks_like_header(sample[first:], margin, has_header):
+        below = top.start + 1 + "".join(top.cells).count("\n")
+        return Layout(
+            delimiter,
+            top.cells[margin:],
+            below,
+            len(top.cells),
+            margin,
+            titles,
+            sample[first + 1 :],
+        )
 
     lengths = [len(row.cells) for row in sample[first:]]
     width = max(_commonest(lengths), lengths[0], min(2, max(lengths)))
     # SNAP and numpy.savetxt write the header as the last comment.
-    above = [row.cells for row in rows([comment], delimiter)]
-    is_named = above and len(above[0]) == width - margin and any(key(c) in names for c in above[0])
-    return Layout(delimiter, above[0] if is_named else None, top.start, width, margin, first)
-
-
-def _top(content: bytes) -> tuple[list[str], str, str | None]:
-    """Returns the first lines with comments blanked, the comment above them, and Excel's `sep=`."""
-    lines, comment, declared, filled = [], "", None, 0
-    for encoded in io.BytesIO(content):
-        line = encoded.decode()
-        if not filled and (
-            match := re.fullmatch(r'"?sep=([,;|\t ])"?[,;]*\n', line, re.IGNORECASE)
-        ):
-            declared, line = match[1], "\n"
-        elif is_comment(line) or (not filled and line.startswith(("%", "//"))):
-            comment, line = comment if filled else line.lstrip("#%/ "), "\n"
-        lines.append(re.sub(COMMENT_AFTER_NUMBERS, r"\1", line) if "#" in line else line)
-        filled += bool(line.strip(" \t\n,;|"))
-        if filled == _SAMPLE_LINES:
-            break
-    return lines, comment, declared
+    above = [comments[k].lstrip("#%/ ") for k in sorted(comments) if k < top.start][-1:]
+    header = next((row.cells for row in rows([*above, ""], delimiter)), [])
+    is_named = len(header) == width - margin and any(key(cell) in names for cell in header)
+    start = top.start if titles or any(content.split(b"\n", top.start)[:-1]) else 0
+    return Layout(
+        delimiter, header if is_named else None, start, width, margin, titles, sample[first:]
+    )
 
 
 def _commonest(values: Iterable[int]) -> int:
@@ -141,18 +191,20 @@ def _delimiter(lines: list[str]) -> str:
     """Takes the delimiter that cuts the most lines into equally many fields."""
 
     def agreement(delimiter: str) -> float:
-        widths = [
-            len(cells) for cells in csv.reader(lines, delimiter=delimiter, skipinitialspace=True)
-        ]
-        cut = [width for width in widths if width > 1]
-        if len(cut) < len(widths) / 2:
-            return 0
-        return (len(cut) + cut.count(_commonest(cut))) / max(len(widths), 1)
+        found = rows(lines, delimiter) if any(delimiter in line for line in lines) else []
+        blanks = [len(line) - len(line.rstrip(delimiter)) for line in lines]
+        cut = [width for row in found if (width := len(row.cells) + blanks[row.start]) > 1]
+        return (
+            (len(cut) + cut.count(_commonest(cut))) / len(found)
+            if len(cut) >= len(found) / 2 > 0
+            else 0
+        )
 
-    best = max(_DELIMITERS, key=agreement)
-    if best in ",\t" and _are_spaced_numbers(lines[1:][-20:], best):
+    agreements = {delimiter: agreement(delimiter) for delimiter in _DELIMITERS}
+    best = max(agreements, key=agreements.__getitem__)
+    if not agreements[best] or (best in ",\t" and _are_spaced_numbers(lines[1:][-20:], best)):
         return WHITESPACE
-    return best if agreement(best) else WHITESPACE
+    return best
 
 
 def _are_spaced_numbers(lines: list[str], rival: str) -> bool:
@@ -165,24 +217,30 @@ def _are_spaced_numbers(lines: list[str], rival: str) -> bool:
     )
 
 
+def _recurring(row: Row, sample: list[Row]) -> list[str]:
+    """The row's words that other rows have too, as ids and labels do, but no title or header."""
+    others = {cell for other in sample if other.cells != row.cells for cell in other.cells}
+    return [cell for cell in row.cells if cell and cell in others and not is_number(cell)]
+
+
 def _named_header(sample: list[Row], names: Collection[str]) -> int | None:
     usual = _commonest(len(row.cells) for row in sample)
     for index, row in enumerate(sample[:_MAX_TITLE_ROWS]):
         filled = [cell for cell in row.cells if cell]
-        if is_number(filled[0]) and row.cells[0]:
+        if is_number(row.cells[0]):
             return None
         others = [other.cells for other in sample if other.cells != row.cells]
         hits = [
             position
             for position, cell in enumerate(row.cells)
-            if key(cell) in names
-            and not any(cells[position : position + 1] == [cell] for cells in others)
+            if key(cell) in names and [cell] not in (o[position : position + 1] for o in others)
         ]
-        # A title may hold such a name too, so one name alone counts only in a likely place.
+        # A title or an edge may hold such a name too, so one alone counts only in a likely place.
         is_mostly_names = len(hits) >= max(2, len(filled) / 2)
         is_likely = len(hits) > 1 or hits == [0] or (bool(hits) and index == 0)
         if is_mostly_names or (is_likely and len(row.cells) >= usual):
-            return index
+            words = [cell for cell in _recurring(row, sample[index:]) if key(cell) not in names]
+            return index if len(words) < max(len(hits), len(filled) / 2) else None
     return None
 
 
@@ -195,11 +253,14 @@ def _count_titles(sample: list[Row], delimiter: str) -> int:
         return above - (len(sample[above - 1].cells) == usual)  # Text, and then only numbers.
 
     def is_title(row: Row) -> bool:
-        if is_number(row.cells[0]):
-            return False
-        return len(row.cells) != usual if delimiter == WHITESPACE else len(row.cells) <= usual / 2
+        is_odd = len(row.cells) != usual if delimiter == WHITESPACE else len(row.cells) <= usual / 2
+        return is_odd and not is_number(row.cells[0]) and not _recurring(row, sample)
 
-    return len(list(itertools.takewhile(is_title, sample[: min(_MAX_TITLE_ROWS, len(sample) - 1)])))
+    titles = len(
+        list(itertools.takewhile(is_title, sample[: min(_MAX_TITLE_ROWS, len(sample) - 1)]))
+    )
+    is_ragged = len({len(row.cells) for row in sample[titles:]}) > 1
+    return 0 if is_ragged and delimiter == WHITESPACE else titles
 
 
 def _looks_like_header(sample: list[Row], margin: int, otherwise: bool) -> bool:

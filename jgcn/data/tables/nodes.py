@@ -1,5 +1,6 @@
 """`NodeTable`: a table with a row per node, and the columns in it that have a special job."""
 
+import re
 from pathlib import Path
 
 import numpy as np
@@ -7,14 +8,14 @@ import pandas as pd
 
 from jgcn.data.dataset import Split
 from jgcn.data.options import Options
-from jgcn.data.tables import values
-from jgcn.data.tables.layout import is_number, key
+from jgcn.data.raw import count
+from jgcn.data.tables import dates, ids, values
+from jgcn.data.tables.base import Table, key
+from jgcn.data.tables.layout import is_number
 from jgcn.data.tables.table import open_table
 from jgcn.errors import InputError
 
-_IDS = ("id", "node_id", "node", "vertex", "vertex_id")
-_LABELS = ("label", "class", "target", "y", "labels", "category")
-_TOTALS = ("total", "totals", "grand total", "sum")
+LABELS = ("label", "class", "target", "y", "labels", "category")
 _PARTS = {
     "train": ("train", "training"),
     "valid": ("valid", "val", "validation", "dev"),
@@ -26,119 +27,156 @@ class NodeTable:
     """Each method that finds a special column also adds it to `taken`, so it is no feature.
 
     Attributes:
-        ids: [rows] of text, without repeats.
+        role: "nodes", "labels" or "features", as the flags have it, or "graph" for a graph file's.
+        ids: [rows] of text. `identify` finds them.
+        id_column: where they are from, as --id_column would say it.
         taken: the job of each special column, by position.
     """
 
-    frame: pd.DataFrame
+    ids: np.ndarray
+    id_column: str
 
     def __init__(
-        self, path: Path, options: Options, notes: list[str], graph_ids: np.ndarray
+        self,
+        source: Path | Table,
+        role: str,
+        options: Options,
+        graph_ids: set[str],
+        notes: list[str],
     ) -> None:
-        self._options, self._notes = options, notes
-        names = (options.id_column, options.label_column, *_IDS, *_LABELS, "split", "name")
-        self.table = table = open_table(path, names, notes)
-        column = self._read(graph_ids)
-        first = values.texts(self.frame[column].iloc[:1])[0]
-        if not table.has_header and not is_number(first) and first not in graph_ids:
+        self.role, self._options, self._notes = role, options, notes
+        self._stored = (options.encoding or {}).get("id_columns", {}).get(role)
+        self._is_given = isinstance(source, Table)
+        if isinstance(source, Table):
+            self._read(source)
+            return
+        names = (options.id_column, options.label_column, *ids.NAMES, *LABELS, "split", "name")
+        self._read(open_table(source, role, names, notes))
+        first = values.texts(self.frame[self._likely[0]].iloc[:1])[0]
+        if not self.table.has_header and not is_number(first) and first not in graph_ids:
             # All cells are text, so only the graph can tell that the first row names no node.
-            self.table = table = open_table(path, names, [], has_header=True)
-            column = self._read(graph_ids)
-            if table.has_header:
-                notes.append(f"Took the first row of {path.name} as its header.")
+            self._read(open_table(source, role, names, [], has_header=True))
+            if self.table.has_header:
+                notes.append(f"Took the first row of {source.name} as its header.")
 
-        self.taken = dict.fromkeys(table.row_labels, "a row number") | {column: "the ids"}
-        self.ids = values.texts(self.frame[column])
-        if self.ids[-1].lower() in _TOTALS and self.ids[-1] not in graph_ids and len(self.ids) > 1:
-            notes.append(f"Skipped the row {self.ids[-1]!r} at the end of {path.name}.")
-            self.frame = self.frame.iloc[:-1]
-            self.ids = values.texts(self.frame[column])
-        values.check_ids(self.ids, lambda row: table.where(row, column))
-        if (repeats := pd.Index(self.ids, dtype=object).duplicated()).any():
-            row = np.argmax(repeats)
-            raise InputError(
-                f"{table.where(row, column)}: the id {self.ids[row]!r} is already on "
-                f"{table.place(int(np.argmax(self.ids == self.ids[row])))}. Give each node one "
-                "row, or name the column of ids with --id_column."
-            )
+    def _read(self, table: Table) -> None:
+        self.table, asked = table, self._options.id_column
+        # One table may call its ids otherwise than another does.
+        roles = [role for role in ("nodes", "labels", "features") if getattr(self._options, role)]
+        self._is_asked = (
+            bool(asked)
+            and not self._is_given
+            and (self.role == roles[0] or table.lookup([str(asked)]) is not None)
+        )
+        if self._is_given:
+            self._likely = [0]
+        elif self._is_asked and asked not in ids.BY_ROW:
+            self._likely = [table.find(str(asked), "--id_column")]
+        else:
+            self._likely = ids.likely_columns(table, self._stored)
+        self.frame = table.read(self._text_columns(self._likely))
 
-    def _read(self, graph_ids: np.ndarray) -> int:
-        """Fills `frame`, and returns the column of ids."""
-        candidates = self._id_candidates()
-        self.frame = self.table.read(self._text_columns(candidates))
-        if len(candidates) == 1:
-            return candidates[0]
-        known = set(graph_ids)
-        found = [len(known.intersection(values.texts(self.frame[k]))) for k in candidates]
-        return candidates[int(np.argmax(found))]
-
-    def _id_candidates(self) -> list[int]:
-        asked, table = self._options.id_column, self.table
-        # A label file may call its ids otherwise than the node table does.
-        is_second = self._options.nodes and Path(self._options.nodes).expanduser() != table.path
-        if asked and not (is_second and table.lookup([asked]) is None):
-            return [table.find(asked, "--id_column")]
-        if (usual := table.lookup(_IDS)) is not None:
-            return [usual]
-        first = [k for k in range(len(table.names)) if k not in table.row_labels][:1]
-        named = [k for k, name in enumerate(table.names) if key(name) == "name"]
-        return list(dict.fromkeys([*table.row_labels, *first, *named]))
-
-    def _text_columns(self, ids: list[int]) -> list[int]:
+    def _text_columns(self, id_columns: list[int]) -> list[int]:
         """Columns that may hold ids, labels or categories, where `007` is not `7`."""
         names, encoding = self.table.names, self._options.encoding or {}
         steps = [step for plan in encoding.get("columns", {}).values() for step in plan]
         asked = self._options.label_column or encoding.get("label_column")
-        wanted = {key(str(name)) for name in (asked, *_LABELS)}
+        wanted = {key(str(name)) for name in (asked, *LABELS)}
         wanted |= {key(step["name"]) for step in steps if "categories" in step}
         return [
             k
             for k, name in enumerate(names)
-            if len(names) <= 4 or k in ids or key(name) in wanted or str(k + 1) in wanted
+            if len(names) <= 4 or k in id_columns or key(name) in wanted or str(k + 1) in wanted
         ]
 
-    def labels(self, asked: str | None, required: bool) -> tuple[str, np.ndarray] | None:
-        """Returns the name and the cells of the label column, if there is one."""
-        if not asked:
-            column = self._guess_labels()
-        elif required or asked.isdecimal() and self.table.has_header is False:
-            column = self.table.find(asked, "--label_column")
+    @property
+    def likely_ids(self) -> np.ndarray:
+        return (
+            values.texts(self.frame[self._likely[0]])
+            if len(self.table.names) > 1
+            else np.zeros(0, object)
+        )
+
+    def identify(self, graph_ids: set[str], first: int | None) -> None:
+        """Finds `ids`, and drops the rows that have none. `first` numbers the first row, if known."""
+        table, asked = self.table, self._options.id_column
+        self.taken = dict.fromkeys(table.row_labels, "a row number")
+        reading: ids.Reading
+        if self._is_given or self._is_asked:
+            reading = str(asked) if self._is_asked and asked in ids.BY_ROW else self._likely[0]
+        elif re.search(r"_node_(labels|attributes)\.txt", table.path.name):  # As in a TU folder.
+            reading = ids.BY_ROW[1]
+            self._notes.append(f"Row k of {table.path.name} is node k, counted from 1.")
         else:
-            column = self.table.lookup([asked])
-        if column is None:
-            return None
-        if self.taken.get(column) == "the ids":
-            raise InputError(
-                f"{self.table.path}: column {self.table.names[column]!r} cannot hold both ids and "
-                "labels. Name another with --id_column or --label_column."
+            hint = asked if asked in ids.BY_ROW else self._stored
+            first = ids.BY_ROW.index(hint) if hint in ids.BY_ROW else first
+            may_repeat = self.role != "nodes" and 1 < len(table.names) <= 3
+            reading = ids.choose(
+                table, self.frame, self._likely, graph_ids, first, may_repeat, self._notes
             )
-        self.taken[column] = "the labels"
-        return self.table.names[column], values.texts(self.frame[column])
+        if isinstance(reading, str):
+            self.id_column = reading
+            self._number_rows(ids.BY_ROW.index(reading), graph_ids)
+            return
+        if reading not in self._likely:
+            self.frame = table.read(self._text_columns([reading]))
+        self.id_column, self.taken[reading] = table.names[reading], "the ids"
+        self.ids = values.texts(self.frame[reading])
+        last = values.texts(self.frame.iloc[-1, :3])
+        if (
+            len(self.ids) > 1
+            and self.ids[-1] not in graph_ids
+            and (word := next(filter(None, last), "")).lower() in values.TOTALS
+        ):
+            self._notes.append(f"Skipped the row {word!r} at the end of {table.path.name}.")
+            self.keep(np.arange(len(self.ids) - 1))
+        # One NA may be Namibia.
+        cells = pd.Series(self.ids, dtype=object)
+        lacking = (cells == "") | cells[cells.duplicated(keep=False)].str.lower().isin(
+            values.MISSING
+        ).reindex(cells.index, fill_value=False)
+        if lacking.any() and not lacking.all():
+            self._notes.append(
+                f"Warning: dropped {count(lacking.sum(), 'row')} without an id in {table.path.name}, "
+                f"the first on {table.place(self.frame.index[np.argmax(lacking)])}."
+            )
+            self.keep(np.flatnonzero(~lacking))
+        values.check_ids(self.ids, lambda row: table.where(self.frame.index[row], reading))
 
-    def _guess_labels(self) -> int | None:
-        """Takes the one column with a label's usual name, or else the only one that could be."""
-        excluded = {key(name) for name in self._options.exclude_columns}
-        free = [
-            k
-            for k, name in enumerate(self.table.names)
-            if k not in self.taken and key(name) not in excluded
-        ]
-        named = [k for k in free if key(self.table.names[k]) in _LABELS[:-1]]
-        for candidates in (named, free if len(free) <= 2 else []):
-            # Gephi's "Label" is each node's display name.
-            cells = {k: values.texts(self.frame[k]) for k in candidates}
-            found = [k for k in cells if cells[k].any() and not values.is_mostly_distinct(cells[k])]
-            # Beside another column of numbers, the one with fewer values need not be the label.
-            rest = [k for k in candidates if k not in found and candidates is not named]
-            if len(found) == 1 and not any(values.is_numeric(self.frame[k]) for k in rest):
+    def _number_rows(self, first: int, graph_ids: set[str]) -> None:
+        ends, width = ids.span(graph_ids), len(self.table.names)
+        needed = ends[1] + 1 - first if ends else 0
+        is_counting = values.texts(self.frame.iloc[0]).tolist() == list(map(str, range(width)))
+        if (
+            not self.table.has_header
+            and is_counting
+            and (width > 2 or len(self.frame) == needed + 1)
+        ):
+            self._notes.append(f"Took the first row of {self.table.path.name} as pandas' header.")
+            self.frame = self.frame.iloc[1:]
+        elif len(self.frame) < needed or (width == 1 and len(self.frame) != needed):
+            numbers = self.table.row_numbers()
+            if blank := numbers[-1] + 1 - len(numbers):
                 self._notes.append(
-                    f"The labels are from column {self.table.names[found[0]]!r}. "
-                    "--label_column chooses another."
+                    f"Counted {count(blank, 'blank line')} of {self.table.path.name} as nodes."
                 )
-                return found[0]
-            if found:
-                return None
-        return None
+                self.frame = self.frame.reindex(
+                    pd.Index(numbers).get_indexer(range(numbers[-1] + 1))
+                )
+        self.ids = (np.arange(len(self.frame)) + first).astype(str).astype(object)
+
+    def keep(self, rows: np.ndarray) -> None:
+        self.frame, self.ids = self.frame.iloc[rows], self.ids[rows]
+
+    def check_repeats(self) -> None:
+        if (repeats := pd.Index(self.ids, dtype=object).duplicated()).any():
+            row = np.argmax(repeats)
+            earlier, later = self.frame.index[[np.argmax(self.ids == self.ids[row]), row]]
+            raise InputError(
+                f"{self.table.path}, {self.table.place(later)}, column {self.id_column!r}: the id "
+                f"{self.ids[row]!r} is already on {self.table.place(earlier)}. Give each node one "
+                "row, or name the column of ids with --id_column."
+            )
 
     def split(self) -> Split | None:
         """Reads a `split` column, or three columns like `train_mask`, as row numbers."""
@@ -152,7 +190,7 @@ class NodeTable:
             )
             for words in _PARTS.values()
         ]
-        if found[0] is None or found[2] is None:
+        if found[0] is None or found[1:] == [None, None]:
             return None
         parts = []
         for column in found:
@@ -171,7 +209,7 @@ class NodeTable:
         if unknown.any():
             row = np.argmax(unknown)
             raise InputError(
-                f"{self.table.where(row, column)}: {cells[row]!r} is no part of a split. Write "
+                f"{self.table.where(self.frame.index[row], column)}: {cells[row]!r} is no part of a split. Write "
                 "train, valid or test, or leave it blank; or ignore the column with --split=random."
             )
         return Split(*map(np.flatnonzero, masks))
@@ -180,4 +218,4 @@ class NodeTable:
         if (column := self.table.lookup([name])) is None:
             return None
         self.taken[column] = "the split's time"
-        return values.times(self.table, self.frame[column])
+        return dates.times(self.table, self.frame[column])

@@ -49,7 +49,8 @@ class ByHash:
         return numbers.astype(np.int32)
 
     def distinct(self) -> list[str]:
-        assert self._distinct is not None
+        if self._distinct is None:
+            return []
         spell = bytes.decode if self._distinct.dtype.kind == "S" else str
         return list(map(spell, self._distinct.tolist()))
 

@@ -1,4 +1,4 @@
-"""Reads a table's cells as text, ids, numbers or times."""
+"""Reads a table's cells as text, ids or numbers."""
 
 import math
 import re
@@ -13,6 +13,8 @@ from jgcn.data.tables.base import Table
 from jgcn.errors import InputError
 
 MISSING = frozenset(("", "na", "n/a", "#n/a", "nan", "null", "none", "<na>", "\\n", "-", "?"))
+
+TOTALS = frozenset(("total", "totals", "grand total", "sum"))
 
 _WORDS = {
     "true": "1",
@@ -58,8 +60,12 @@ def _distinct(column: pd.Series) -> tuple[np.ndarray, np.ndarray]:
     """Returns each cell's position among the distinct values, and those values."""
     try:
         return pd.factorize(column.to_numpy(object), use_na_sentinel=False)
-    except TypeError:  # Parquet's lists and structs cannot be hashed.
-        return _distinct(column.map(str))
+    except TypeError:  # Lists cannot be hashed.
+        return _distinct(
+            column.map(
+                lambda cell: str(cell.tolist() if hasattr(cell, "tolist") else cell), "ignore"
+            )
+        )
 
 
 def texts(column: pd.Series) -> np.ndarray:
@@ -155,28 +161,15 @@ def numbers(table: Table, column: pd.Series, fix: str) -> np.ndarray:
     return np.array([float(cell.replace(",", "")) if cell else math.nan for cell in cells])[codes]
 
 
-def finite_numbers(table: Table, column: pd.Series, fix: str) -> np.ndarray:
+def finite_numbers(table: Table, column: pd.Series, fix: str, may_lack: bool = False) -> np.ndarray:
+    """As `numbers`, but refuses infinity, and NaN unless `may_lack`."""
     values = numbers(table, column, fix)
-    if (bad := ~(abs(values) <= np.finfo(np.float32).max)).any():
+    if (
+        bad := (abs(values) > np.finfo(np.float32).max) | (np.isnan(values) & (not may_lack))
+    ).any():
         first = np.argmax(bad)
         problem = "missing or NaN" if np.isnan(values[first]) else "infinite, or too large"
         raise InputError(
             f"{table.where(column.index[first], column.name)}: the value is {problem}. {fix}"
         )
     return values
-
-
-def times(table: Table, column: pd.Series) -> np.ndarray:
-    """Returns numbers or ISO dates as floats that keep their order, with NaN for missing ones."""
-    fix = "Write times as numbers, or year first as in 2024-01-31 or 2024-01-31T09:30."
-    if is_numeric(column):
-        return numbers(table, column, fix)
-    cells = pd.Series([cell if cell.lower() not in MISSING else None for cell in texts(column)])
-    parsed = pd.to_datetime(cells, format="ISO8601", utc=True, errors="coerce")
-    if (bad := (parsed.isna() & cells.notna()).to_numpy()).any():
-        first = np.argmax(bad)
-        raise InputError(
-            f"{table.where(first, column.name)}: {cells[first]!r} is not a time that can be read "
-            f"without guessing. {fix}"
-        )
-    return (parsed - parsed.min()).dt.total_seconds().to_numpy(np.float64)

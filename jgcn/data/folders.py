@@ -1,0 +1,124 @@
+"""Tells from their names which of a folder's files make up its graph."""
+
+import re
+from pathlib import Path
+
+from jgcn.data import files
+from jgcn.data.raw import listed
+from jgcn.data.readers import geom_gcn
+from jgcn.errors import InputError
+
+_PACKED = r"(\.\w+)?"
+_TABLE = re.compile(
+    rf".*\.(csv|tsv|txt|tab|dat|edges|edgelist|parquet|pq|json|npy|npz|xlsx?|ods|mtx|labels){_PACKED}"
+)
+_GRAPH = re.compile(rf".*\.(graphml|gexf|gml|net|paj|sif|adjlist|cyjs|mat|mtx){_PACKED}")
+_ROLES = {
+    "edges": r"edge(?!.*(feat|label|attr))|link|_a\.txt|(^|[-_])adj",
+    "features": r"feat|node_attributes|(^|[-_])x\.np",
+    "labels": r"(?<!edge_)(?<!graph_)label|target|class|(^|[-_])y\.np",
+    "nodes": "node|vert",
+}
+_NO_DATA = re.compile(r"(?i)readme|licen[cs]e|citing|.*_graph_indicator")
+
+
+def main_file(folder: Path) -> Path:
+    """Returns the file that stands for the one graph in a folder, or in its `raw/`."""
+    for place in (folder, folder / "raw"):
+        names = _file_names(place)
+        kinds = (
+            [name for name in names if re.fullmatch(r"ind\..+\.x", name)],
+            [name for name in names if re.fullmatch(r".*\.content(\.\w+)?", name)],
+            [name for name in names if name == geom_gcn.EDGES],
+            [name for name in names if name.startswith("edge.csv")][:1],
+            [
+                name
+                for name in names
+                if _role(name) == "edges" and re.search("edge|link", name.lower())
+            ],
+            [name for name in names if name.endswith(".npz") and _role(name) in (None, "edges")],
+            [name for name in names if _role(name) == "edges"],
+            [name for name in names if _GRAPH.fullmatch(name.lower()) and not _role(name)],
+            [name for name in names if name.endswith(".npz")],
+            [
+                name
+                for name in names
+                if _TABLE.fullmatch(name.lower()) and not _role(name) and not _NO_DATA.match(name)
+            ],
+        )
+        found = next(filter(None, kinds), [])
+        if len(found) > 1:
+            raise InputError(f"{place} holds several graphs. Give one file of {listed(found)}.")
+        if found:
+            return place / found[0]
+    raise InputError(
+        f"{folder} holds no graph in a known format. Give a file, or name your tables with "
+        "--edges and --nodes."
+    )
+
+
+def companions(edges: Path, is_alone: bool, by_prefix_only: bool) -> dict[str, Path]:
+    """Returns the tables beside a graph's file, by role.
+
+    They begin alike, as a-edges.csv and a-nodes.csv do, or else have its name in theirs. Any
+    name will do if the graph `is_alone` in its folder.
+    """
+    names = [name for name in _file_names(edges.parent) if name != edges.name]
+    is_edge_list = _role(edges.name) == "edges"
+    prefix = (
+        re.split(_ROLES["edges"], edges.name.lower())[0]
+        if is_edge_list
+        else edges.name.lower().split(".")[0]
+    )
+    stem = prefix.strip("-_. ")
+    alike = {
+        name: _role(name[len(prefix) :]) or _role(f"x{name[len(prefix) :]}")
+        for name in names
+        if name.lower().startswith(prefix)
+    }
+    related = {
+        name: _role(name.lower().replace(stem, "_"))
+        for name in names
+        if is_alone or stem in name.lower()
+    }
+    related |= {
+        name: "features" for name in names if name.lower() in (f"{stem}.json", f"{stem}.npy")
+    }
+    found: dict[str, Path] = {}
+    for roles in [alike] * is_edge_list + [related] * (
+        not by_prefix_only and (is_alone or is_edge_list)
+    ):
+        has_labels = "nodes" in found or "labels" in found
+        for role in ("nodes", "labels", "features"):
+            matches = [name for name in roles if roles[name] == role]
+            if role in found or (has_labels and role != "features"):
+                continue
+            if len(matches) > 1:
+                raise InputError(
+                    f"Several files beside {edges} could be its {role}: {listed(matches)}. Name "
+                    f"the files with --edges and --{role}."
+                )
+            if matches and edges.with_name(matches[0]) not in found.values():
+                found[role] = edges.with_name(matches[0])
+    return found
+
+
+def data_files(folder: Path) -> list[Path]:
+    names = [name for name in _file_names(folder) if not _NO_DATA.match(name)]
+    return [
+        folder / name
+        for name in names
+        if _TABLE.fullmatch(name.lower()) or _GRAPH.fullmatch(name.lower())
+    ]
+
+
+def _file_names(folder: Path) -> list[str]:
+    with files.reading(folder):
+        paths = sorted(folder.iterdir()) if folder.is_dir() else []
+    return [path.name for path in paths if path.is_file() and not path.name.startswith((".", "~$"))]
+
+
+def _role(name: str) -> str | None:
+    if not _TABLE.fullmatch(name.lower()):
+        return None
+    return next((role for role, words in _ROLES.items() if re.search(words, name.lower())), None)

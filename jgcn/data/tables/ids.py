@@ -1,0 +1,147 @@
+"""Finds what names a node table's rows: the column that matches the edges, or the row numbers."""
+
+import re
+
+import numpy as np
+import pandas as pd
+
+from jgcn.data.raw import listed
+from jgcn.data.tables import values
+from jgcn.data.tables.base import Table, key
+from jgcn.errors import InputError
+
+NAMES = ("id", "node_id", "node", "vertex", "vertex_id")
+BY_ROW = ("row_from_0", "row_from_1")  # Values of --id_column.
+
+Reading = int | str  # A column's position, or one of `BY_ROW`.
+
+
+def is_id_name(name: str) -> bool:
+    """
+    >>> [is_id_name(name) for name in ("facebook_id", "userID", "Index", "h_index", "paid")]
+    [True, True, True, False, False]
+    """
+    words = re.findall("[a-z]+", re.sub("(?<=[a-z])(?=[A-Z])", " ", name).lower()) or [""]
+    last = re.fullmatch(
+        "(new|old|node|user|item|page|account|customer|uu?|gu|pm)?id|idx|key", words[-1]
+    )
+    return bool(last) or words[0] == "id" or key(name) in ("index", "node", "rownumber")
+
+
+def likely_columns(table: Table, stored: str | None) -> list[int]:
+    """The columns that are taken for ids unless the edges say otherwise."""
+    if (
+        usual := table.lookup([stored, *NAMES] if stored and table.has_header else NAMES)
+    ) is not None:
+        return [usual]
+    first = [k for k in range(len(table.names)) if k not in table.row_labels][:1]
+    named = [k for k, name in enumerate(table.names) if key(name) == "name"]
+    return list(dict.fromkeys([*table.row_labels, *first, *named]))
+
+
+def span(graph_ids: set[str]) -> tuple[int, int] | None:
+    """The smallest and the largest id, if all could be row numbers."""
+    if not graph_ids or not all(re.fullmatch("0|[1-9][0-9]{0,9}", i) for i in graph_ids):
+        return None
+    return min(map(int, graph_ids)), max(map(int, graph_ids))
+
+
+def by_row(table: Table, rows: int, graph_ids: set[str], first: int | None) -> list[str]:
+    """The ways to number the rows that give every id in the edges a row."""
+    if (ends := span(graph_ids)) is None:
+        return []
+    rows = rows if ends[1] < rows + min(ends[0], 1) else int(table.row_numbers()[-1]) + 1
+    fits = [k for k in (0, 1) if k <= ends[0] and ends[1] < rows + k]
+    return [BY_ROW[k] for k in ([first] if first in fits else fits)]
+
+
+def choose(
+    table: Table,
+    frame: pd.DataFrame,
+    likely: list[int],
+    graph_ids: set[str],
+    first: int | None,
+    may_repeat: bool,
+    notes: list[str],
+) -> Reading:
+    """Takes the one reading that fits the edges, or refuses.
+
+    Args:
+        likely: from `likely_columns`, and read as text in `frame`.
+        first: the number of the first row, if the format or the training graph tells.
+        may_repeat: whether an id may have several rows.
+    """
+    own = {k: set(values.texts(frame[k])) for k in likely}
+    usual = max(likely, key=lambda k: len(own[k] & graph_ids))
+    name, found, rows = table.names[usual], len(own[usual] & graph_ids), len(frame)
+    is_named = table.has_header and is_id_name(name)
+    if not graph_ids:
+        return (
+            usual if first is None and (is_named or len(own[usual]) == rows) else BY_ROW[first or 0]
+        )
+    size = len(own[usual]) if is_named or (may_repeat and len(own[usual]) > 2) else rows
+    fit = found / min(size, len(graph_ids))
+    if fit == 1:
+        return usual
+
+    rivals: list[Reading] = [*_rival_columns(table, frame, usual, graph_ids)]
+    numberings = by_row(table, rows, graph_ids, first)
+    examples = (
+        f"{table.path} has {listed(values.texts(frame[usual].iloc[:3]))} in column {name!r}, and the "
+        f"edges have {listed(sorted(graph_ids, key=lambda i: (len(i), i))[:3])}"
+    )
+    if fit >= 0.5 and (is_named or len(own[usual]) > 0.9 * rows or may_repeat or not numberings):
+        ends = span(own[usual])
+        is_shifted = ends is not None and ends[0] <= 1 and ends[1] - ends[0] + 1 == rows
+        better = [r for r in rivals if is_id_name(table.names[int(r)])] or (
+            [*rivals, *numberings] if is_shifted else []
+        )
+        if not better:
+            return usual
+        rivals = [usual, better[0]]
+    elif not rivals and (not is_named or len(graph_ids) >= 0.9 * rows):
+        rivals += numberings
+    flags = [f"--id_column={table.names[r] or r + 1 if isinstance(r, int) else r}" for r in rivals]
+    if len(rivals) > 1:
+        raise InputError(
+            f"{examples}. Its rows can be matched to them in several ways: give {' or '.join(flags)}."
+        )
+    if rivals:
+        if isinstance(rivals[0], int):
+            how = f"The ids in {table.path.name} are from column {table.names[rivals[0]]!r}, which matches the edges"
+        else:
+            how = f"No column of {table.path.name} matches the edges, so row k is node k, counted from {rivals[0][-1]}"
+        notes.append(f"{how}. --id_column chooses otherwise.")
+        return rivals[0]
+    if fit < 0.1:
+        raise InputError(
+            f"{examples}: {'few' if found else 'none'} of the ids match. Spell ids alike, or give --id_column."
+        )
+    notes.append(
+        f"Warning: only {fit:.0%} of the ids in {table.path.name} match the edges. Check --id_column."
+    )
+    return usual
+
+
+def _rival_columns(table: Table, frame: pd.DataFrame, usual: int, graph_ids: set[str]) -> list[int]:
+    """Other columns without repeats that hold the edges' ids. Equal ones count once."""
+    unique = [k for k in frame if k != usual and _may_be_ids(frame[k])]
+    frame = table.read(unique).loc[frame.index] if unique else frame
+    rivals: dict[tuple[str, ...], int] = {}
+    for k in unique:
+        cells = values.texts(frame[k])
+        found = len(graph_ids.intersection(cells))
+        counts_rows = cells.tolist() in (
+            [str(r + first) for r in range(len(cells))] for first in (0, 1)
+        )
+        is_part = is_id_name(table.names[k]) and not counts_rows and found == len(cells)
+        if is_part or found >= (1 if counts_rows else 0.95) * len(graph_ids):
+            rivals.setdefault(tuple(cells), k)
+    named = [k for k in rivals.values() if k not in table.row_labels]
+    return named or list(rivals.values())
+
+
+def _may_be_ids(column: pd.Series) -> bool:
+    if column.dtype.kind in "biuf":
+        return column.is_unique and not np.any(column.to_numpy(float) % 1)
+    return isinstance(column.iloc[0], str | int) and len(set(values.texts(column))) == len(column)

@@ -1,0 +1,208 @@
+"""Finds a node table's labels: one for each node, or several in any of their usual forms."""
+
+import re
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from jgcn.data import limits
+from jgcn.data.labels import natural_order
+from jgcn.data.options import Options
+from jgcn.data.raw import count
+from jgcn.data.tables import lists, values
+from jgcn.data.tables.base import key
+from jgcn.data.tables.nodes import LABELS, NodeTable
+from jgcn.errors import InputError
+
+
+class Labels(NamedTuple):
+    """`cells` is [rows] of text, or [rows, tasks] of 0 and 1, with -1 in a row without labels."""
+
+    column: str
+    cells: np.ndarray
+    tasks: tuple[str, ...] = ()
+    separator: str | None = None
+
+
+def read_labels(nodes: NodeTable, options: Options, notes: list[str]) -> Labels | None:
+    """Also leaves one row of `nodes` for an id that has a row for each of its labels."""
+    table, encoding = nodes.table, options.encoding or {}
+    asked = options.label_column or encoding.get("label_column")
+    columns = (
+        _find(nodes, str(asked), required=not encoding)
+        if asked
+        else []
+        if encoding
+        else _guess(nodes, options)
+    )
+    if not columns:
+        return None
+    name = ",".join(table.names[k] for k in columns)
+    for k in columns:
+        if nodes.taken.get(k) == "the ids":
+            raise InputError(
+                f"{table.path}: column {table.names[k]!r} cannot hold both ids and labels. Name "
+                "another with --id_column or --label_column."
+            )
+        nodes.taken[k] = "the labels"
+    if not asked:
+        notes.append(
+            f"The labels are from column{'s' * (len(columns) > 1)} {name[:200]!r}. --label_column chooses another."
+        )
+    if len(columns) > 1 and _are_flags(nodes, columns):
+        return Labels(name, _flags(nodes, columns), tuple(table.names[k] for k in columns))
+
+    column = nodes.frame[columns[0]]
+    cells = [values.texts(nodes.frame[k]) for k in columns]
+    may_be_several = encoding.get("multilabel", not encoding)
+    separator = encoding.get("label_separator") if encoding else _separator(cells[0])
+    has_lists = not options.is_version_1 and all(map(lists.is_list, filter(None, cells[0])))
+    has_repeats = _repeat_but_for(nodes, columns)
+    if len(columns) == 1 and not (
+        separator or has_lists or has_repeats or encoding.get("multilabel")
+    ):
+        return Labels(name, cells[0])
+    if has_lists and len(columns) == 1 and (rows := _as_flags(column)) is not None:
+        return Labels(name, rows)
+
+    owners, distinct = pd.factorize(nodes.ids)
+    pairs = {
+        (owner, word)
+        for texts in cells
+        for owner, cell in zip(owners, texts, strict=True)
+        for part in (
+            lists.words(cell) if has_lists else cell.split(separator) if separator else [cell]
+        )
+        if (word := part.strip()) and word not in options.unlabelled_values
+    }
+    nodes.keep(np.unique(owners, return_index=True)[1])
+    rows, words = (
+        np.array([pair[k] for pair in pairs], kind) for k, kind in enumerate((int, object))
+    )
+    several = np.sum(np.bincount(rows) > 1)
+    if not (may_be_several and (several or encoding)):
+        single = np.full(len(distinct), "", object)
+        single[rows] = words
+        single[np.flatnonzero(np.bincount(rows) > 1)] = ""
+        return Labels(name, single)
+    names = sorted(set(words))
+    tasks = tuple(names[k] for k in natural_order(names))
+    limits.check_dense(
+        f"{table.path}: the labels", (len(distinct), len(tasks)), "Choose another --label_column."
+    )
+    flags = np.full((len(distinct), len(tasks)), -1, np.int32)
+    flags[rows] = 0
+    flags[rows, pd.Index(tasks, dtype=object).get_indexer(words)] = 1
+    is_rare = bool(several < 0.02 * len(distinct)) and not encoding
+    notes.append(
+        f"{'Warning: the' if is_rare else 'The'} task is multi-label, since {table.path.name} gives several labels to "
+        f"{count(several, 'node')}.{' If that is a mistake, give each one label.' * is_rare}"
+    )
+    return Labels(name, flags, tasks, separator)
+
+
+def _find(nodes: NodeTable, asked: str, required: bool) -> list[int]:
+    table = nodes.table
+    names = [asked] if "," not in asked or asked in table.names else asked.split(",")
+    if required:
+        return [table.find(name, "--label_column") for name in names]
+    found = [table.lookup([name]) for name in names]
+    return [] if None in found else [k for k in found if k is not None]
+
+
+def _guess(nodes: NodeTable, options: Options) -> list[int]:
+    """Takes the one column with a label's usual name, or else the only ones that could be."""
+    table, frame = nodes.table, nodes.frame
+    others = {key(name) for name in (*options.exclude_columns, *options.text_columns)}
+    free = [
+        k for k, name in enumerate(table.names) if k not in nodes.taken and key(name) not in others
+    ]
+    named = [k for k in free if key(table.names[k]) in LABELS[:-1]]
+    if nodes.role == "labels" and len(free) > 1 and not named:
+        if _are_flags(nodes, free):
+            return free
+        first, second = (set(values.texts(frame[k])) for k in free[:2])
+        if not table.has_header and (
+            len(first & second) > len(second) / 2 or ("" in second and first & second - {""})
+        ):
+            return free  # A row lists its node's labels.
+    for candidates in (named, free if len(free) <= 2 else []):
+        # Gephi's "Label" is each node's display name.
+        cells = {k: values.texts(frame[k]) for k in candidates}
+        found = [k for k in cells if _may_be_labels(cells[k])]
+        # Beside another column of numbers, the one with fewer values need not be the label.
+        rest = [k for k in candidates if k not in found and candidates is not named]
+        if len(found) == 1 and not any(values.is_numeric(frame[k]) for k in rest):
+            return found
+        if found:
+            return []
+    return free if nodes.role == "labels" and len(free) == 1 and options.for_training else []
+
+
+def _may_be_labels(cells: np.ndarray) -> bool:
+    if not cells.any() or not values.is_mostly_distinct(cells):
+        return bool(cells.any())
+    words = [word.strip(" []'") for cell in cells for word in re.split("[;|,]", cell)]
+    return len(words) > len(cells) and not values.is_mostly_distinct(np.array(words, object))
+
+
+def _separator(cells: np.ndarray) -> str | None:
+    """What parts labels in a cell. They must recur: "Science, Technology" may be one class."""
+    distinct = set(cells) - {""}
+    for separator in ";|, ":
+        parts = [[part.strip() for part in cell.split(separator)] for cell in distinct]
+        words = {word for row in parts for word in row}
+        if max(map(len, parts), default=0) < 2 or len(words) == sum(map(len, parts)):
+            continue
+        if separator == " " and not all(map(str.isdecimal, words)):
+            continue
+        is_hierarchy = not {row[0] for row in parts} & {word for row in parts for word in row[1:]}
+        stands_alone = len(words & distinct) > len(words) / 2
+        is_decimal = separator == "," and all(
+            re.fullmatch(r"-?\d+(,\d+)?", cell) for cell in distinct
+        )
+        if (stands_alone or not is_hierarchy) and not (is_decimal and not stands_alone):
+            return separator
+    return None
+
+
+def _repeat_but_for(nodes: NodeTable, columns: list[int]) -> bool:
+    """Whether ids repeat, on rows that differ in nothing but their labels."""
+    if not (repeats := pd.Index(nodes.ids, dtype=object).duplicated(keep=False)).any():
+        return False
+    others = [k for k in nodes.frame if k not in (*columns, *nodes.table.row_labels)]
+    rows = set(zip(*(values.texts(nodes.frame[k][repeats]) for k in others), strict=True))
+    return len(rows) == len(set(nodes.ids[repeats]))
+
+
+def _are_flags(nodes: NodeTable, columns: list[int]) -> bool:
+    words = {"0", "1", "true", "false", *values.MISSING}
+    return all(cell.lower() in words for k in columns for cell in set(values.texts(nodes.frame[k])))
+
+
+def _flags(nodes: NodeTable, columns: list[int]) -> np.ndarray:
+    flags = np.stack([values.numbers(nodes.table, nodes.frame[k], "") for k in columns], axis=1)
+    missing = np.isnan(flags)
+    if (partly := missing & ~missing.all(axis=1, keepdims=True)).any() and (flags == 0).any():
+        row, column = np.argwhere(partly)[0]
+        raise InputError(
+            f"{nodes.table.where(nodes.frame.index[row], columns[column])}: the label is missing. "
+            "Write 0 or 1, or leave all of the node's labels blank."
+        )
+    return np.where(missing.all(axis=1, keepdims=True), -1, np.nan_to_num(flags)).astype(np.int32)
+
+
+def _as_flags(column: pd.Series) -> np.ndarray | None:
+    """Reads lists that are vectors of 0 and 1."""
+    if not lists.hold_numbers(column):
+        return None
+    rows = [
+        lists.words(cell.replace(" ", ",") if isinstance(cell, str) else cell) for cell in column
+    ]
+    width = max(map(len, rows))
+    rows = [row if any(row) else ["-1"] * width for row in rows]
+    if width < 2 or any(len(row) != width for row in rows):
+        return None
+    flags = pd.DataFrame(rows).apply(pd.to_numeric, errors="coerce").to_numpy()
+    return flags.astype(np.int32) if np.isin(flags, (-1, 0, 1)).all() else None
