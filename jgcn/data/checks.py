@@ -1,4 +1,4 @@
-"""Checks that the parts of a data set belong together, whatever format or library they came from."""
+"""Checks that the parts of a data set belong together, whatever their format or library."""
 
 import numpy as np
 
@@ -33,8 +33,10 @@ def _check_labels_have_edges(
     if options.encoding or both >= min(labelled.sum(), linked.sum()) / 2:
         return
     problem = (
-        f"{'only ' + format(both, ',') if both else 'none'} of the {labelled.sum():,} labelled nodes have an edge: "
-        f"{raw.node(np.argmax(labelled & ~linked))} has none, and {raw.node(np.argmax(linked & ~labelled))} has no label. "
+        f"{'only ' + format(both, ',') if both else 'none'} of the {labelled.sum():,} labelled "
+        "nodes have an edge: "
+        f"{raw.node(np.argmax(labelled & ~linked))} has none, and "
+        f"{raw.node(np.argmax(linked & ~labelled))} has no label. "
         "Use the same ids for edges and labels, or for tables give --id_column."
     )
     if not both and options.for_training and not options.id_column:
@@ -52,7 +54,8 @@ def _check_strangers(raw: RawData, known: np.ndarray, degrees: np.ndarray) -> No
         ]
     ):
         raw.notes.append(
-            f"Warning: {listed(marks)} counts as a node. If it marks a missing id, delete its edges."
+            f"Warning: {listed(marks)} counts as a node. If it marks a missing id, delete its "
+            "edges."
         )
     if known.mean() < 0.5:
         return
@@ -60,11 +63,14 @@ def _check_strangers(raw: RawData, known: np.ndarray, degrees: np.ndarray) -> No
     share = np.mean(hubs[raw.senders] | hubs[raw.receivers]) if hubs.any() else 0
     if share > 0.5:
         problem = (
-            f"{share:.0%} of the edges touch {raw.node(np.argmax(degrees))}{' and the like' * bool(hubs.sum() > 1)}, "
-            "of which nothing else is known. If that is a type of edge or a placeholder, and no node, "
+            f"{share:.0%} of the edges touch "
+            f"{raw.node(np.argmax(degrees))}{' and the like' * bool(hubs.sum() > 1)}, "
+            "of which nothing else is known. If that is a type of edge or a placeholder, and no "
+            "node, "
         )
         if raw.guessed_ends:
             raise InputError(
-                f"{raw.source}: {problem}name the edges' ends with --source_column and --target_column. If it is a node, name them all the same."
+                f"{raw.source}: {problem}name the edges' ends with --source_column and "
+                "--target_column. If it is a node, name them all the same."
             )
         raw.notes.append(f"Warning: {problem}correct the edges.")

@@ -19,14 +19,14 @@ _TABLE_OPTIONS = (
     *(*_FILES, "exclude_columns", "text_columns"),
     *("id_column", "label_column", "source_column", "target_column"),
 )
-_FROM_PYTHON = "If you trust it, load it in Python and pass it to jgcn.data."
+_CODE = "which can run code. If you trust it, load it in Python for jgcn.data."
 _NOT_READ = {
-    "pt|pth": f"a PyTorch file, which can run code. {_FROM_PYTHON}from_pyg",
-    "pkl|pickle|gpickle": f"a pickle, which can run code. {_FROM_PYTHON}from_networkx or from_arrays",
-    "dgl|bin": f"a binary file, as DGL writes. {_FROM_PYTHON}from_arrays",
-    "h5|hdf5|h5ad|feather|arrow": "HDF5 or Arrow, which jgcn does not read. Save its tables as Parquet or CSV",
+    "pt|pth": f"a PyTorch file, {_CODE}from_pyg",
+    "pkl|pickle|gpickle": f"a pickle, {_CODE}from_networkx or from_arrays",
+    "dgl": "a DGL file. Load it in Python for jgcn.data.from_arrays",
+    "h5|hdf5|h5ad|feather|arrow": "HDF5 or Arrow. Save its tables as Parquet or CSV",
     "rds|rda|rdata": "an R file. Save it as GraphML with igraph's write_graph",
-    "dot|gv|gdf|gephi|cys|xgmml": "in a format that jgcn does not read. Export it as GraphML or CSV",
+    "dot|gv|gdf|gephi|cys|xgmml": "in a format that is not read. Export it as GraphML or CSV",
     r"zip|7z|rar|tar|tgz|tar\.\w+": "an archive. Unpack it, and give the folder",
 }
 

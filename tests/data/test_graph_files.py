@@ -16,7 +16,8 @@ from jgcn.errors import InputError
 
 CASES = Path(__file__).parent / "cases"
 PATH = scipy.sparse.csc_array(np.eye(6, k=1))
-GRAPHML = """<graphml><key id="k" for="node" attr.name="kind" attr.type="string"><default>oak</default>
+GRAPHML = """<graphml><key id="k" for="node" attr.name="kind" attr.type="string">
+<default>oak</default>
 </key><key id="n" for="node" attr.name="name" attr.type="string"/><graph edgedefault="undirected">
 <node id="n0"><data key="n">ada</data></node><node id="n1"><data key="n">ben</data>
 <data key="k">elm</data></node><edge source="n0" target="n1"/></graph></graphml>"""
@@ -42,7 +43,8 @@ def test_graphml_defaults_and_names(write, edges_of):
     [
         (
             "g.gml",
-            'Creator "x"\ngraph\n[ directed 1 node [ id 1 ] node [ id 2 ] edge [ source 1 target 2 ] edge [ source 1 target 2 ] ]',
+            'Creator "x"\ngraph\n[ directed 1 node [ id 1 ] node [ id 2 ] '
+            "edge [ source 1 target 2 ] edge [ source 1 target 2 ] ]",
             ["12"],
         ),
         ("g.net", "*Vertices 3\n*Arcs\n1 2\n*Edges\n2 3\n", ["12", "23", "32"]),
@@ -149,3 +151,10 @@ def test_a_file_cut_short_is_refused(tmp_path, file):
         path.write_bytes(content[:size])
         with pytest.raises(InputError):
             look(path)
+
+
+def test_a_matlab_file_that_crashes_scipy_is_refused(write):
+    content = bytearray(matlab({"A": np.eye(6)}))
+    content[176] = 200  # The type of the matrix's numbers.
+    with pytest.raises(InputError, match="damaged"):
+        look(write("g.mat", bytes(content)))

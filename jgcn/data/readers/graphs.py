@@ -121,7 +121,8 @@ def _from_markup(path: Path, kind: str, options: Options, notes: list[str]) -> G
 def _from_matrix(path: Path, matrix: Any, first: int, names: np.ndarray | None = None) -> GraphFile:
     if matrix.ndim != 2 or matrix.shape[0] != matrix.shape[1] or matrix.dtype.kind not in "biuf":
         raise InputError(
-            f"{path} holds {matrix.dtype} of shape {matrix.shape}. Give a square adjacency matrix of real numbers, or a row per edge."
+            f"{path} holds {matrix.dtype} of shape {matrix.shape}. Give a square adjacency matrix "
+            "of real numbers, or a row per edge."
         )
     entries = scipy.sparse.coo_array(
         matrix
@@ -155,7 +156,8 @@ def _from_matlab(path: Path, notes: list[str]) -> GraphFile:
 
     if (adjacency := take("adjacency", square)) is None:
         raise InputError(
-            f"{path} holds {listed(list(variables)) or 'no matrix'}. Save the square adjacency matrix as 'network' or 'A'."
+            f"{path} holds {listed(list(variables)) or 'no matrix'}. Save the square adjacency "
+            "matrix as 'network' or 'A'."
         )
     graph, size = _from_matrix(path, adjacency, 1), adjacency.shape[0]
     unread = [name for name, matrix in variables.items() if size not in matrix.shape]
@@ -238,7 +240,8 @@ def _two_rows(path: Path, start: bytes) -> np.ndarray | None:
         return None
     if len(rows[0]) != len(rows[1]):
         raise InputError(
-            f"{path} has {len(rows[0]):,} sources and {len(rows[1]):,} targets. Save it again in full."
+            f"{path} has {len(rows[0]):,} sources and {len(rows[1]):,} targets. Save it again in "
+            "full."
         )
     return np.char.decode(np.array(rows)).astype(object)
 

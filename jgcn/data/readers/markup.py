@@ -3,7 +3,8 @@
 import io
 import json
 import re
-from collections.abc import Callable
+import warnings
+from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Any
 
@@ -36,7 +37,7 @@ def read(path: Path, kind: str, notes: list[str]) -> Any:
         _MEMORY_PER_BYTE * len(content),
         "Save it as an edge list and a node table.",
     )
-    with files.reading(path, *_MALFORMED):
+    with files.reading(path, *_MALFORMED), warnings.catch_warnings(action="ignore"):
         return READERS[kind](path, content)
 
 
@@ -101,7 +102,8 @@ def _pajek(path: Path, content: bytes) -> Any:
     sections = {k: line.split()[0].lower() for k, line in enumerate(lines) if line[0] == "*"}
     if others := set(sections.values()) - {"*network", "*vertices", "*arcs", "*edges"}:
         raise InputError(
-            f"{path} has the section {min(others)}. Save it with *Vertices and *Edges or *Arcs only."
+            f"{path} has the section {min(others)}. Save it with *Vertices and *Edges or *Arcs "
+            "only."
         )
     start, stop, *_ = [k for k in sections if sections[k] != "*network"] + [len(lines)]
     size = int(lines[start].split()[1])
@@ -128,7 +130,8 @@ def _pajek(path: Path, content: bytes) -> Any:
     )
     if len(graph) != size or graph.number_of_edges() != len(rows):
         raise InputError(
-            f"{path} declares {size:,} vertices, but its lines name {len(graph):,}, or an edge lacks an end. Give each vertex its own name, and each edge two vertices."
+            f"{path} declares {size:,} vertices, but its lines name {len(graph):,}, or an edge "
+            "lacks an end. Give each vertex its own name, and each edge two vertices."
         )
     for _, facts in graph.nodes(data=True):
         for drawing in ("x", "y", "shape"):
@@ -153,7 +156,8 @@ def _json(path: Path, content: bytes) -> Any:
         graph = nx.node_link_graph({"directed": True, **data, "multigraph": True}, edges=key)
         if len(graph) != len(data["nodes"]):
             raise InputError(
-                f"{path} lists {len(data['nodes']):,} nodes, but has {len(graph):,} different ids. Give each node its own 'id', and use those ids in the {key}."
+                f"{path} lists {len(data['nodes']):,} nodes, but has {len(graph):,} different ids. "
+                f"Give each node its own 'id', and use those ids in the {key}."
             )
         return graph
     if isinstance(data, dict) and "adjacency" in data and "nodes" in data:
@@ -197,8 +201,12 @@ def _adjacency_list(path: Path, content: bytes) -> Any:
         (mark for mark in "\t,;" if sum(mark in line for line in lines) > len(lines) / 4), None
     )
     rows = ([cell.strip() for cell in line.split(mark)] for line in lines)
-    rows = ("\0".join(filter(None, [first.removesuffix(":"), *rest])) for first, *rest in rows)
-    return nx.parse_adjlist(rows, comments="\n", delimiter="\0", create_using=nx.MultiDiGraph)
+    return _from_neighbours([first.removesuffix(":"), *rest] for first, *rest in rows)
+
+
+def _from_neighbours(rows: Iterable[list[str]]) -> Any:
+    lines = ("\0".join(filter(None, row)) for row in rows)
+    return nx.parse_adjlist(lines, comments="\n", delimiter="\0", create_using=nx.MultiDiGraph)
 
 
 def _sif(path: Path, content: bytes) -> Any:
@@ -206,10 +214,10 @@ def _sif(path: Path, content: bytes) -> Any:
     rows = [line.split("\t" if b"\t" in content else None) for line in _lines(content)]
     if short := [row for row in rows if len(row) == 2]:
         raise InputError(
-            f"{path}: the line {' '.join(short[0])[:60]!r} has no target. Write a node, an interaction and nodes."
+            f"{path}: the line {' '.join(short[0])[:60]!r} has no target. Write a node, an "
+            "interaction and nodes."
         )
-    lines = ("\0".join(filter(None, row[:1] + row[2:])) for row in rows)
-    return nx.parse_adjlist(lines, comments="\n", delimiter="\0", create_using=nx.MultiDiGraph)
+    return _from_neighbours(row[:1] + row[2:] for row in rows)
 
 
 def _edges_with_attributes(path: Path, content: bytes) -> Any:

@@ -3,6 +3,8 @@
 import io
 import re
 import struct
+import subprocess
+import sys
 import zlib
 from pathlib import Path
 from typing import Any
@@ -63,31 +65,24 @@ def matlab_variables(path: Path) -> dict[str, Any]:
     content = files.read_bytes(path)
     if content.startswith(b"MATLAB 7.3"):
         raise InputError(f"{path} is of MATLAB's version 7.3. Save it again with save(…, '-v7').")
-    with files.reading(
-        path, scipy.io.matlab.MatReadError, TypeError, LookupError, struct.error, UnboundLocalError
-    ):
+    with files.reading(path):
         _check_unpacked(path, content)
-        for _, shape, kind in scipy.io.whosmat(io.BytesIO(content)):
-            size = 8 * (
-                sum(shape) if kind in ("sparse", "logical") else np.prod(shape, dtype=float)
+        command = [sys.executable, "-P", Path(__file__).with_name("matlab_process.py")]
+        done = subprocess.run(
+            list(map(str, command)), input=content, capture_output=True, check=False
+        )
+        if done.returncode:
+            raise ValueError(
+                done.stderr.strip().rpartition(b"\n")[2].decode() or "SciPy crashed on it"
             )
-            limits.check_bytes(f"Reading {path}", int(size), "Use a smaller file.")
-        found = scipy.io.loadmat(io.BytesIO(content))
-    for value in list(found.values()):
-        if isinstance(value, np.ndarray) and value.dtype.names and value.size == 1:
-            found |= {name: value[name].item() for name in value.dtype.names}
-    variables = {}
-    for name, value in found.items():
-        if scipy.sparse.issparse(value):
-            parts = value.data, value.indices, value.indptr, np.array(value.shape[::-1])
-            variables[name] = checked_csr(f"{path}: {name}", *parts).T.tocsr()
-        elif (
-            isinstance(value, np.ndarray)
-            and value.dtype.kind in "biuf"
-            and value.ndim == 2
-            and name[:2] != "__"
-        ):
-            variables[name] = value
+    found, variables = np.load(io.BytesIO(done.stdout)), {}
+    for name, part in (key.rsplit("/", 1) for key in found):
+        if not part:
+            variables[name] = found[f"{name}/"]
+        elif part == "0":
+            matrix = checked_csr(f"{path}: {name}", *(found[f"{name}/{k}"] for k in range(4)))
+            limits.check_bytes(f"{path}: {name}", 64 * matrix.shape[1], "Use a smaller file.")
+            variables[name] = matrix.T.tocsr()
     return variables
 
 

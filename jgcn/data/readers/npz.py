@@ -18,8 +18,8 @@ def read(archive: Archive, weighted: bool) -> RawData:
     if "edge_index" in archive:
         return _read_pyg(archive, weighted)
     raise InputError(
-        f"{archive.path} is in no known layout: it holds {listed(archive.keys) or 'no arrays'}. Save "
-        "edge_index, x and y, or gnn-benchmark's adj_*, attr_* and labels."
+        f"{archive.path} is in no known layout: it holds {listed(archive.keys) or 'no arrays'}. "
+        "Save edge_index, x and y, or gnn-benchmark's adj_*, attr_* and labels."
     )
 
 

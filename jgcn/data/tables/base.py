@@ -1,5 +1,6 @@
 """`Table`: named columns from a file, which can say where each value came from."""
 
+import functools
 import re
 import unicodedata
 from collections.abc import Collection, Iterator, Sequence
@@ -62,7 +63,7 @@ class Table:
             frames = list(self.chunks([*as_text, *mixed]))
         return pd.concat(frames)
 
-    @property
+    @functools.cached_property
     def row_labels(self) -> list[int]:
         """The columns in which pandas or R saved an index without a name."""
         return [k for k, name in enumerate(self.names) if key(name) in ("", "unnamed0")]

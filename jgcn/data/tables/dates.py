@@ -28,7 +28,7 @@ def are_dates(column: pd.Series) -> bool:
     """Whether the filled cells are dates. A few may be words, such as "pending"."""
     cells = values.texts(column.iloc[:: 1 + len(column) // 2000])
     found = [bool(_DATE.fullmatch(cell)) for cell in cells if cell.lower() not in values.MISSING]
-    return bool(found) and np.mean(found) >= (1 if column.dtype.kind in "iuf" else 0.9)
+    return bool(found) and sum(found) / len(found) >= (1 if column.dtype.kind in "iuf" else 0.9)
 
 
 def times(table: Table, column: pd.Series) -> np.ndarray:

@@ -109,7 +109,7 @@ def _numbers(table: Table, column: pd.Series, step: Step, notes: list[str]) -> n
         )[:, None]
     mean, missing = step.get("mean", 0), np.isnan(cells)
     if missing.any():
-        cells = np.where(missing, step.get("fill", mean), cells)
+        cells = np.where(missing, np.array(step.get("fill", mean)), cells)
         if not step.get("indicator"):
             notes.append(
                 f"Warning: column {step['name']!r} was full in training, and is missing on "

@@ -64,7 +64,8 @@ class Entries:
         absent = np.delete(ids.to_numpy(), positions[positions >= 0])
         if np.sum(positions >= 0) < min(len(ids), max(len(self.ids), 1)) / 10:
             raise InputError(
-                f"{self.path} names few or none of the nodes, such as {listed(absent[:3])}. Use the same ids, or give --id_column."
+                f"{self.path} names few or none of the nodes, such as {listed(absent[:3])}. Use "
+                "the same ids, or give --id_column."
             )
         if len(absent):
             notes.append(

@@ -39,6 +39,10 @@ def likely_columns(table: Table, stored: str | None) -> list[int]:
     return list(dict.fromkeys([*table.row_labels, *first, *named]))
 
 
+def numbered(size: int, first: int) -> np.ndarray:
+    return (np.arange(size) + first).astype(str).astype(object)
+
+
 def span(graph_ids: set[str]) -> tuple[int, int] | None:
     """The smallest and the largest id, if all could be row numbers."""
     if not graph_ids or not all(re.fullmatch("0|[1-9][0-9]{0,9}", i) for i in graph_ids):
@@ -87,7 +91,8 @@ def choose(
     rivals: list[Reading] = [*_rival_columns(table, frame, usual, graph_ids)]
     numberings = by_row(table, rows, graph_ids, first)
     examples = (
-        f"{table.path} has {listed(values.texts(frame[usual].iloc[:3]))} in column {name!r}, and the "
+        f"{table.path} has {listed(values.texts(frame[usual].iloc[:3]))} in column {name!r}, and "
+        "the "
         f"edges have {listed(sorted(graph_ids, key=lambda i: (len(i), i))[:3])}"
     )
     if fit >= 0.5 and (is_named or len(own[usual]) > 0.9 * rows or may_repeat or not numberings):
@@ -104,21 +109,26 @@ def choose(
     flags = [f"--id_column={table.names[r] or r + 1 if isinstance(r, int) else r}" for r in rivals]
     if len(rivals) > 1:
         raise InputError(
-            f"{examples}. Its rows can be matched to them in several ways: give {' or '.join(flags)}."
+            f"{examples}. Its rows can be matched to them in several ways: give "
+            f"{' or '.join(flags)}."
         )
     if rivals:
         if isinstance(rivals[0], int):
-            how = f"The ids in {table.path.name} are from column {table.names[rivals[0]]!r}, which matches the edges"
+            how = f"its ids are from column {table.names[rivals[0]]!r}"
         else:
-            how = f"No column of {table.path.name} matches the edges, so row k is node k, counted from {rivals[0][-1]}"
-        notes.append(f"{how}. --id_column chooses otherwise.")
+            how = f"row k is node k, counted from {rivals[0][-1]}"
+        notes.append(
+            f"To match {table.path.name} to the edges, {how}. --id_column chooses otherwise."
+        )
         return rivals[0]
     if fit < 0.1:
         raise InputError(
-            f"{examples}: {'few' if found else 'none'} of the ids match. Spell ids alike, or give --id_column."
+            f"{examples}: {'few' if found else 'none'} of the ids match. Spell ids alike, or give "
+            "--id_column."
         )
     notes.append(
-        f"Warning: only {fit:.0%} of the ids in {table.path.name} match the edges. Check --id_column."
+        f"Warning: only {fit:.0%} of the ids in {table.path.name} match the edges. Check "
+        "--id_column."
     )
     return usual
 

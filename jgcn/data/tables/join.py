@@ -1,7 +1,7 @@
 """Joins a graph with its node table, label file and feature file, by node id."""
 
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -12,28 +12,83 @@ from jgcn.data.dataset import Split
 from jgcn.data.labels import natural_order
 from jgcn.data.options import Options, PathLike
 from jgcn.data.raw import RawData, count, listed
-from jgcn.data.readers.graphs import open_graph
+from jgcn.data.readers.graphs import GraphFile, open_graph
 from jgcn.data.readers.lines import note_dangling
 from jgcn.data.tables import columns, encoders, feature_files, targets
 from jgcn.data.tables.edges import EdgeList, read_edges
-from jgcn.data.tables.ids import span
+from jgcn.data.tables.ids import numbered, span
 from jgcn.data.tables.nodes import NodeTable
 from jgcn.errors import InputError
 
 Tables = dict[str, NodeTable]
 
 
+class _Files(NamedTuple):
+    """All that was read, with each table's ids found."""
+
+    graph: GraphFile
+    edges: EdgeList
+    tables: Tables
+    array: Any
+    entries: feature_files.Entries | None
+
+
 def read(options: Options) -> RawData:
     """The node table says which nodes there are. Without one, any id in any file is a node."""
     notes: list[str] = []
-    edge_path, encoding = _path(options.edges), options.encoding or {}
-    graph = open_graph(edge_path, options, notes)
+    graph, edges, tables, array, entries = _open(options, notes)
+    has_labels = graph.labels is not None and not (
+        options.labels or options.label_column or options.nodes
+    )
+    holder, labels = ("", None) if has_labels else _labels(tables, options, notes)
+    for nodes in tables.values():
+        nodes.check_repeats()
+
+    named = [*(nodes.ids for nodes in tables.values()), *([entries.ids] if entries else [])]
+    edges = _without_header(edges, graph.edges.path, named, notes)
+    roster = tables.get("nodes") or tables.get("features")
+    if roster:
+        ids, source = _index(roster.ids), roster.table.path
+    elif array is not None:
+        source = _path(options.features)
+        ids = _row_numbers(source, array.shape[0], graph, edges, notes)
+    else:
+        ids, source = _all_ids(edges, [graph.ids, *named], notes), graph.edges.path
+    data = _with_edges(ids, source, graph, edges, notes)
+    if not roster and options.labels:
+        data.source = str(_path(options.labels))
+
+    rows = {role: _rows(nodes, ids, notes) for role, nodes in tables.items()}
+    data.listed = ids.isin(np.concatenate([[], *named])) | (array is not None)
+    data.encoding["id_columns"] = {role: nodes.id_column for role, nodes in tables.items()}
+    if labels:
+        data.labels, data.class_names = labels.of_rows(rows[holder]), labels.tasks
+        data.encoding |= {"label_column": labels.column, "label_separator": labels.separator}
+    elif has_labels:
+        data.labels = graph.labels
+    _add_split(data, tables, rows, options)
+
+    blocks = _encode_columns(data, ids, tables, rows, options)
+    if graph.features is not None:
+        own = tables["graph" if options.nodes else "nodes"]
+        blocks.append(graph.features[_rows(own, ids, [], needs_all=True)])
+    if array is not None:
+        blocks.append(_aligned(array, _path(options.features), roster, notes))
+    if entries:
+        blocks.append(entries.matrix(ids, (options.encoding or {}).get("num_indices"), notes))
+        data.encoding |= {"num_indices": blocks[-1].shape[1], "vectors": entries.cells is not None}
+    data.features = _side_by_side(blocks)
+    return data
+
+
+def _open(options: Options, notes: list[str]) -> _Files:
+    graph = open_graph(_path(options.edges), options, notes)
     edges = read_edges(graph.edges, options, notes)
     kind = feature_files.kind_of(_path(options.features)) if options.features else None
     array = feature_files.read_array(_path(options.features)) if kind == "array" else None
     entries = None
     if kind == "json":
-        are_indices = not encoding.get("vectors") if encoding else None
+        are_indices = not options.encoding.get("vectors") if options.encoding else None
         entries = feature_files.read_json(_path(options.features), are_indices, notes)
 
     graph_ids = {*edges.sure_ids, *graph.ids}
@@ -48,94 +103,58 @@ def read(options: Options) -> RawData:
         for role, source in sources.items()
         if source
     }
-    first = graph.first
-    if first is not None:  # A matrix numbers its nodes as the other files do.
-        spelt = {
-            i
-            for nodes in tables.values()
-            if nodes.table is not graph.nodes
-            for i in nodes.likely_ids
-        }
-        spelt.update(entries.ids if entries else ())
-        if (has_0 := "0" in spelt) != (str(len(graph.ids)) in spelt):
-            first = int(not has_0)
-        notes.append(f"The rows of {edge_path.name} are nodes counted from {first}.")
-        graph = graph._replace(ids=(np.arange(len(graph.ids)) + first).astype(str).astype(object))
-        edges = edges._replace(ids=graph.ids[edges.ids.astype(int)])
-        graph_ids = set(graph.ids)
+    if graph.first is not None:
+        others = [nodes.likely_ids for nodes in tables.values() if nodes.table is not graph.nodes]
+        graph = _counted_as(graph, set().union(*others, entries.ids if entries else ()), notes)
+        edges, graph_ids = edges._replace(ids=graph.ids[edges.ids.astype(int)]), set(graph.ids)
     for nodes in tables.values():
-        nodes.identify(graph_ids, first)
+        nodes.identify(graph_ids, graph.first)
         if nodes.table is graph.nodes:
             nodes.ids = graph.ids
     if "features" in tables and (entries := feature_files.from_long_table(tables["features"])):
         del tables["features"]
-    has_own = graph.labels is not None and not (
-        options.labels or options.label_column or options.nodes
-    )
-    holder, labels = ("", None) if has_own else _labels(tables, options, notes)
-    for nodes in tables.values():
-        nodes.check_repeats()
+    return _Files(graph, edges, tables, array, entries)
 
-    named = [*(nodes.ids for nodes in tables.values()), *([entries.ids] if entries else [])]
-    edges = _without_header(edges, edge_path, named, notes)
-    roster = tables.get("nodes") or tables.get("features")
-    if roster:
-        ids = _index(roster.ids)
-    elif array is not None:
-        if first is None:
-            first = int(span(graph_ids) == (1, array.shape[0]))
-            notes += [f"Row k of {_path(options.features).name} is node k, counted from 1."] * first
-        ids = _index((np.arange(array.shape[0]) + first).astype(str))
-    else:
-        distinct = pd.unique(np.concatenate([edges.ids, graph.ids, *named]))
-        ids = _index(distinct[natural_order(distinct.tolist())] if len(distinct) else distinct)
-        if len(ids) > len(edges.ids):
-            notes.append(f"Kept {count(len(ids) - len(edges.ids), 'node')} that no edge names.")
 
-    source = roster.table.path if roster else _path(options.labels or options.edges)
+def _counted_as(matrix: GraphFile, ids: set[str], notes: list[str]) -> GraphFile:
+    """Numbers a matrix's rows from 0 or from 1, as the other files' `ids` do."""
+    size, first = len(matrix.ids), int(matrix.first or 0)
+    if ("0" in ids) != (str(size) in ids):
+        first = int(str(size) in ids)
+    notes.append(f"The rows of {matrix.edges.path.name} are nodes counted from {first}.")
+    return matrix._replace(ids=numbered(size, first), first=first)
+
+
+def _row_numbers(
+    path: Path, size: int, graph: GraphFile, edges: EdgeList, notes: list[str]
+) -> pd.Index:
+    """The ids of an array's rows, where no table lists the nodes."""
+    first = int(span(set(edges.ids)) == (1, size)) if graph.first is None else graph.first
+    if first:
+        notes.append(f"Row k of {path.name} is node k, counted from 1.")
+    return _index(numbered(size, first))
+
+
+def _all_ids(edges: EdgeList, others: list[np.ndarray], notes: list[str]) -> pd.Index:
+    ids = pd.unique(np.concatenate([edges.ids, *others]))
+    if len(ids) > len(edges.ids):
+        notes.append(f"Kept {count(len(ids) - len(edges.ids), 'node')} that no edge names.")
+    return _index(ids[natural_order(ids.tolist())])
+
+
+def _with_edges(
+    ids: pd.Index, source: Path, graph: GraphFile, edges: EdgeList, notes: list[str]
+) -> RawData:
     positions = ids.get_indexer(_index(edges.ids)).astype(np.int32)
     ends = positions[edges.ends]
     kept = (ends >= 0).all(axis=1)
     data = RawData(str(source), len(ids), ends[kept, 0], ends[kept, 1], notes=notes)
     data.weights = None if edges.weights is None else edges.weights[kept]
-    data.node_ids, data.undirected, data.guessed_ends = (
-        ids.to_numpy(object),
-        graph.undirected,
-        edges.is_guess,
+    data.node_ids = ids.to_numpy(object)
+    data.undirected, data.guessed_ends = graph.undirected, edges.is_guess
+    note_dangling(
+        data, graph.edges.path, source, len(kept) - len(data.senders), edges.ids[positions < 0]
     )
-    listing = source if roster else _path(options.features or options.edges)
-    note_dangling(data, edge_path, listing, len(kept) - len(data.senders), edges.ids[positions < 0])
-
-    rows = {role: _rows(nodes, ids, notes) for role, nodes in tables.items()}
-    known = [row >= 0 for row in rows.values()] + ([ids.isin(entries.ids)] if entries else [])
-    data.listed = np.any([*known, np.full(len(ids), array is not None)], axis=0)
-    data.encoding["id_columns"] = {role: nodes.id_column for role, nodes in tables.items()}
-    if labels:
-        blank = np.full(
-            (1, *labels.cells.shape[1:]),
-            "" if labels.cells.dtype == object else -1,
-            labels.cells.dtype,
-        )
-        data.labels, data.class_names = (
-            np.concatenate([labels.cells, blank])[rows[holder]],
-            labels.tasks,
-        )
-        data.encoding |= {"label_column": labels.column, "label_separator": labels.separator}
-    elif has_own:
-        data.labels = graph.labels
-    _add_split(data, tables, rows, options)
-
-    blocks = _encode_columns(data, tables, rows, options)
-    if graph.features is not None:
-        blocks.append(
-            graph.features[_rows(tables["graph" if options.nodes else "nodes"], ids, [], True)]
-        )
-    if array is not None:
-        blocks.append(_aligned(array, _path(options.features), roster, notes))
-    if entries:
-        blocks.append(entries.matrix(ids, encoding.get("num_indices"), notes))
-        data.encoding |= {"num_indices": blocks[-1].shape[1], "vectors": entries.cells is not None}
-    data.features = _side_by_side(blocks)
     return data
 
 
@@ -208,11 +227,13 @@ def _rows(nodes: NodeTable, ids: pd.Index, notes: list[str], needs_all: bool = F
         )
     if needs_all and rows.min() < 0:
         raise InputError(
-            f"{nodes.table.path} has no row for node {ids[np.argmin(rows)]!r}. Give every node its features."
+            f"{nodes.table.path} has no row for node {ids[np.argmin(rows)]!r}. Give every node its "
+            "features."
         )
     if unknown := len(nodes.ids) - np.sum(rows >= 0):
         notes.append(
-            f"Warning: dropped the rows of {count(unknown, 'unknown node')} in {nodes.table.path.name}."
+            f"Warning: dropped the rows of {count(unknown, 'unknown node')} in "
+            f"{nodes.table.path.name}."
         )
     return rows
 
@@ -230,7 +251,7 @@ def _add_split(
 
 
 def _encode_columns(
-    data: RawData, tables: Tables, rows: dict[str, np.ndarray], options: Options
+    data: RawData, ids: pd.Index, tables: Tables, rows: dict[str, np.ndarray], options: Options
 ) -> list[Any]:
     if options.encoding:
         plans = options.encoding.get("columns", {})
@@ -247,7 +268,7 @@ def _encode_columns(
                 f"Training used the columns {names}. Give a table of them with --{flag}."
             )
         nodes = tables[role]
-        order = _rows(nodes, _index(data.node_ids), [], needs_all=role != "labels")
+        order = _rows(nodes, ids, [], needs_all=role != "labels")
         features = _side_by_side(encoders.encode(nodes.table, nodes.frame, plan, data.notes))
         if order.min() < 0:  # Text in a label file, which need not have every node.
             features = scipy.sparse.diags_array(order >= 0, dtype=np.float32) @ features[order]

@@ -127,8 +127,11 @@ def find_layout(
         declared: the delimiter, if it is known.
     """
     stream = (line.decode().rstrip("\n") for line in io.BytesIO(content))
-    lines, comments, filled = [], {}, 0
-    for line in itertools.takewhile(lambda _: filled < _SAMPLE_LINES, stream):
+    lines: list[str] = []
+    comments, filled = {}, 0
+    for line in stream:
+        if filled == _SAMPLE_LINES:
+            break
         if not filled and (match := re.fullmatch(r'(?i)"?sep=([,;|\t ])"?[,;]*', line)):
             declared, line = match[1], ""
         elif not filled and line.strip() and _PREAMBLE.match(line):

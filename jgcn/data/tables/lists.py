@@ -72,7 +72,7 @@ def are_indices(rows: Sequence[np.ndarray], in_any_order: bool = False) -> bool:
     if len(set(map(len, rows))) > 1:
         return max(row.max(initial=0) for row in rows) > 1 or max(map(len, rows)) <= 2
     if in_any_order:
-        return np.mean([len(np.unique(row)) >= 0.75 * len(row) for row in rows]) > 0.5
+        return sum(len(np.unique(row)) >= 0.75 * len(row) for row in rows) > len(rows) / 2
     return len(rows[0]) > 1 and all((np.diff(row) > 0).all() for row in rows)
 
 

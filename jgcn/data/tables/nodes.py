@@ -98,7 +98,7 @@ class NodeTable:
         )
 
     def identify(self, graph_ids: set[str], first: int | None) -> None:
-        """Finds `ids`, and drops the rows that have none. `first` numbers the first row, if known."""
+        """Finds `ids`, and drops rows without one. `first` is the first row's number, if known."""
         table, asked = self.table, self._options.id_column
         self.taken = dict.fromkeys(table.row_labels, "a row number")
         reading: ids.Reading
@@ -122,14 +122,7 @@ class NodeTable:
             self.frame = table.read(self._text_columns([reading]))
         self.id_column, self.taken[reading] = table.names[reading], "the ids"
         self.ids = values.texts(self.frame[reading])
-        last = values.texts(self.frame.iloc[-1, :3])
-        if (
-            len(self.ids) > 1
-            and self.ids[-1] not in graph_ids
-            and (word := next(filter(None, last), "")).lower() in values.TOTALS
-        ):
-            self._notes.append(f"Skipped the row {word!r} at the end of {table.path.name}.")
-            self.keep(np.arange(len(self.ids) - 1))
+        self._drop_footer(graph_ids)
         # One NA may be Namibia.
         cells = pd.Series(self.ids, dtype=object)
         lacking = (cells == "") | cells[cells.duplicated(keep=False)].str.lower().isin(
@@ -137,11 +130,24 @@ class NodeTable:
         ).reindex(cells.index, fill_value=False)
         if lacking.any() and not lacking.all():
             self._notes.append(
-                f"Warning: dropped {count(lacking.sum(), 'row')} without an id in {table.path.name}, "
+                f"Warning: dropped {count(lacking.sum(), 'row')} without an id in "
+                f"{table.path.name}, "
                 f"the first on {table.place(self.frame.index[np.argmax(lacking)])}."
             )
             self.keep(np.flatnonzero(~lacking))
         values.check_ids(self.ids, lambda row: table.where(self.frame.index[row], reading))
+
+    def _drop_footer(self, graph_ids: set[str]) -> None:
+        """Drops a last row of totals, and lines of remarks below the table."""
+        while len(self.ids) > 1 and self.ids[-1] not in graph_ids and not self._is_given:
+            first, *rest = [cell for cell in values.texts(self.frame.iloc[-1]) if cell] or [""]
+            is_remark = not rest and self.frame.shape[1] > 2 and re.search(r" |^\W+$", first)
+            if not is_remark and first.lower().rstrip(":") not in values.TOTALS:
+                return
+            self._notes.append(
+                f"Skipped the row {first[:60]!r} at the end of {self.table.path.name}."
+            )
+            self.keep(np.arange(len(self.ids) - 1))
 
     def _number_rows(self, first: int, graph_ids: set[str]) -> None:
         ends, width = ids.span(graph_ids), len(self.table.names)
@@ -163,7 +169,7 @@ class NodeTable:
                 self.frame = self.frame.reindex(
                     pd.Index(numbers).get_indexer(range(numbers[-1] + 1))
                 )
-        self.ids = (np.arange(len(self.frame)) + first).astype(str).astype(object)
+        self.ids = ids.numbered(len(self.frame), first)
 
     def keep(self, rows: np.ndarray) -> None:
         self.frame, self.ids = self.frame.iloc[rows], self.ids[rows]
@@ -209,7 +215,8 @@ class NodeTable:
         if unknown.any():
             row = np.argmax(unknown)
             raise InputError(
-                f"{self.table.where(self.frame.index[row], column)}: {cells[row]!r} is no part of a split. Write "
+                f"{self.table.where(self.frame.index[row], column)}: {cells[row]!r} is no part of "
+                "a split. Write "
                 "train, valid or test, or leave it blank; or ignore the column with --split=random."
             )
         return Split(*map(np.flatnonzero, masks))

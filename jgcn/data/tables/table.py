@@ -25,7 +25,7 @@ _SHEETS = {
 def open_table(
     path: Path, role: str, names: Sequence[str | None], notes: list[str], has_header: bool = False
 ) -> Table:
-    """Opens the table for the flag `role`. `names` mark the header; `has_header` settles a doubt."""
+    """Opens the table of the flag `role`. `names` mark a header; `has_header` settles a doubt."""
     start = files.read_bytes(path, 6)
     if start.startswith(b"PAR1"):
         return Table(path, _parquet(path))
@@ -68,7 +68,7 @@ def _parquet(path: Path) -> pd.DataFrame:
 
 
 def sheets(path: Path) -> dict[str, pd.DataFrame]:
-    """Returns the sheets that are not empty. Formulas give their stored values; macros never run."""
+    """Returns the sheets that are not empty. Formulas give their stored values. No macro runs."""
     import python_calamine
 
     with files.reading(path, python_calamine.CalamineError, RuntimeError):

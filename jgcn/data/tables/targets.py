@@ -9,7 +9,7 @@ import pandas as pd
 from jgcn.data import limits
 from jgcn.data.labels import natural_order
 from jgcn.data.options import Options
-from jgcn.data.raw import count
+from jgcn.data.raw import count, listed
 from jgcn.data.tables import lists, values
 from jgcn.data.tables.base import key
 from jgcn.data.tables.nodes import LABELS, NodeTable
@@ -23,6 +23,12 @@ class Labels(NamedTuple):
     cells: np.ndarray
     tasks: tuple[str, ...] = ()
     separator: str | None = None
+
+    def of_rows(self, rows: np.ndarray) -> np.ndarray:
+        """The labels of those rows. Row -1 has none."""
+        cells = self.cells[rows]
+        cells[rows < 0] = "" if cells.dtype == object else -1
+        return cells
 
 
 def read_labels(nodes: NodeTable, options: Options, notes: list[str]) -> Labels | None:
@@ -47,9 +53,8 @@ def read_labels(nodes: NodeTable, options: Options, notes: list[str]) -> Labels 
             )
         nodes.taken[k] = "the labels"
     if not asked:
-        notes.append(
-            f"The labels are from column{'s' * (len(columns) > 1)} {name[:200]!r}. --label_column chooses another."
-        )
+        where = f"column{'s' * (len(columns) > 1)} {listed([table.names[k] for k in columns])}"
+        notes.append(f"The labels are from {where}. --label_column chooses another.")
     if len(columns) > 1 and _are_flags(nodes, columns):
         return Labels(name, _flags(nodes, columns), tuple(table.names[k] for k in columns))
 
@@ -77,9 +82,8 @@ def read_labels(nodes: NodeTable, options: Options, notes: list[str]) -> Labels 
         if (word := part.strip()) and word not in options.unlabelled_values
     }
     nodes.keep(np.unique(owners, return_index=True)[1])
-    rows, words = (
-        np.array([pair[k] for pair in pairs], kind) for k, kind in enumerate((int, object))
-    )
+    rows = np.array([owner for owner, _ in pairs], int)
+    words = np.array([word for _, word in pairs], object)
     several = np.sum(np.bincount(rows) > 1)
     if not (may_be_several and (several or encoding)):
         single = np.full(len(distinct), "", object)
@@ -94,10 +98,10 @@ def read_labels(nodes: NodeTable, options: Options, notes: list[str]) -> Labels 
     flags = np.full((len(distinct), len(tasks)), -1, np.int32)
     flags[rows] = 0
     flags[rows, pd.Index(tasks, dtype=object).get_indexer(words)] = 1
-    is_rare = bool(several < 0.02 * len(distinct)) and not encoding
+    note = f"task is multi-label: {table.path.name} has {count(several, 'node')} with several."
+    is_rare = several < 0.02 * len(distinct) and not encoding
     notes.append(
-        f"{'Warning: the' if is_rare else 'The'} task is multi-label, since {table.path.name} gives several labels to "
-        f"{count(several, 'node')}.{' If that is a mistake, give each one label.' * is_rare}"
+        f"Warning: the {note} If that is a slip, correct it." if is_rare else f"The {note}"
     )
     return Labels(name, flags, tasks, separator)
 
