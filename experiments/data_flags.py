@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from absl import flags
 
 from jgcn.data.catalogue import ENTRIES, Shape
 from jgcn.data.options import Options
+from jgcn.data.recipes import parse_split
 
 if TYPE_CHECKING:
     from jgcn.data import Dataset
@@ -39,7 +41,8 @@ _HELP = {
     "1), quantile (by rank) or binary (1 where it is not 0).",
     "normalize_features": "Divide each node's features by the sum of their absolute values.",
     "split": "public (the data's own), full (Planetoid with all spare nodes in training), "
-    "random:0.6/0.2/0.2, per_class:20/500/1000, time:COLUMN, or auto: public, or else random.",
+    "random:0.6/0.2/0.2, per_class:20/500/1000, time:COLUMN, tuned (tunedGNN's), an .npz of the "
+    "node indices train, valid and test, or auto: public, or else random. The test part may be 0.",
     "split_seed": "The seed of a random split.",
 }
 
@@ -79,6 +82,18 @@ def dataset_name(flag_values: flags.FlagValues) -> str:
 def known_shape(flag_values: flags.FlagValues) -> Shape | None:
     """The size of a named set, without reading or downloading it."""
     return _options(flag_values).shape
+
+
+def source(flag_values: flags.FlagValues) -> dict[str, Any]:
+    """The flags' values, with paths that hold from any folder."""
+    found, options = _arguments(flag_values), _options(flag_values)
+    paths = ["data_dir", "edges", "nodes", "features", "labels"]
+    paths += ["dataset"] * (not (options.entry or options.csbm))
+    paths += ["split"] * bool(parse_split(options.split).path)
+    for name in paths:
+        if found[name] and Path(found[name]).exists():
+            found[name] = str(Path(found[name]).absolute())
+    return found
 
 
 def _arguments(flag_values: flags.FlagValues) -> dict[str, Any]:

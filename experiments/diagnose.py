@@ -56,12 +56,14 @@ def main(flag_values: flags.FlagValues) -> None:
         flag_values.platform, flag_values.precision, sweep_flags.max_time(flag_values)
     ):
         from jgcn.diagnosis import diagnose
+        from jgcn.diagnosis.findings import check_split
         from jgcn.results.collection import Results
         from jgcn.results.folder import ResultFolder
 
         if flag_values.results is None:
             folder, runs = ResultFolder(sweep_flags.out(flag_values, "-diagnosis")), grid.runs()
             dataset = data_flags.load(flag_values)
+            check_split(dataset)
             train_sweep(flag_values, dataset, runs, execution, folder)
         else:
             dataset, folder = _stored(flag_values)

@@ -6,7 +6,6 @@ import concurrent.futures
 import importlib
 import logging
 from collections.abc import Sequence
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from absl import flags
@@ -21,7 +20,6 @@ if TYPE_CHECKING:
     from jgcn.sweep.execution import Execution
     from jgcn.sweep.job import Job
 
-_PATH_FLAGS = ("dataset", "data_dir", "edges", "nodes", "features", "labels")
 _FOR_THE_REPORT = ("jgcn.report.build", "jgcn.report.drawing", "matplotlib.backends.backend_pdf")
 _logger = logging.getLogger("jgcn.commands")
 
@@ -59,7 +57,7 @@ def train_sweep(
             "--graph_shards that divides their number.",
             *(job.idle_devices, len(job.hardware.devices)),
         )
-    return run_with_progress(job, _source(flag_values))
+    return run_with_progress(job, data_flags.source(flag_values))
 
 
 def run_with_progress(job: Job, source: Any = None) -> Results:
@@ -75,19 +73,9 @@ def run_with_progress(job: Job, source: Any = None) -> Results:
 def fail_on_failed_runs(results: Results) -> None:
     failed = [r for r in results.records.values() if r["result"]["status"] == "failed"]
     if failed:
-        first = failed[0]
+        first, error = failed[0], failed[0]["result"]["error"].rstrip(".")
         raise cli.Failure(
             f"{len(failed)} of {len(results.records)} runs failed. The first, {first['model']} of "
-            f"depth {first['settings']['depth']}: {first['result']['error']}. Mend that and run "
+            f"depth {first['settings']['depth']}: {error}. Mend that and run "
             "the same command again; the finished runs are kept."
         )
-
-
-def _source(flag_values: flags.FlagValues) -> dict[str, Any]:
-    """The data flags, with paths that hold from any folder."""
-    source: dict[str, Any] = {name: flag_values[name].value for name in data_flags.NAMES}
-    for name in _PATH_FLAGS:
-        named = name == "dataset" and data_flags.known_shape(flag_values)
-        if source[name] and not named and Path(source[name]).exists():
-            source[name] = str(Path(source[name]).absolute())
-    return source

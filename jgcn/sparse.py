@@ -127,14 +127,6 @@ class SparseMatrix:
         )
 
 
-def as_input(features: np.ndarray, dtype: Any, allow_sparse: bool = True) -> Any:
-    """Puts features on the device, as a `SparseMatrix` if that multiplies faster."""
-    if allow_sparse and np.count_nonzero(features) < SPARSE_BELOW * features.size:
-        matrix = SparseMatrix.from_scipy(features)
-        return matrix.with_values(matrix.values.astype(dtype))
-    return jax.device_put(np.asarray(features, dtype))
-
-
 def _pattern(starts: np.ndarray, columns: np.ndarray) -> Pattern:
     rows = np.repeat(np.arange(len(starts) - 1, dtype=np.int32), np.diff(starts))
     return Pattern(*(jax.device_put(part.astype(np.int32)) for part in (starts, rows, columns)))

@@ -79,7 +79,10 @@ class Archive:
             )
         with files.reading(self.path, TypeError, IndexError):
             data, shape = self["data"], self["shape"]
-            limits.check_dense(f"{self.path}: the features", np.maximum(shape, 1))
+            size = 8 * max(map(int, shape))  # Of a pointer for each row or column.
+            limits.check_bytes(
+                f"{self.path}: a matrix of shape {shape}", size, "Use a smaller one."
+            )
             if layout in (b"csc", "csc"):
                 parts = (data, self["indices"], self["indptr"], shape[::-1])
                 return checked_csr(str(self.path), *parts).T.tocsr()

@@ -4,7 +4,7 @@ import contextlib
 
 import numpy as np
 
-from jgcn.data import limits, recipes
+from jgcn.data import checks, limits
 from jgcn.data.dataset import Dataset, Split, task_of
 from jgcn.data.features import make_features
 from jgcn.data.labels import make_labels
@@ -20,6 +20,7 @@ def assemble(raw: RawData, options: Options, name: str) -> Dataset:
     _check_ids(raw)
     labels, class_names = make_labels(raw, options)
     graph, edge_counts = _make_graph(raw, options)
+    checks.check_joined(raw, labels, options)
     features = make_features(raw, graph, options)
 
     splits: tuple[Split, ...] = ()
@@ -27,8 +28,7 @@ def assemble(raw: RawData, options: Options, name: str) -> Dataset:
     if (labels >= 0).any():
         # A graph to predict on may have too few labels for a split, and needs none.
         with contextlib.suppress(InputError) if options.encoding else contextlib.nullcontext():
-            wanted = recipes.parse_split(options.split)
-            splits, recipe = make_splits(raw, labels, wanted, options.split_seed)
+            splits, recipe = make_splits(raw, labels, options, name)
 
     encoding = options.encoding or {
         **options.to_encoding(),

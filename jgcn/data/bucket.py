@@ -8,7 +8,8 @@ from jgcn.data.catalogue import Entry
 from jgcn.errors import InputError
 from jgcn.storage import Bucket
 
-_SHARED_FOLDERS = ("planetoid", "npz")  # Each holds several sets, told apart by a file's stem.
+# Each holds several sets, told apart by a file's stem.
+_SHARED_FOLDERS = ("planetoid", "npz", "splits")
 _logger = logging.getLogger(__name__)
 
 
@@ -32,7 +33,8 @@ def fetch(entry: Entry, bucket: Bucket, scratch: Path) -> Path:
     else:
         pattern = path.parents[entry.files[0].count("/")] / "**"
     _logger.info("Copying %s from %s.", entry.name, bucket.place())
-    for name in bucket.glob(str(pattern)):
+    tables = [f"{entry.folder}/{name}" for name in entry.files if entry.tables]
+    for name in tables or bucket.glob(str(pattern)):
         if not {"..", "", "processed"} & set(name.split("/")):
             bucket.download(name, scratch / name)
     return scratch / first

@@ -9,6 +9,21 @@ _GNN_BENCHMARK = "https://github.com/shchur/gnn-benchmark/raw/master/data/npz"
 _HETEROPHILOUS = "https://github.com/yandex-research/heterophilous-graphs/raw/main/data"
 _GEOM_GCN = "https://raw.githubusercontent.com/graphdml-uiuc-jlu/geom-gcn/master"
 _OGB = "http://snap.stanford.edu/ogb/data/nodeproppred"
+_PPNP = "https://github.com/gasteigerjo/ppnp/raw/master/ppnp/data"
+_LINQS = "https://linqs-data.soe.ucsc.edu/public/lbc"
+_MUSAE = "https://github.com/benedekrozemberczki/MUSAE/raw/master/input"
+_STRUC2VEC = "https://raw.githubusercontent.com/leoribeiro/struc2vec/master/graph"
+_BOOKS = (
+    "https://github.com/melaniewalsh/sample-social-network-datasets/raw/master/sample-datasets"
+    "/political-books"
+)
+_TUNED_GNN = "https://github.com/LUOyk1999/tunedGNN/raw/23f9604e/medium_graph/data"
+_TUNED_NAMES = {
+    "amazon-photo": "amazon-photo",
+    "amazon-computers": "amazon-computer",
+    "coauthor-cs": "coauthor-cs",
+    "coauthor-physics": "coauthor-physics",
+}
 
 
 class Shape(NamedTuple):
@@ -27,8 +42,12 @@ class Entry(NamedTuple):
     Attributes:
         folder: where it is kept, under the data folder.
         files: what must be there. The reader is given the first.
-        urls: an address for each file, or that of one zip archive of them all.
+        urls: an address for each file, or that of one archive of them all.
         elsewhere: glob patterns for the first file, as other libraries store it.
+        tables: for a set made of tables, the option that takes each file.
+        label_column: likewise, its default.
+        hides_paths: whether the name wins over a file or folder that is called the same. One that
+            is added to a release must not, or it would change what commands read.
     """
 
     name: str
@@ -36,7 +55,10 @@ class Entry(NamedTuple):
     folder: str
     files: tuple[str, ...]
     urls: tuple[str, ...]
-    elsewhere: tuple[str, ...]
+    elsewhere: tuple[str, ...] = ()
+    tables: tuple[str, ...] = ()
+    label_column: str | None = None
+    hides_paths: bool = False
 
 
 def _shape(nodes: int, edges: int, features: int, classes: int) -> Shape:
@@ -77,8 +99,37 @@ def _geom_gcn(name: str, upstream: str, shape: Shape | None = None) -> Entry:
     return Entry(name, shape, f"geom_gcn/{name}", tables + splits, tuple(urls), elsewhere)
 
 
+def _citeseer(name: str, folder: str, url: str, *files: str) -> Entry:
+    return Entry(name, _shape(3_312, 4_536, 3_703, 6), folder, files, (url,))
+
+
+def _tables(name: str, shape: Shape | None, folder: str, label_column: str, **urls: str) -> Entry:
+    files = tuple(url.rpartition("/")[2] for url in urls.values())
+    return Entry(name, shape, folder, files, tuple(urls.values()), (), tuple(urls), label_column)
+
+
+def _musae(name: str, shape: Shape | None, label_column: str) -> Entry:
+    return _tables(
+        *(name, shape, f"musae/{name}", label_column),
+        edges=f"{_MUSAE}/edges/{name}_edges.csv",
+        nodes=f"{_MUSAE}/target/{name}_target.csv",
+        features=f"{_MUSAE}/features/{name}.json",
+    )
+
+
+def tuned_split(name: str) -> Entry:
+    """The file that `--split=tuned` means for the data of this name. It may have no address."""
+    files = (f"{name}_split.npz",)
+    if name not in _TUNED_NAMES:
+        return Entry(f"{name}'s split", None, "splits", files, ())
+    upstream = f"{_TUNED_NAMES[name]}_split.npz"
+    return Entry(
+        f"{name}'s split", None, "splits", files, (f"{_TUNED_GNN}/{upstream}",), (upstream,)
+    )
+
+
 ENTRIES = {
-    entry.name: entry
+    entry.name: entry._replace(hides_paths=True)
     for entry in (
         _planetoid("cora", _shape(2_708, 5_278, 1_433, 7)),
         _planetoid("citeseer", _shape(3_327, 4_552, 3_703, 6)),
@@ -118,5 +169,32 @@ ENTRIES = {
         _geom_gcn("cornell", "cornell"),
         _geom_gcn("wisconsin", "wisconsin"),
         _geom_gcn("actor", "film"),
+    )
+} | {
+    entry.name: entry
+    for entry in (
+        _citeseer(
+            "gnn-benchmark-citeseer",
+            "npz",
+            f"{_GNN_BENCHMARK}/citeseer.npz",
+            "gnn_benchmark_citeseer.npz",
+        ),
+        _citeseer("ppnp-citeseer", "npz", f"{_PPNP}/citeseer.npz", "ppnp_citeseer.npz"),
+        _citeseer(
+            *("linqs-citeseer", "linqs/citeseer", f"{_LINQS}/citeseer.tgz"),
+            *("citeseer.content", "citeseer.cites"),
+        ),
+        _musae("facebook", _shape(22_470, 170_823, 4_714, 4), "page_type"),
+        _musae("chameleon", None, "target"),
+        _tables(
+            *("usa-airports", _shape(1_190, 13_599, 0, 4), "airports", "label"),
+            edges=f"{_STRUC2VEC}/usa-airports.edgelist",
+            labels=f"{_STRUC2VEC}/labels-usa-airports.txt",
+        ),
+        _tables(
+            *("political-books", _shape(105, 441, 0, 3), "csv", "political_ideology"),
+            edges=f"{_BOOKS}/political-books-edges.csv",
+            nodes=f"{_BOOKS}/political-books-nodes.csv",
+        ),
     )
 }

@@ -15,6 +15,10 @@ a84bcbf997365bddf5fdf72ed49dc7e435e475f8c6210f8cdee7c8581a2bd6df  texas_split_0.
 4306981d654ad8835c000c1f73fb6c1e60dfe99e26c13a6073f3b0f4cc3ce6ee  texas_split_0.6_0.2_9.npz
 bf46f07e1fb5249280447e5fe3100f3e82fc4b93ad1e13ffcfdec924b6ac0bb5  chameleon_filtered.npz
 e664c8dacf1e8ac466c2c09ed4b237bd2c5541f47a6eae9c6092cb87f16412b3  minesweeper.npz
+280278b21b434c047922e8389518861416fb3ad39389c27865ff0e6bbb0aaab7  data/npz/citeseer.npz
+9c72e32115590d1e6b2701f7af490519c8b2948ade22ec513e262aac3e47f722  ppnp/data/citeseer.npz
+16fa02f5f20a75790f155a583f5ae05db5ab2cdf6e8d5fe9c3aa0751ddbdbf73  political-books-edges.csv
+15af65d92f0b0033801184869f5d0ddb0624c252d2924cc81228d7cd23e5ff7f  political-books-nodes.csv
 2ac30345d95c9ec933a817ee0bdd6a5f077f8c184a20e696910192d534414668  ind.citeseer.allx
 f704b2d986dde6c2669934de1f3ae5696a6cf9455c0f6b2646a2d135ea0a1c95  ind.citeseer.ally
 d79a4ef9d3e7169aee8946145f6b7306e35bc79bffad26346cfb94e10e9912a7  ind.citeseer.graph
@@ -40,12 +44,24 @@ ee2e0d4819d9fbcc403689c3bf2e49face401b605932f093bc58ab6461130fdd  ind.pubmed.ty
 fbe9cb5c47200d1b7769a26e579be3b7130b556831f9d850e77c4c74f2599b33  ind.pubmed.x
 e6c807633307a07ed659249006536a147c7999c797f11a2560752990181b41b3  ind.pubmed.y
 """
+# Taken from third parties' copies, so a mismatch proves nothing.
+_UNCONFIRMED = """
+736ba1d9fd85eac2da83a5ad25c463f04b0031a6ca01563f90a7099d9e8ffb2c  amazon_electronics_computers.npz
+bdb1feb8e6ff42ee44024b04479145029c563fd42fc31bff80af20887ba0439a  amazon_electronics_photo.npz
+933c745734e78908c7eb77172a673fee0503f30e26e5a99b36814d88534c42e3  ms_academic_cs.npz
+e4d68468eba5fb8f6b280ffd406bd53e6e4295ba1dd2967d6fe99b978e4b3375  ms_academic_phy.npz
+"""
 
 
 def checksum(url: str) -> str | None:
     """Returns the SHA-256 of the file at `url`, if it is known."""
-    for line in _LISTING.strip().splitlines():
-        digest, name = line.split()
-        if url.endswith("/" + name):
-            return digest
-    return None
+    return _look_up(_LISTING, url)
+
+
+def unconfirmed_checksum(url: str) -> str | None:
+    return _look_up(_UNCONFIRMED, url)
+
+
+def _look_up(listing: str, url: str) -> str | None:
+    pairs = map(str.split, listing.strip().splitlines())
+    return next((digest for digest, name in pairs if url.endswith("/" + name)), None)

@@ -5,13 +5,17 @@ from __future__ import annotations
 import dataclasses
 import functools
 import hashlib
-from typing import Any, NamedTuple
+import math
+from collections.abc import Iterable
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import jax
 import numpy as np
+import scipy.sparse
 
+from jgcn.data import matrices
 from jgcn.graph import Graph
-from jgcn.sparse import as_input
+from jgcn.sparse import SPARSE_BELOW, SparseMatrix
 
 UNLABELLED = -1
 
@@ -20,8 +24,13 @@ def task_of(labels: np.ndarray) -> str:
     return "multilabel" if labels.ndim == 2 else "classification"
 
 
+def is_labelled(labels: np.ndarray) -> np.ndarray:
+    """[nodes] of booleans."""
+    return (labels[:, 0] if labels.ndim == 2 else labels) >= 0
+
+
 class Split(NamedTuple):
-    """Three disjoint vectors of labelled nodes' indices."""
+    """Three disjoint vectors of labelled nodes' indices. The last two may be empty."""
 
     train: np.ndarray
     valid: np.ndarray
@@ -35,9 +44,10 @@ class Dataset:
     Attributes:
         name: what results call it.
         graph: the graph.
-        features: [nodes, features] floats.
+        features: [nodes, features] floats. A SciPy sparse matrix may be given. It is held as
+            such, and this dense array is made when it is first asked for.
         labels: [nodes] class indices, -1 where a node has no label; or, for a multi-label task,
-            [nodes, tasks] of 0 and 1.
+            [nodes, tasks] of 0 and 1, with a row of -1 where a node has no label.
         splits: one or more. Seed k trains on split k mod `len(splits)`.
         num_classes: the number of logits per node.
         metric: the score that this data is usually reported in: "accuracy" or "roc_auc".
@@ -53,7 +63,7 @@ class Dataset:
 
     name: str
     graph: Graph
-    features: np.ndarray
+    features: np.ndarray = dataclasses.field(repr=False)
     labels: np.ndarray
     splits: tuple[Split, ...]
     num_classes: int
@@ -65,6 +75,20 @@ class Dataset:
     encoding: dict[str, Any] = dataclasses.field(default_factory=dict)
     notes: tuple[str, ...] = ()
     edge_counts: dict[str, int] = dataclasses.field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        if scipy.sparse.issparse(self.features):
+            vars(self)["_sparse"] = matrices.canonical(vars(self).pop("features"))
+
+    if not TYPE_CHECKING:  # Or every misspelt attribute would pass.
+
+        def __getattr__(self, name: str) -> Any:
+            """Makes `features`. From then on they are the data, since they can be edited."""
+            if name != "features":
+                return object.__getattribute__(self, name)
+            fix = "Use data.x, which on a CPU stays sparse, or data.x.to_scipy()."
+            made = matrices.dense(f"{self.name}: dense features", vars(self)["_sparse"], fix)
+            return vars(self).setdefault("features", made)
 
     @property
     def task(self) -> str:
@@ -78,8 +102,9 @@ class Dataset:
         That is a `SparseMatrix` for sparse features on a CPU, and otherwise an array on the device.
         """
         with jax.ensure_compile_time_eval():  # The first use may be inside `jit`.
-            dtype = jax.dtypes.canonicalize_dtype(np.result_type(self.features, np.float32))
-            return as_input(self.features, dtype, jax.default_backend() == "cpu")
+            dtype = np.result_type(held_features(self).dtype, np.float32)
+            on_cpu = jax.default_backend() == "cpu"
+            return as_input(self, jax.dtypes.canonicalize_dtype(dtype), on_cpu)
 
     @property
     def fingerprint(self) -> str:
@@ -87,12 +112,50 @@ class Dataset:
 
         It is computed at each use, since the arrays can be changed in place.
         """
-        graph = self.graph
+        graph, features = self.graph, held_features(self)
         digest = hashlib.sha256(f"{self.num_classes} {graph.normalization}".encode())
         indices = [graph.senders, graph.receivers, self.labels, *sum(self.splits, ())]
-        groups: dict[str, list[Any]] = {"<i4": indices, "<f4": [graph.weights, self.features]}
+        groups: dict[str, list[Any]] = {"<i4": indices, "<f4": [graph.weights]}
         for dtype, arrays in groups.items():
             for array in arrays:
                 digest.update(repr(array.shape).encode())
                 digest.update(np.ascontiguousarray(array, dtype).data)
-        return digest.hexdigest()[:16]
+        digest.update(repr(tuple(map(int, features.shape))).encode())
+        if isinstance(features, np.ndarray) and not matrices.is_vast(features):
+            return _finished(digest, matrices.blocks(features))
+        quick = _finished(digest, matrices.entries(features))
+        if matrices.is_vast(features):
+            return quick
+        known = vars(self).setdefault("_fingerprints", {})  # Hashing the zeros can take seconds.
+        if quick not in known:
+            known[quick] = _finished(digest, matrices.blocks(features))
+        return known[quick]
+
+
+def held_features(dataset: Dataset) -> matrices.Matrix:
+    """The features as they are held, dense or CSR, so that nothing is made dense."""
+    held = vars(dataset)
+    if "features" not in held:
+        return held["_sparse"]
+    return np.asarray(held["features"])
+
+
+def as_input(dataset: Dataset, dtype: Any, allow_sparse: bool) -> Any:
+    """Puts the features on the device, as a `SparseMatrix` if that multiplies faster."""
+    features = held_features(dataset)
+    if allow_sparse and matrices.count_nonzero(features) < SPARSE_BELOW * math.prod(features.shape):
+        matrix = SparseMatrix.from_scipy(features)
+        return matrix.with_values(matrix.values.astype(dtype))
+    fix = (
+        "They stay sparse on a CPU (--platform=cpu, without --graph_shards), for a built-in model "
+        "or one that sets sparse_input = True."
+    )
+    features = matrices.dense(f"{dataset.name}: dense features", features, fix)
+    return jax.device_put(np.asarray(features, dtype))
+
+
+def _finished(digest: Any, arrays: Iterable[np.ndarray]) -> str:
+    digest = digest.copy()
+    for array in arrays:
+        digest.update(array.data)
+    return digest.hexdigest()[:16]

@@ -10,6 +10,7 @@ import os
 import shutil
 import stat
 import sys
+import tarfile
 import tempfile
 import time
 import zipfile
@@ -24,7 +25,7 @@ import tenacity
 
 from jgcn.data import files
 from jgcn.data.catalogue import Entry
-from jgcn.data.checksums import checksum
+from jgcn.data.checksums import checksum, unconfirmed_checksum
 from jgcn.data.options import PathLike
 from jgcn.errors import InputError
 
@@ -77,7 +78,7 @@ def fetch(entry: Entry, data_dir: PathLike | None) -> Path:
     root = data_folder(data_dir)
     folder = root / entry.folder
     missing = [name for name in entry.files if not (folder / name).is_file()]
-    is_archive = entry.urls[0].endswith(".zip")
+    is_archive = entry.urls[0].endswith((".zip", ".tgz"))
     urls = {} if is_archive else dict(zip(entry.files, entry.urls, strict=True))
     logger.info("Downloading %s into %s.", entry.name, folder)
     try:
@@ -131,8 +132,15 @@ def _download_once(url: str, target: Path) -> None:
         raise kind(f"the server answered {status}") from error
     except requests.RequestException as error:
         raise _TransientFailure("the connection could not be made, or broke off") from error
-    if checksum(url) not in (None, pooch.file_hash(str(target))):
+    digest = pooch.file_hash(str(target))
+    if checksum(url) not in (None, digest):
         raise _TransientFailure("the file's checksum is wrong")
+    if unconfirmed_checksum(url) not in (None, digest):
+        logger.warning(
+            "%s differs from other people's copies of it, and is used all the same. If scores look "
+            "wrong, delete it and download it again.",
+            url,
+        )
 
 
 class _Bar:
@@ -171,8 +179,11 @@ def _progress(name: str) -> Iterator[_Bar]:
 def _install_archive(archive: Path, folder: Path, entry: Entry) -> None:
     unpacked = archive.with_suffix("")
     try:
-        with files.reading(Path(entry.urls[0].rpartition("/")[2]), RuntimeError):
-            _extract(archive, unpacked)
+        with files.reading(Path(entry.urls[0].rpartition("/")[2]), RuntimeError, tarfile.TarError):
+            if entry.urls[0].endswith(".tgz"):
+                _extract_named(archive, unpacked, entry.files)
+            else:
+                _extract(archive, unpacked)
     except InputError as error:
         raise _Failure(str(error)) from error
     tops = [unpacked, *sorted(unpacked.glob("*"))]
@@ -184,6 +195,17 @@ def _install_archive(archive: Path, folder: Path, entry: Entry) -> None:
     for name in sorted(names, key=lambda name: name.as_posix() in entry.files):
         (folder / name).parent.mkdir(parents=True, exist_ok=True)
         (top / name).replace(folder / name)
+
+
+def _extract_named(archive: Path, target: Path, names: tuple[str, ...]) -> None:
+    """Takes the plain files of these names from a tar archive, and follows none of its paths."""
+    target.mkdir()
+    with files.open_file(archive) as file, tarfile.open(fileobj=file, mode="r|") as contents:
+        for member in contents:
+            name = member.name.rpartition("/")[2]
+            if name in names and member.isreg() and (source := contents.extractfile(member)):
+                files.check_unpacked(name, archive.stat().st_size, member.size)
+                (target / name).write_bytes(source.read())
 
 
 def _extract(archive: Path, target: Path) -> None:

@@ -6,7 +6,8 @@ import numpy as np
 import scipy.sparse
 import scipy.sparse.csgraph
 
-from jgcn.data.dataset import Dataset
+from jgcn.data import matrices
+from jgcn.data.dataset import Dataset, held_features, is_labelled
 
 
 def describe(data: Dataset) -> dict[str, Any]:
@@ -24,11 +25,9 @@ def describe(data: Dataset) -> dict[str, Any]:
     degrees = np.bincount(edges.row, minlength=nodes) + np.bincount(edges.col, minlength=nodes)
     components = np.bincount(scipy.sparse.csgraph.connected_components(edges, directed=False)[1])
     is_multilabel = data.task == "multilabel"
-    if is_multilabel:
-        labelled, sizes = nodes, labels.sum(axis=0)
-    else:
-        sizes = np.bincount(labels[labels >= 0], minlength=data.num_classes)
-        labelled = int(sizes.sum())
+    known = labels[is_labelled(labels)]
+    sizes = known.sum(axis=0) if is_multilabel else np.bincount(known, minlength=data.num_classes)
+    labelled, features = len(known), held_features(data)
     edge_homophily, adjusted = (None, None) if is_multilabel else _homophily(edges, labels)
     plans = data.encoding.get("columns", {}).values()
     return {
@@ -46,8 +45,8 @@ def describe(data: Dataset) -> dict[str, Any]:
         "median_degree": float(np.median(degrees)),
         "max_degree": int(degrees.max()),
         "degree_distribution": _distribution(degrees),
-        "features": data.features.shape[1],
-        "feature_nonzeros": int(np.count_nonzero(data.features)),
+        "features": features.shape[1],
+        "feature_nonzeros": matrices.count_nonzero(features),
         "feature_columns": [step["name"] for plan in plans for step in plan],
         "synthetic_features": data.synthetic_features,
         "classes": data.num_classes,

@@ -1,16 +1,20 @@
-"""Checks, normalises or makes up the node features."""
+"""Checks, scales, normalises or makes up the node features. Sparse ones stay sparse."""
+
+import shlex
+from typing import Any
 
 import numpy as np
+import scipy.sparse
 
-from jgcn.data import limits, recipes
+from jgcn.data import limits, matrices, recipes, scaling
 from jgcn.data.options import Options
 from jgcn.data.raw import RawData, dense
 from jgcn.errors import InputError
 from jgcn.graph import Graph
 
 
-def make_features(raw: RawData, graph: Graph, options: Options) -> np.ndarray:
-    """Returns [nodes, features] in float32. Adds to `raw.notes`."""
+def make_features(raw: RawData, graph: Graph, options: Options) -> matrices.Matrix:
+    """Returns [nodes, features] in float32. Adds to `raw.notes` and `raw.encoding`."""
     has_own = raw.features is not None and 0 not in raw.features.shape[1:]
     if options.synthetic_features:
         features = _synthetic(options.synthetic_features, graph)
@@ -22,51 +26,75 @@ def make_features(raw: RawData, graph: Graph, options: Options) -> np.ndarray:
     elif has_own:
         features = _checked(raw)
     elif options.for_training:
-        raise InputError(
-            f"{raw.source} has no node features. Add them, or make some up with "
-            "--synthetic_features=random:128 or --synthetic_features=degree."
-        )
+        fix = "make some up with --synthetic_features=random:128 or --synthetic_features=degree"
+        if flag := _text_flag(raw):
+            fix = f"use its text with {flag} (for the edges alone, see --synthetic_features)"
+        raise InputError(f"{raw.source} has no node features. Add them, or {fix}.")
     else:
         features = np.zeros((raw.num_nodes, 0), np.float32)
-        raw.notes.append(
-            "Warning: there are no node features; training needs --synthetic_features."
-        )
+        flag = _text_flag(raw) or "--synthetic_features"
+        raw.notes.append(f"Warning: there are no node features; training needs {flag}.")
 
     if options.encoding and features.shape[1] != options.encoding["num_features"]:
         raise InputError(
             f"{raw.source} has {features.shape[1]:,} features, but the model was trained on "
             f"{options.encoding['num_features']:,}. Give it the same features as in training."
         )
-    if options.normalize_features:
-        sums = np.abs(features).sum(axis=1, keepdims=True)
-        features = features / np.where(sums > 0, sums, 1)
-    return features
+    if features.shape[1]:
+        features = _scaled(raw, features, options)
+    return matrices.row_normalized(features) if options.normalize_features else features
 
 
-def _checked(raw: RawData) -> np.ndarray:
-    features = dense(f"{raw.source}: the features", raw.features)
-    if len(features) != raw.num_nodes:
+def _text_flag(raw: RawData) -> str | None:
+    left_out = raw.encoding.get("left_out_columns", {})
+    names = [name for name, reason in left_out.items() if reason == "names or free text"]
+    return f"--text_columns={shlex.quote(','.join(names))}" if names else None
+
+
+def _scaled(raw: RawData, features: matrices.Matrix, options: Options) -> matrices.Matrix:
+    kind = options.scale_features
+    if kind == "none":
+        if not options.encoding and (warning := scaling.unevenness(features)):
+            raw.notes.append(warning)
+        return features
+    if not options.encoding:
+        raw.encoding["scaling"] = scaling.learn(kind, features)
+    return scaling.apply(kind, (options.encoding or raw.encoding)["scaling"], features)
+
+
+def _checked(raw: RawData) -> matrices.Matrix:
+    what = f"{raw.source}: the features"
+    features: Any = raw.features
+    is_sparse = scipy.sparse.issparse(features) and features.ndim == 2
+    is_sparse = is_sparse and features.dtype.kind in "biuf"
+    features = features if is_sparse else dense(what, features)
+    if features.shape[0] != raw.num_nodes:
         raise InputError(
-            f"{raw.source} has features for {len(features):,} nodes, but {raw.num_nodes:,} nodes. "
-            "Give one row to each node."
+            f"{raw.source} has features for {features.shape[0]:,} nodes, but {raw.num_nodes:,} "
+            "nodes. Give one row to each node."
         )
+    if is_sparse:
+        limits.check_width(what, features.shape[1])
+        with np.errstate(over="ignore", invalid="ignore"):
+            features = matrices.canonical(features, np.float32)
     if not np.isfinite([features.min(), features.max()]).all():
-        row, column = np.unravel_index(np.argmin(np.isfinite(features)), features.shape)
+        cells = scipy.sparse.coo_array(features if is_sparse else features * ~np.isfinite(features))
+        first = np.argmin(np.isfinite(cells.data))
         raise InputError(
-            f"{raw.source}: feature {column} of {raw.node(row)} is {features[row, column]}. "
-            "Features must be finite in float32, so replace such values."
+            f"{raw.source}: feature {cells.col[first]} of {raw.node(cells.row[first])} is "
+            f"{cells.data[first]}. Features must be finite in float32, so replace such values."
         )
     return features
 
 
-def _synthetic(text: str, graph: Graph) -> np.ndarray:
+def _synthetic(text: str, graph: Graph) -> matrices.Matrix:
     nodes = graph.num_nodes
     kind, width = recipes.parse_features(text, nodes)
+    if kind == "identity":
+        return scipy.sparse.eye_array(nodes, dtype=np.float32, format="csr")
     limits.check_dense(f"--synthetic_features={text}", (nodes, width), "Try random:128.")
     if kind == "random":
         return np.random.default_rng(0).standard_normal((nodes, width), np.float32)
-    if kind == "identity":
-        return np.eye(nodes, dtype=np.float32)
     if kind == "constant":
         return np.ones((nodes, 1), np.float32)
     senders, receivers = np.asarray(graph.senders), np.asarray(graph.receivers)

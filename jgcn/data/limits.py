@@ -1,28 +1,11 @@
 """Sizes that are refused before anything is allocated."""
 
-import functools
 import math
 from collections.abc import Sequence
-from pathlib import Path
 
-import psutil
-
+from jgcn.capacity import max_bytes
 from jgcn.errors import InputError
 from jgcn.sparse import MAX_INDEX
-
-_CONTAINER_LIMITS = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes")
-
-
-@functools.cache
-def max_bytes() -> int:
-    """The most that one array or unpacked file may take: half of the memory we may use."""
-    memory = psutil.virtual_memory().total
-    for file in _CONTAINER_LIMITS:
-        try:
-            memory = min(memory, int(Path(file).read_text()))
-        except (OSError, ValueError):
-            continue
-    return memory // 2
 
 
 def check_bytes(what: str, size: int, fix: str) -> None:
@@ -37,6 +20,14 @@ def check_dense(what: str, shape: Sequence[int], fix: str = "Use fewer features.
     """Checks the size of a float32 array."""
     sizes = [int(size) for size in shape]
     check_bytes(f"{what} of {' × '.join(f'{s:,}' for s in sizes)}", 4 * math.prod(sizes), fix)
+
+
+def check_width(what: str, width: int) -> None:
+    """Sparse features cost nothing per cell, but a model has weights for each column."""
+    fix = "Number the features from 0, without large gaps."
+    check_bytes(f"{what} have {width:,} columns, and weights for them", 256 * int(width), fix)
+    if width >= MAX_INDEX:
+        raise InputError(f"{what} have {width:,} columns, too many for 32-bit indices. {fix}")
 
 
 def check_graph(source: object, nodes: int, edges: int) -> None:

@@ -1,17 +1,16 @@
 """`load_dataset`: from a name or from files to a `Dataset`."""
 
-import tempfile
+import dataclasses
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 from jgcn.data import csbm, formats
 from jgcn.data.assemble import assemble
-from jgcn.data.catalogue import ENTRIES
+from jgcn.data.catalogue import ENTRIES, Entry
 from jgcn.data.dataset import Dataset
 from jgcn.data.options import Options, PathLike
 from jgcn.data.raw import RawData
-from jgcn.storage import Bucket, is_remote
 
 
 def load_dataset(
@@ -65,9 +64,11 @@ def load_dataset(
         symmetrize: as in `Graph.from_edges`.
         self_loops: as in `Graph.from_edges`.
         normalization: as in `Graph.from_edges`.
-        scale_features: "none", "standard", "quantile" or "binary", for each feature by itself.
+        scale_features: "none", "standard", "quantile" or "binary", for each feature by itself. Of
+            features that are mostly zeros, the columns that are mostly zeros keep them.
         normalize_features: divides each node's features by the sum of their absolute values.
-        split: "public", "full", "random:0.6/0.2/0.2", "per_class:20/500/1000" or "time:COLUMN".
+        split: "public", "full", "random:0.6/0.2/0.2", "per_class:20/500/1000", "time:COLUMN",
+            "tuned" (tunedGNN's) or the path of an `.npz` of the indices train, valid and test.
             "auto" is the data's own split if it has one, and otherwise a random one.
         split_seed: the seed of a random split.
         encoding: an earlier `Dataset.encoding`. It fixes the columns, categories, scaling, classes
@@ -89,12 +90,9 @@ def load_dataset(
 
 def is_at_hand(name: str, data_dir: PathLike | None) -> bool:
     """Whether a named set can be loaded without downloading it."""
-    from jgcn.data import bucket, download
+    from jgcn.data import named
 
-    entry, location = ENTRIES[name], download.data_location(data_dir)
-    if is_remote(location):
-        return bucket.find(entry, Bucket(location)) is not None
-    return download.find(entry, location) is not None
+    return named.is_at_hand(ENTRIES[name], data_dir)
 
 
 def _read(options: Options) -> RawData:
@@ -103,11 +101,18 @@ def _read(options: Options) -> RawData:
     if recipe := options.csbm:
         return csbm.generate(recipe)
     if entry := options.entry:
-        from jgcn.data import bucket, download
+        from jgcn.data import named
 
-        location = download.data_location(options.data_dir)
-        if not is_remote(location):
-            return formats.read_path(download.fetch(entry, location), options)
-        with tempfile.TemporaryDirectory(prefix="jgcn-") as scratch:
-            return formats.read_path(bucket.fetch(entry, Bucket(location), Path(scratch)), options)
+        with named.fetched(entry, options.data_dir) as path:
+            if entry.tables:
+                return formats.read_tables(_with_tables(options, entry, path.parent))
+            return formats.read_path(path, options)
     return formats.read_path(Path(options.dataset).expanduser(), options)
+
+
+def _with_tables(options: Options, entry: Entry, folder: Path) -> Options:
+    """The options that name the set's files and columns, but for those that the user gave."""
+    files = {role: folder / name for role, name in zip(entry.tables, entry.files, strict=True)}
+    usual: dict[str, Any] = files | {"label_column": entry.label_column}
+    changes = {name: value for name, value in usual.items() if not getattr(options, name)}
+    return dataclasses.replace(options, dataset="csbm", **changes)

@@ -14,6 +14,7 @@ SYMMETRIZATIONS = ("max", "sum", "none")
 NORMALIZATIONS = ("symmetric", "random_walk", "none")
 SCALINGS = ("none", "standard", "quantile", "binary")
 ENCODING_VERSION = 2
+UNEVEN_SCALE = "Warning: the features are of very uneven scale"  # Advice looks for this note.
 
 # An encoding fixes the first group, and supplies defaults for the second.
 FIXED = (
@@ -75,6 +76,8 @@ class Options:
         needed = {"class_names", "num_features", *FIXED, *_DEFAULTS}
         if encoding.get("version") == 1:
             encoding = {**encoding, "scale_features": "none"}
+        if encoding.get("scale_features") != "none" and encoding.get("num_features"):
+            needed.add("scaling")
         if encoding.get("version") not in (1, ENCODING_VERSION) or not needed <= set(encoding):
             raise InputError(
                 f"The encoding is incomplete or not of version 1 or {ENCODING_VERSION}. Pass a "
@@ -110,10 +113,12 @@ class Options:
 
     @property
     def entry(self) -> catalogue.Entry | None:
-        """The named set, if it is one. A name wins over a folder of that name."""
+        """The named set, if it is one, and no file or folder of that name wins over it."""
         if not isinstance(self.dataset, str):
             return None
-        return catalogue.ENTRIES.get(self.dataset.lower().replace("_", "-"))
+        entry = catalogue.ENTRIES.get(self.dataset.lower().replace("_", "-"))
+        is_hidden = entry and not entry.hides_paths and os.path.lexists(self.dataset)
+        return None if is_hidden else entry
 
     @property
     def name(self) -> str:

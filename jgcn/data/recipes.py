@@ -2,6 +2,7 @@
 
 import dataclasses
 import math
+import os
 from typing import NamedTuple
 
 from jgcn.errors import InputError, check_choice
@@ -14,15 +15,20 @@ class SplitRecipe(NamedTuple):
     kind: str
     sizes: tuple[float, ...] = ()
     column: str | None = None
+    path: str | None = None
 
     def __str__(self) -> str:
         sizes = "/".join(f"{size:.10g}" for size in self.sizes)
-        return ":".join(part for part in (self.kind, self.column, sizes) if part)
+        return self.path or ":".join(part for part in (self.kind, self.column, sizes) if part)
 
 
-def parse_split(text: str) -> SplitRecipe:
+def parse_split(text: str | os.PathLike[str]) -> SplitRecipe:
+    text = str(text)
     kind, _, rest = text.strip().partition(":")
-    check_choice("--split", kind, ("auto", "public", "full", "random", "per_class", "time"))
+    if text.lower().endswith(".npz") and kind != "time":
+        return SplitRecipe("file", path=text)
+    kinds = ("auto", "public", "full", "random", "per_class", "time", "tuned", "FILE.npz")
+    check_choice("--split", kind, kinds)
     if kind == "random":
         return SplitRecipe(kind, _fractions(rest, text))
     if kind == "time":
@@ -32,9 +38,10 @@ def parse_split(text: str) -> SplitRecipe:
         return SplitRecipe(kind, _fractions(fractions, text), column)
     if kind == "per_class":
         counts = (rest or "20/500/1000").split("/")
-        if len(counts) != 3 or not all(c.isdecimal() and 0 < float(c) < 2**31 for c in counts):
+        are_counts = len(counts) == 3 and all(c.isdecimal() and float(c) < 2**31 for c in counts)
+        if not are_counts or not int(counts[0]):
             raise InputError(
-                f"--split={text} needs three positive counts: training nodes per class, "
+                f"--split={text} needs three counts: training nodes per class, above 0, "
                 "validation nodes and test nodes. Write it like per_class:20/500/1000."
             )
         return SplitRecipe(kind, tuple(map(int, counts)))
@@ -48,10 +55,11 @@ def _fractions(part: str, text: str) -> tuple[float, ...]:
         fractions = tuple(map(float, part.split("/"))) if part else DEFAULT_FRACTIONS
     except ValueError:
         fractions = ()
-    if len(fractions) != 3 or not all(f > 0 for f in fractions) or sum(fractions) > 1 + 1e-9:
+    are_shares = len(fractions) == 3 and all(f >= 0 for f in fractions) and fractions[0] > 0
+    if not are_shares or sum(fractions) > 1 + 1e-9:
         raise InputError(
-            f"--split={text} needs three positive fractions that add up to at most 1, for "
-            "training, validation and test. Write them like 0.6/0.2/0.2."
+            f"--split={text} needs three fractions that add up to at most 1, for training (above "
+            "0), validation and test. Write them like 0.6/0.2/0.2."
         )
     return fractions
 

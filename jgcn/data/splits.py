@@ -4,8 +4,9 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from jgcn.data import recipes
-from jgcn.data.dataset import Split, task_of
+from jgcn.data import recipes, split_files
+from jgcn.data.dataset import Split, is_labelled, task_of
+from jgcn.data.options import Options
 from jgcn.data.raw import RawData, checked_indices, count, listed
 from jgcn.errors import InputError
 
@@ -14,11 +15,11 @@ _FIX = "--split=random:0.6/0.2/0.2"
 
 
 def make_splits(
-    raw: RawData, labels: np.ndarray, recipe: recipes.SplitRecipe, seed: int
+    raw: RawData, labels: np.ndarray, options: Options, name: str
 ) -> tuple[tuple[Split, ...], recipes.SplitRecipe]:
     """Returns the splits and their recipe, with "auto" resolved. Adds to `raw.notes`."""
-    rng = np.random.default_rng(seed)
-    classes = labels if task_of(labels) == "classification" else np.zeros(len(labels), np.int32)
+    recipe, rng = recipes.parse_split(options.split), np.random.default_rng(options.split_seed)
+    classes = labels if task_of(labels) == "classification" else is_labelled(labels) - 1
     labelled = np.flatnonzero(classes >= 0)
     if recipe.kind == "auto":
         recipe = recipes.parse_split("public" if raw.splits else "random")
@@ -28,11 +29,15 @@ def make_splits(
     if recipe.kind == "public":
         if not raw.splits:
             raise InputError(f"{raw.source} has no split of its own. Make one with {_FIX}.")
-        splits = _own(raw, raw.splits, classes, rng)
+        splits = _validated(raw, _own(raw, raw.source, raw.splits, classes), classes, rng)
     elif recipe.kind == "full":
         if raw.full_split is None:
             raise InputError(f"--split=full is for Cora, Citeseer and PubMed only. Try {_FIX}.")
-        splits = _own(raw, [raw.full_split], classes, rng)
+        splits = _validated(raw, _own(raw, raw.source, [raw.full_split], classes), classes, rng)
+    elif recipe.path:
+        splits = _own(raw, recipe.path, [split_files.read(recipe.path)], classes)
+    elif recipe.kind == "tuned":
+        splits = _own(raw, "--split=tuned", [split_files.tuned(name, options.data_dir)], classes)
     elif recipe.kind == "random":
         splits = [stratified(labelled, classes, recipe.sizes, rng)]
     elif recipe.kind == "per_class":
@@ -40,13 +45,15 @@ def make_splits(
     else:
         splits = [_by_time(raw, labelled, recipe)]
 
-    for split in splits:
-        for part, nodes in zip(_PARTS, split, strict=True):
-            if not len(nodes):
-                raise InputError(
-                    f"{raw.source}: --split={recipe} leaves no {part} node among "
-                    f"{count(len(labelled), 'labelled node')}. Label more, or choose another split."
-                )
+    among = count(len(labelled), "labelled node")
+    if not all(len(split.train) for split in splits):
+        raise InputError(
+            f"{raw.source}: --split={recipe} leaves no training node among {among}. Label more, "
+            "or choose another split."
+        )
+    for k in (1, 2):
+        if not all(len(split[k]) for split in splits) and (not recipe.sizes or recipe.sizes[k]):
+            raw.notes.append(f"--split={recipe} leaves no {_PARTS[k]} node among {among}.")
     return tuple(Split(*(part.astype(np.int32) for part in split)) for split in splits), recipe
 
 
@@ -87,13 +94,11 @@ def _shuffled_classes(
     return np.split(nodes, np.flatnonzero(np.diff(classes[nodes])) + 1)
 
 
-def _own(
-    raw: RawData, given: Sequence[Split], classes: np.ndarray, rng: np.random.Generator
-) -> list[Split]:
-    splits, unlabelled, held_out = [], 0, False
+def _own(raw: RawData, source: str, given: Sequence[Split], classes: np.ndarray) -> list[Split]:
+    splits, unlabelled = [], 0
     for split in given:
         parts = [
-            checked_indices(f"{raw.source}, {part} nodes", nodes, raw.num_nodes)
+            checked_indices(f"{source}, {part} nodes", nodes, raw.num_nodes)
             for part, nodes in zip(_PARTS, split, strict=True)
         ]
         uses = np.bincount(np.concatenate(parts), minlength=raw.num_nodes)
@@ -101,17 +106,27 @@ def _own(
             node = np.argmax(uses > 1)
             places = [part for part, nodes in zip(_PARTS, parts, strict=True) if node in nodes]
             raise InputError(
-                f"{raw.source}: the split's parts overlap in {count((uses > 1).sum(), 'node')}; "
+                f"{source}: the split's parts overlap in {count((uses > 1).sum(), 'node')}; "
                 f"{raw.node(node)} is repeated in {' and '.join(places)}. Give each node one part."
             )
         unlabelled = max(unlabelled, int(uses[classes < 0].sum()))
-        train, valid, test = (nodes[classes[nodes] >= 0] for nodes in parts)
-        if len(train) and not len(valid):
-            train, valid, _ = stratified(train, classes, (0.8, 0.2, 0), rng)
-            held_out = True
-        splits.append(Split(train, valid, test))
+        splits.append(Split(*(nodes[classes[nodes] >= 0] for nodes in parts)))
     if unlabelled:
         raw.notes.append(f"Left {count(unlabelled, 'node')} without a label out of the split.")
+    return splits
+
+
+def _validated(
+    raw: RawData, given: Sequence[Split], classes: np.ndarray, rng: np.random.Generator
+) -> list[Split]:
+    """Gives validation nodes to the splits that have none, if some class can spare one."""
+    splits, held_out = [], False
+    for split in given:
+        if len(split.train) and not len(split.valid):
+            train, valid, _ = stratified(split.train, classes, (0.8, 0.2, 0), rng)
+            if len(valid):
+                split, held_out = Split(train, valid, split.test), True
+        splits.append(split)
     if held_out:
         raw.notes.append("The split has no validation nodes, so a fifth of training is held out.")
     return splits
@@ -153,14 +168,16 @@ def _by_time(raw: RawData, labelled: np.ndarray, recipe: recipes.SplitRecipe) ->
             f"{recipe.column!r}. Fill it in."
         )
     _, ranks, sizes = np.unique(times, return_inverse=True, return_counts=True)
-    if len(sizes) < 3:
+    wanted = np.flatnonzero(recipe.sizes)
+    if len(sizes) < len(wanted):
         raise InputError(
-            f"{raw.source}: a split by {recipe.column!r} needs three different times, and labelled "
-            f"nodes have {len(sizes)}. Use a finer column, or {_FIX}."
+            f"{raw.source}: a split by {recipe.column!r} needs "
+            f"{'three' if len(wanted) == 3 else 'two'} different times, and labelled nodes have "
+            f"{len(sizes)}. Use a finer column, or {_FIX}."
         )
-    reached = np.cumsum(sizes) / len(times)
-    first, second, third = (int(np.argmin(abs(reached - goal))) for goal in np.cumsum(recipe.sizes))
-    first = min(first, len(sizes) - 3)
-    second = min(max(second, first + 1), len(sizes) - 2)
-    parts = np.searchsorted([first, second, max(third, second + 1)], ranks)
+    reached, ends = np.cumsum(sizes) / len(times), [-1]
+    for k, goal in enumerate(np.cumsum(recipe.sizes)[wanted]):
+        nearest = int(np.argmin(abs(reached - goal)))
+        ends.append(min(max(nearest, ends[-1] + 1), len(sizes) - len(wanted) + k))
+    parts = np.append(wanted, -1)[np.searchsorted(ends[1:], ranks)]
     return Split(*(labelled[parts == part] for part in range(3)))

@@ -3,7 +3,7 @@
 import numpy as np
 import scipy.sparse.linalg
 
-from jgcn.data import Dataset
+from jgcn.data import Dataset, matrices
 from jgcn.training.objectives.base import objective_for
 
 
@@ -32,12 +32,13 @@ def two_classes(dataset: Dataset) -> tuple[np.ndarray, str | None]:
     return side[np.maximum(labels, 0)], said
 
 
-def narrowed(features: np.ndarray, width: int) -> np.ndarray:
+def narrowed(features: matrices.Matrix, width: int) -> np.ndarray:
     """X on its `width` leading right singular vectors, if it has more columns than that."""
-    x = np.asarray(features, np.float32)
-    if x.shape[1] <= width:
-        return x
-    if len(x) <= width or not x.any():
+    x = features.astype(np.float32, copy=False)
+    if min(x.shape) <= width or not matrices.count_nonzero(x):
+        x = matrices.dense("Dense features", x, "Lower the width.")
+        if x.shape[1] <= width:
+            return x
         return x @ np.linalg.svd(x, full_matrices=False)[2][:width].T
     start = np.random.default_rng(0).standard_normal(min(x.shape))
     return x @ scipy.sparse.linalg.svds(x, width, v0=start)[2].T

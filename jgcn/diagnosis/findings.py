@@ -82,6 +82,7 @@ def diagnose(
         raise InputError(f"longer_epochs must be 0 or more, got {longer_epochs}.")
     how, found, folder = Execution(**execution), Results.load([results]), ResultFolder(results)
     check_data(dataset, found, results)
+    check_split(dataset)
     found.warn_of_damage()
     runner = Runner(dataset, how, folder.subfolder("longer"))
     groups = found.runs.groupby(["variant", "depth"], sort=False)["run_id"]
@@ -104,7 +105,7 @@ def diagnose(
             if not rules.fits(evidence) and not rules.mostly_diverged(case.seeds):
                 longer = _longer_run(runner, found, case, longer_epochs)
                 evidence = dataclasses.replace(evidence, **longer)
-        findings.append(_finding(case, evidence, layers))
+        findings.append(_finding(case, evidence, layers, dataset.notes))
     document = {"version": VERSION, "dataset": dataset.name, "data": dataset.fingerprint}
     document = plain(document | {"findings": findings})
     folder.write_json(FILE, document)
@@ -119,6 +120,14 @@ def check_data(dataset: Dataset, found: Results, path: str | os.PathLike[str]) -
         raise InputError(
             f"The runs in {path} were trained on other data than this {dataset.name}: its graph, "
             "features, labels or split differ. Give the sweep's own data, or run the sweep again."
+        )
+
+
+def check_split(dataset: Dataset) -> None:
+    if not all(len(split.valid) for split in dataset.splits):
+        raise InputError(
+            f"A diagnosis compares training with validation nodes, and the split of {dataset.name} "
+            "has none. Label more nodes, or sweep with a split such as --split=random:0.8/0.2/0."
         )
 
 
@@ -205,7 +214,9 @@ def _longer_run(runner: Runner, found: Results, case: _Case, epochs: int | None)
     }
 
 
-def _finding(case: _Case, evidence: Evidence | None, layers: Record) -> dict[str, Any]:
+def _finding(
+    case: _Case, evidence: Evidence | None, layers: Record, notes: Sequence[str]
+) -> dict[str, Any]:
     cause = rules.judge(case.seeds, evidence)
     numbers = {
         field.name: getattr(evidence, field.name, None)
@@ -219,7 +230,7 @@ def _finding(case: _Case, evidence: Evidence | None, layers: Record) -> dict[str
         "verdict": cause.verdict,
         "cause": cause.value,
         "reasons": messages.reasons(cause, case.seeds, evidence),
-        "advice": messages.ADVICE[cause],
+        "advice": messages.advice(cause, notes),
         "metric": case.settings["metric"],
         "evidence": dataclasses.asdict(case.seeds) | numbers,
         "layers": layers,

@@ -1,5 +1,8 @@
 """The evidence for a verdict, and what to try next, as sentences."""
 
+from collections.abc import Sequence
+
+from jgcn.data.options import UNEVEN_SCALE
 from jgcn.diagnosis import rules
 from jgcn.diagnosis.evidence import Evidence, Seeds
 from jgcn.diagnosis.rules import Cause
@@ -32,6 +35,17 @@ ADVICE = {
     Cause.UNEXPLAINED: "Try a larger --width, less --dropout and --weight_decay, and another "
     "--learning_rate. Compare with mlp, and use more validation nodes if there are few.",
 }
+
+
+def advice(cause: Cause, notes: Sequence[str]) -> str:
+    """Uneven features can pass for any fault, and no setting of the model mends them."""
+    uneven = any(note.startswith(UNEVEN_SCALE) for note in notes)
+    if uneven and cause is not Cause.NO_RUNS:
+        return (
+            "The features are of very uneven scale, which can hide what the small ones say. Add "
+            "--scale_features=standard, and diagnose again."
+        )
+    return ADVICE[cause]
 
 
 def reasons(cause: Cause, seeds: Seeds, e: Evidence | None) -> list[str]:

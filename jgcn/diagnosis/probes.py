@@ -7,8 +7,10 @@ from typing import NamedTuple
 import jax
 import jax.numpy as jnp
 import numpy as np
+import scipy.sparse
 
-from jgcn.data import Dataset
+from jgcn.data import Dataset, matrices
+from jgcn.data.dataset import held_features
 from jgcn.diagnosis.rules import ERASED
 from jgcn.graph import Graph
 from jgcn.ops import propagate
@@ -16,6 +18,7 @@ from jgcn.training.objectives import METRICS
 from jgcn.training.objectives.base import Objective, Subset, objective_for
 
 _MOST_ROWS, _LARGEST_GRAM = 50_000, 2048
+_MOST_CELLS, _FOLDED_WIDTH = 2**29, 1024
 _RIDGES = (1e1, 1e0, 1e-1, 1e-3, 1e-6)  # Times the mean variance of a direction.
 
 
@@ -57,11 +60,27 @@ def _averaged_features(
     dataset: Dataset, steps: Collection[int]
 ) -> Iterator[tuple[int, np.ndarray]]:
     """PᵏX over Pᵏ1: each node's weighted mean of the features, free of its degree and of scale."""
-    ones = np.ones((len(dataset.features), 1), np.float32)
-    h, done = np.hstack([np.asarray(dataset.features, np.float32), ones]), 0
+    x = held_features(dataset)
+    if x.shape[0] * x.shape[1] > _MOST_CELLS and x.shape[1] > _FOLDED_WIDTH:
+        x = _folded(x)
+    x = matrices.dense("The probes' features", x, "Use a smaller graph.")
+    h, done = np.hstack([x, np.ones((len(x), 1))], dtype=np.float32), 0
+    del x
     for step in sorted(steps):
         h, done = np.asarray(_advance(dataset.graph, h, step - done)), step
         yield step, h[:, :-1] / np.where(h[:, -1:] > 0, h[:, -1:], 1)
+
+
+def _folded(x: matrices.Matrix) -> matrices.Matrix:
+    """PᵏX is dense, so a large X gets fewer columns.
+
+    Half are its fullest ones. The others are sums of the rest, with random signs.
+    """
+    width, half = x.shape[1], _FOLDED_WIDTH // 2
+    order, ranks = np.argsort(-(x != 0).sum(axis=0), kind="stable"), np.arange(width)
+    signs = np.random.default_rng(0).choice(np.array([-1, 1], np.float32), width)
+    columns = np.where(ranks < half, ranks, half + ranks % half)
+    return x @ scipy.sparse.csr_array((signs, (order, columns)), (width, _FOLDED_WIDTH))
 
 
 @jax.jit

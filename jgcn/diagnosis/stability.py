@@ -8,7 +8,8 @@ import os
 from collections.abc import Iterable, Sequence
 from typing import Any
 
-from jgcn.data import Dataset
+from jgcn.data import Dataset, limits
+from jgcn.data.dataset import held_features
 from jgcn.diagnosis import binary
 from jgcn.diagnosis.documents import plain
 from jgcn.diagnosis.trials import PRACTICAL, THEOREM, THEOREM_SETTINGS, Trial, held_out, measure
@@ -139,6 +140,9 @@ def _trials(
 
 def _check_memory(trial: Trial, dataset: Dataset, limit: float | None) -> None:
     budget = memory.budget() if limit is None else int(limit * 1e9)
+    if trial.setting == PRACTICAL and trial.model in THEOREM_MODELS:
+        what = f"For the bound of {trial.model}, dense features"
+        limits.check_dense(what, held_features(dataset).shape, "Use --setting=theorem.")
     each = run_bytes(shape_of(dataset), trial.settings, trial.settings["depth"], remat=False)
     pairs = max(len(split.train) * len(held_out(split)) for split in dataset.splits)
     copies = 1 + min(trial.num_swaps, pairs)
@@ -181,10 +185,11 @@ def _notes(dataset: Dataset, runs: Sequence[Run], trials: Sequence[Trial]) -> li
             notes.append(merged)
         elif of_theorem:
             notes.append(f"The theorem needs two classes. {merged}")
-    if any(trial.settings["width"] < dataset.features.shape[1] for trial in of_theorem):
+    features = held_features(dataset).shape[1]
+    if any(trial.settings["width"] < features for trial in of_theorem):
         notes.append(
             f"Three of the theorem's models are as wide as their input. So in its setting, the "
-            f"{dataset.features.shape[1]} features are projected on as many leading singular "
+            f"{features} features are projected on as many leading singular "
             "vectors as the width."
         )
     outside = ", ".join(dict.fromkeys(r.model for r in runs if r.model not in THEOREM_MODELS))

@@ -12,6 +12,7 @@ import numpy as np
 
 from jgcn import theory
 from jgcn.data import Dataset, Split
+from jgcn.data.dataset import held_features
 from jgcn.diagnosis import binary
 from jgcn.errors import InputError
 from jgcn.hashing import hash_key
@@ -97,7 +98,7 @@ def _in_theorem(
     trial: Trial, dataset: Dataset, split: Split, dtype: Any
 ) -> tuple[Stability, Any, bool]:
     settings, graph = trial.settings, dataset.graph
-    x = binary.narrowed(dataset.features, settings["width"]).astype(dtype)
+    x = binary.narrowed(held_features(dataset), settings["width"]).astype(dtype)
     model = theory.TheoremModel(trial.model, settings["depth"], settings["width"], **trial.mixing())
     start, key = jax.random.split(hash_key(settings["seed"]))
     found = theory.theorem_stability(
@@ -121,9 +122,8 @@ def _in_practice(
     if not objective_for(dataset.task).one_class_per_node:
         labels, classes = binary.two_classes(dataset)[0], 2
     model = Run(trial.model, settings).build(classes)
-    padded = dataclasses.replace(dataset, splits=(split._replace(valid=held_out(split)),))
     graph, x, _ = DeviceData.from_dataset(
-        padded, settings["precision"], registry.takes_sparse_input(model)
+        dataset, settings["precision"], registry.takes_sparse_input(model)
     )
     start, key = jax.random.split(hash_key(settings["seed"]))
     covered = trial.model in THEOREM_MODELS

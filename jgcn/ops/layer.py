@@ -8,6 +8,8 @@ import jax
 import jax.numpy as jnp
 from jax.ad_checkpoint import checkpoint_name
 
+from jgcn.capacity import max_bytes
+from jgcn.errors import InputError
 from jgcn.graph import Graph
 from jgcn.ops.dropout import DropoutMask, Scalar
 from jgcn.ops.product import multiply
@@ -95,6 +97,11 @@ def matmul(x: Features, kernel: jax.Array) -> jax.Array:
 
 def to_dense(x: Features, dtype: Any) -> jax.Array:
     if isinstance(x, SparseMatrix):
+        if (size := x.shape[0] * x.shape[1] * jnp.dtype(dtype).itemsize) > max_bytes():
+            raise InputError(
+                f"This model propagates the features themselves, which would take {size / 1e9:,.1f}"
+                " GB. Choose one that first maps them to its width, such as gcn or appnp."
+            )
         entries = jnp.zeros(x.shape, dtype).at[x.pattern.rows, x.pattern.columns]
         return entries.add(x.values.astype(dtype), indices_are_sorted=True)
     return jnp.asarray(x, dtype)

@@ -7,11 +7,11 @@ from typing import Any, NamedTuple
 
 import flax.errors
 import jax
-import jax.numpy as jnp
 import numpy as np
 import scipy.special
 
 from jgcn.data import Dataset
+from jgcn.data.dataset import as_input, held_features
 from jgcn.errors import InputError, check_choice
 from jgcn.models import registry
 from jgcn.prediction.loading import restore
@@ -124,9 +124,9 @@ def _objective(results: Results, run_id: str) -> Objective:
 def _restore(results: Results, run_ids: Sequence[str], dataset: Dataset) -> list[TrainedRun]:
     runs, record = restore(results, run_ids), results.records[run_ids[0]]
     features = results.datasets[record["data"]]["features"]
-    if dataset.features.shape[1] != features:
+    if (width := held_features(dataset).shape[1]) != features:
         raise InputError(
-            f"{dataset.name} has {dataset.features.shape[1]:,} features, and run {run_ids[0]} was "
+            f"{dataset.name} has {width:,} features, and run {run_ids[0]} was "
             f"trained on {features:,}. Give a graph with the same feature columns."
         )
     unchecked = not record.get("check") and record["model"] not in registry.BUILT_IN
@@ -141,10 +141,10 @@ def _restore(results: Results, run_ids: Sequence[str], dataset: Dataset) -> list
 
 def _apply(model: Any, runs: Sequence[TrainedRun], dataset: Dataset) -> np.ndarray:
     """The model's output with each run's variables, in the runs' precision: [runs, nodes, …]."""
-    precision = runs[0].settings["precision"]
+    precision, on_cpu = runs[0].settings["precision"], jax.default_backend() == "cpu"
     with jax.enable_x64(precision == "float64"):
         apply = jax.jit(lambda variables, graph, x: model.apply(variables, graph, x, False))
-        x = jnp.asarray(dataset.features, precision)
+        x = as_input(dataset, precision, registry.takes_sparse_input(model) and on_cpu)
         outputs = np.stack([apply(run.variables, dataset.graph, x) for run in runs])
     outputs = outputs.astype(np.float64 if precision == "float64" else np.float32)
     if not np.isfinite(outputs).all():

@@ -44,7 +44,9 @@ def long_csv(runs: pd.DataFrame, columns: Mapping[str, Any], first: list[str]) -
 def typical_run(study: Study, row: Any) -> Any:
     """The seed of median validation score. A mean would jump wherever a seed stops early."""
     runs = study.runs_of(row, "done" if row.done else "diverged")
-    return runs.sort_values("valid_score", kind="stable").iloc[len(runs) // 2]
+    return runs.sort_values(
+        "valid_score" if study.has("valid") else "train_score", kind="stable"
+    ).iloc[len(runs) // 2]
 
 
 def _chart(study: Study, source: Source, curves: Mapping[str, Any]) -> Chart:
@@ -77,7 +79,7 @@ def _chart(study: Study, source: Source, curves: Mapping[str, Any]) -> Chart:
         panels[-1] = panels[-1]._replace(lines=[*panels[-1].lines, *key])
     caption = (
         f"Training on {study.dataset}. Each line is one run: the median seed of the model's best "
-        "settings, both by validation. It ends where the run stopped, and a marker shows the "
+        f"settings, both by {study.judge}. It ends where the run stopped, and a marker shows the "
         "selected epoch. curves.csv has every run."
     )
     if len(depths) > _MOST_DEPTHS:

@@ -10,6 +10,7 @@ from jgcn.report.studies import Study, studies
 from jgcn.results import tables
 
 _MOST_VARIANTS, _MOST_LINES, _MOST_NAMED = 6, 10, 5
+_PARTS = {"test_score": "test", "valid_score": "validation", "train_score": "training"}
 
 
 def section(source: Source) -> Section | None:
@@ -25,11 +26,11 @@ def table(study: Study) -> Table:
     cells: dict[str, dict[int, Cell]] = {}
     for row in study.summary.itertuples():
         cells.setdefault(row.variant, {})[row.depth] = _cell(row, _scored(study))
-    part = "Test" if _scored(study) == "test_score" else "Validation"
+    part = _PARTS[_scored(study)].capitalize()
     return Table(
         f"scores{study.suffix}",
         f"{part} {study.metric} on {study.dataset} in percent, mean ± standard deviation over "
-        "seeds. By validation, * marks a row's best depth and ** the best of all.",
+        f"seeds. By {study.judge}, * marks a row's best depth and ** the best of all.",
         ["model", *(f"depth {depth}" for depth in depths)],
         [[name, *(row.get(depth, "") for depth in depths)] for name, row in cells.items()],
     )
@@ -59,19 +60,23 @@ def remarks(study: Study) -> list[str | Notice]:
             for row in stuck.head(_MOST_NAMED).itertuples()
         ]
         more = f", and {len(stuck) - len(named)} more" if len(stuck) > len(named) else ""
-        found.append(
-            Notice(
-                f"Warning: one class only is predicted by {', '.join(named)}{more}. If a class is "
-                "rare, try --class_weight=balanced; otherwise `jgcn diagnose` looks for the cause."
-            )
+        advice = (
+            "The features are of very uneven scale, so first add --scale_features=standard."
+            if study.uneven_features
+            else "If a class is rare, try --class_weight=balanced; otherwise `jgcn diagnose` looks "
+            "for the cause."
         )
+        found.append(
+            Notice(f"Warning: one class only is predicted by {', '.join(named)}{more}. {advice}")
+        )
+    if _scored(study) == "train_score":
+        found.append(Notice("Notice: no node is held out, so these scores say nothing of others."))
     return found
 
 
 def _scored(study: Study) -> str:
-    """A split may have no test nodes."""
-    untested = study.summary["done"].any() and study.summary["test_score_mean"].isna().all()
-    return "valid_score" if untested else "test_score"
+    """A split may have no test nodes, and no validation nodes."""
+    return next((f"{part}_score" for part in ("test", "valid") if study.has(part)), "train_score")
 
 
 def _cell(row: Any, score: str) -> Cell:
@@ -102,11 +107,11 @@ def _charts(study: Study, palette: Palette) -> list[Chart]:
             lines.setdefault(model if by_model else study.dataset, []).append(line)
         return [Panel(t, "depth", y_label, group, depth_axis=True) for t, group in lines.items()]
 
-    part = "test" if _scored(study) == "test_score" else "validation"
+    part = _PARTS[_scored(study)]
     ending = " Bars span one standard deviation over seeds."
     if len(shown) < len(ranked):
-        ending += f" Of each model, the {_MOST_VARIANTS} best variants by validation are drawn."
-    return [
+        ending += f" Of each model, the {_MOST_VARIANTS} best variants by {study.judge} are drawn."
+    charts = [
         Chart(
             f"score_by_depth{study.suffix}",
             f"The {part} {study.metric} on {study.dataset} against depth.{ending}",
@@ -119,3 +124,4 @@ def _charts(study: Study, palette: Palette) -> list[Chart]:
             panels("gap", 1, "validation loss − training loss"),
         ),
     ]
+    return charts if study.has("valid") else charts[:1]

@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 
 import pandas as pd
 
+from jgcn.data.options import UNEVEN_SCALE
 from jgcn.results import tables
 from jgcn.results.collection import Results
 from jgcn.training.objectives import METRICS
@@ -18,6 +19,17 @@ class Study(NamedTuple):
     suffix: str
     runs: pd.DataFrame
     summary: pd.DataFrame
+    uneven_features: bool = False
+
+    def has(self, part: str) -> bool:
+        """Whether there are "valid" or "test" scores. A split may have no such nodes."""
+        summary = self.summary
+        return not summary["done"].any() or summary[f"{part}_score_mean"].notna().any()
+
+    @property
+    def judge(self) -> str:
+        """What the best runs are chosen by."""
+        return "validation" if self.has("valid") else "training score"
 
     def best_rows(self) -> list[Any]:
         """For each model and depth, the best variant by validation, or else one that diverged."""
@@ -43,7 +55,8 @@ def studies(results: Results) -> list[Study]:
         name = re.sub(r"[^a-z0-9]+", "-", dataset.lower())[:40].strip("-")
         suffix = f"-{number}-{name}".rstrip("-") if len(groups) > 1 else ""
         metric_name = METRICS[metric].title
-        found.append(
-            Study(dataset, metric_name, suffix, runs.get_group((dataset, metric)), summary)
-        )
+        own = runs.get_group((dataset, metric))
+        notes = results.datasets[results.records[own["run_id"].iloc[0]]["data"]]["notes"]
+        uneven = any(note.startswith(UNEVEN_SCALE) for note in notes)
+        found.append(Study(dataset, metric_name, suffix, own, summary, uneven))
     return found

@@ -10,6 +10,8 @@ from typing import Any
 import jax
 
 from jgcn.data import Dataset
+from jgcn.data.dataset import as_input, held_features
+from jgcn.data.matrices import is_vast
 from jgcn.errors import InputError
 from jgcn.models import registry
 from jgcn.models.config import SWITCHES
@@ -29,7 +31,7 @@ _MOST_PARAMETERS, _MOST_NODES, _MOST_DEPTH, _SMALL = 4_000_000, 100_000, 256, 32
 def case_of(run: Run, dataset: Dataset) -> dict[str, Any]:
     """What a run's check is taken at. Runs that share a compiled program share it."""
     fields = run.fields() | {"depth": min(run.settings["depth"], _MOST_DEPTH)}
-    return _case(run.model, fields, dataset.features.shape[1], dataset.num_classes)
+    return _case(run.model, fields, held_features(dataset).shape[1], dataset.num_classes)
 
 
 def default_case(model: str) -> dict[str, Any]:
@@ -93,6 +95,7 @@ def gives_its_losses(record: Mapping[str, Any], variables: Any, dataset: Dataset
     return all(
         math.isclose(getattr(scores, name), record["result"][name], rel_tol=tolerance, abs_tol=1e-5)
         for name in ("train_loss", "valid_loss")
+        if record["result"][name] is not None
     )
 
 
@@ -112,8 +115,9 @@ def _take(
     run, features = Run(name, {**case["fields"], "precision": precision}), case["features"]
     model, ours = run.build(case["classes"]), registry.is_built_in(registry.model_class(name))
     graph, x = probe.inputs(features, precision)
-    if dataset:
-        graph, x = dataset.graph, dataset.features.astype(precision)
+    if dataset:  # Stored checks were taken on dense features, and dropout may tell.
+        sparse = registry.takes_sparse_input(model) and is_vast(held_features(dataset))
+        graph, x = dataset.graph, as_input(dataset, precision, sparse)
     elif not ours:
         shapes = jax.tree.leaves(probe.variable_shapes(model, graph, x))
         if sum(leaf.size for leaf in shapes) > _MOST_PARAMETERS:

@@ -8,6 +8,7 @@ import numpy as np
 from flax.traverse_util import flatten_dict
 
 from jgcn.data import Dataset
+from jgcn.data.dataset import held_features
 from jgcn.training.objectives.base import objective_for
 from jgcn.training.snapshots import Arrays, Snapshot
 
@@ -20,7 +21,7 @@ def dataset_record(dataset: Dataset) -> Record:
         "fingerprint": dataset.fingerprint,
         "nodes": dataset.graph.num_nodes,
         "entries": dataset.graph.num_edges,
-        "features": dataset.features.shape[1],
+        "features": held_features(dataset).shape[1],
         "classes": dataset.num_classes,
         "class_names": list(dataset.class_names),
         "task": dataset.task,
@@ -55,12 +56,15 @@ def environment() -> Record:
 
 
 def _majority_scores(dataset: Dataset) -> dict[str, float]:
-    """The test scores, averaged over the splits, of always giving the commonest training class."""
+    """The scores, averaged over the splits, of always giving the commonest training class.
+
+    They are those of the test nodes, or else of the last part that is not empty.
+    """
     objective, labels = objective_for(dataset.task), dataset.labels
     found = [
         objective.majority_scores(
-            labels[train], labels[test if len(test) else valid], dataset.num_classes
+            labels[split.train], labels[next(filter(len, split[::-1]))], dataset.num_classes
         )
-        for train, valid, test in dataset.splits
+        for split in dataset.splits
     ]
     return {metric: float(np.mean([one[metric] for one in found])) for metric in objective.metrics}

@@ -85,9 +85,14 @@ def winners(summary: pd.DataFrame, by: Sequence[str]) -> pd.Series:
 
 
 def best_first(table: pd.DataFrame, score: str, *flags: str) -> pd.DataFrame:
-    """Sorts by the boolean columns, True first, and then by a score in its metric's direction."""
+    """Sorts by the boolean columns, True first, and then by a score in its metric's direction.
+
+    Without validation nodes, the training score stands in.
+    """
     signs = [METRICS[metric].sign for metric in table["metric"]]
-    ranked = table.assign(_merit=table[score] * signs)
+    ranked = table.assign(
+        _merit=table[score].fillna(table[score.replace("valid", "train")]) * signs
+    )
     return table.loc[ranked.sort_values([*flags, "_merit"], ascending=False, kind="stable").index]
 
 

@@ -6,6 +6,7 @@ from typing import Any
 
 from jgcn.data import Dataset
 from jgcn.data.catalogue import Shape
+from jgcn.data.dataset import held_features
 from jgcn.distributed import placement
 from jgcn.distributed.devices import DeviceGroup
 from jgcn.models import registry
@@ -18,7 +19,7 @@ from jgcn.training.objectives.base import objective_for
 
 
 def shape_of(dataset: Dataset) -> Shape:
-    sizes = dataset.graph.num_nodes, dataset.graph.num_edges, dataset.features.shape[1]
+    sizes = dataset.graph.num_nodes, dataset.graph.num_edges, held_features(dataset).shape[1]
     return Shape(*sizes, dataset.num_classes, dataset.task)
 
 

@@ -9,10 +9,10 @@ import jax.numpy as jnp
 import numpy as np
 
 from jgcn.data import Dataset, Split
+from jgcn.data.dataset import as_input
 from jgcn.errors import InputError
 from jgcn.graph import Graph
 from jgcn.ops.rows import hops_to
-from jgcn.sparse import as_input
 from jgcn.training.objectives.base import Subset, objective_for
 
 
@@ -60,8 +60,8 @@ class DeviceData(NamedTuple):
         masks: bool = False,
     ) -> "DeviceData":
         """With `masks`, each subset has a row for every node, so that no row is gathered."""
-        if not dataset.splits or not all(len(s.train) and len(s.valid) for s in dataset.splits):
-            raise InputError(f"{dataset.name} lacks training or validation nodes. Choose a split.")
+        if not dataset.splits or not all(len(split.train) for split in dataset.splits):
+            raise InputError(f"{dataset.name} lacks training nodes. Choose a split.")
         graph, targets = dataset.graph, objective_for(dataset.task).targets(dataset.labels)
         if jnp.dtype(dtype) == np.float64 and graph.operator.dtype != np.float64:
             # The data was loaded in 32-bit mode, which rounded P.
@@ -69,7 +69,7 @@ class DeviceData(NamedTuple):
             graph = Graph.from_edges(
                 *edges, "none", False, graph.normalization, node_mask=graph.node_mask
             )
-        features = as_input(dataset.features, dtype, allow_sparse)
+        features = as_input(dataset, dtype, allow_sparse)
         lengths = np.max([[max(len(nodes), 1) for nodes in split] for split in dataset.splits], 0)
         splits = [
             _masks(targets, split) if masks else _subsets(dataset.graph, targets, split, lengths)

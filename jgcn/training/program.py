@@ -118,9 +118,10 @@ class Program:
         self, name: str, inputs: Inputs, data: DeviceData, *rest: Any
     ) -> jax.stages.Compiled:
         replicated = _replicated(data)
+        donated = [2] if name == "advance" else []  # The new state takes the old one's place.
         # A user's model would otherwise get float32 operands rounded on a TPU or GPU.
         with jax.default_matmul_precision("highest"):
-            function = jax.jit(self._mapped(name), out_shardings=replicated)
+            function = jax.jit(self._mapped(name), out_shardings=replicated, donate_argnums=donated)
             lowered = function.lower(inputs, data, *rest)
         options = compiling.FOR_ONE_CALL if name == "init" else compiling.FOR_EPOCHS
         return compiling.compiled(lowered, next(iter(replicated.device_set)), options)

@@ -26,7 +26,10 @@ _INIT, _DROPOUT = 0, 1  # The purposes that a seed's random streams have.
 
 
 class Scores(NamedTuple):
-    """One evaluation. `threshold` is in log-odds, and `classes` counts those predicted."""
+    """One evaluation. `threshold` is in log-odds, and `classes` counts those predicted.
+
+    What needs a part of the split that is empty is NaN, as `classes` is without validation nodes.
+    """
 
     train_loss: jax.Array
     valid_loss: jax.Array
@@ -130,6 +133,7 @@ class Trainer:
             each = [objective.score(metric, parts[i], split[i], threshold) for i in range(3)]
             scores = jnp.stack(each)
         classes = objective.count_predicted(parts[1], split.valid, threshold)
+        classes = jnp.where(classes > 0, classes, jnp.nan)  # Without validation nodes.
         others = 0 if threshold is None else threshold, classes
         return Scores(*losses[:2], *scores, *(jnp.asarray(value, logits.dtype) for value in others))
 
@@ -141,7 +145,8 @@ class Trainer:
         early_stopping, is_best, should_stop = stopping.update(
             self.config, state.early_stopping, scores.valid_score, scores.valid_loss, penalty
         )
-        diverged = ~jnp.isfinite(step_loss + scores.train_loss + scores.valid_loss)
+        valid_loss = jnp.where(jnp.isnan(scores.classes), 0, scores.valid_loss)
+        diverged = ~jnp.isfinite(step_loss + scores.train_loss + valid_loss)
         is_best = (is_best | (state.epoch == 1)) & ~diverged
         now = Best(state.epoch, state.variables, jnp.stack(scores))
         state = state._replace(

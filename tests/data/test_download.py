@@ -4,12 +4,14 @@ import concurrent.futures
 import hashlib
 import http.server
 import io
+import tarfile
 import threading
 import zipfile
 
+import numpy as np
 import pytest
 
-from jgcn.data import download
+from jgcn.data import catalogue, download, split_files
 from jgcn.data.catalogue import ENTRIES, Entry
 from jgcn.data.checksums import checksum
 from jgcn.errors import InputError
@@ -110,6 +112,38 @@ def test_bad_archives_leave_nothing(server, tmp_path, content):
     assert not files_in(tmp_path)
 
 
+def test_an_unconfirmed_checksum_only_warns(server, tmp_path, caplog):
+    server.answers = {"/ms_academic_cs.npz": [CONTENT], "/b": [CONTENT]}
+    path = download.fetch(entry(server, "ms_academic_cs.npz", "b"), tmp_path)
+    assert path.read_bytes() == CONTENT
+    assert caplog.text.count("is used all the same") == 1
+
+
+def test_only_the_sets_files_come_out_of_a_tar_archive(server, tmp_path):
+    packed = io.BytesIO()
+    with tarfile.open(fileobj=packed, mode="w:gz") as contents:
+        for name in ("x/a", "x/README", "../../outside", "x/b"):
+            member = tarfile.TarInfo(name)
+            member.size = len(CONTENT)
+            contents.addfile(member, io.BytesIO(CONTENT))
+    server.answers = {"/toy.tgz": [packed.getvalue()[:2000], packed.getvalue()]}
+    with pytest.raises(InputError, match="cut short"):
+        download.fetch(entry(server, "toy.tgz"), tmp_path)
+    assert download.fetch(entry(server, "toy.tgz"), tmp_path).read_bytes() == CONTENT
+    assert files_in(tmp_path) == ["toy/a", "toy/b"]
+
+
+def test_a_tuned_split_is_downloaded_once(server, tmp_path, monkeypatch):
+    monkeypatch.setattr(catalogue, "_TUNED_GNN", server.url)
+    content = io.BytesIO()
+    np.savez(content, train=[2, 0], valid=[1], test=[3])
+    server.answers = {"/amazon-computer_split.npz": [content.getvalue()]}
+    for _ in range(2):
+        split = split_files.tuned("amazon-computers", tmp_path)
+        assert [part.tolist() for part in split] == [[2, 0], [1], [3]]
+    assert (len(server.asked), files_in(tmp_path)) == (1, ["splits/amazon-computers_split.npz"])
+
+
 @pytest.mark.parametrize("served", [("a", "b"), ("toy.zip",)])
 def test_jobs_can_share_a_folder(server, tmp_path, served):
     together = threading.Barrier(3, timeout=30)
@@ -129,7 +163,13 @@ def test_jobs_can_share_a_folder(server, tmp_path, served):
     assert files_in(tmp_path) == ["toy/a", "toy/b"]
 
 
-@pytest.mark.parametrize("name", ["cora", "citeseer", "pubmed", "texas", "minesweeper"])
+@pytest.mark.parametrize(
+    "name",
+    [
+        *("cora", "citeseer", "pubmed", "texas", "minesweeper"),
+        *("gnn-benchmark-citeseer", "ppnp-citeseer", "political-books"),
+    ],
+)
 def test_checksums_are_those_of_the_real_files(data_dir, name):
     known = ENTRIES[name]
     for file, url in zip(known.files, known.urls, strict=True):

@@ -19,10 +19,10 @@ SOURCES = {
     "chameleon_filtered": "chameleon_filtered",
     "minesweeper": "minesweeper",
     "texas": "texas",
-    "gnn_benchmark_citeseer": "npz/gnn_benchmark_citeseer.npz",
-    "ppnp_citeseer": "npz/ppnp_citeseer.npz",
-    "linqs_citeseer": "linqs/citeseer",
-    "political_books": "csv",
+    "gnn_benchmark_citeseer": "gnn-benchmark-citeseer",
+    "ppnp_citeseer": "ppnp-citeseer",
+    "linqs_citeseer": "linqs-citeseer",
+    "political_books": "political-books",
 }
 OUR_NAMES = {"undirected_edges": "edges", "repeated_entries": "repeated_edges"}
 
@@ -35,8 +35,7 @@ def no_downloads(monkeypatch):
 @pytest.mark.parametrize(("key", "source"), SOURCES.items())
 def test_counted_facts(data_dir, key, source):
     expected = json.loads((data_dir / "facts.json").read_text())[key]
-    entry = ENTRIES.get(source.replace("_", "-"))
-    data = load_dataset(source if entry else data_dir / source, data_dir, for_training=False)
+    data = load_dataset(source, data_dir, for_training=False)
     facts = describe(data)
 
     assert facts["edge_homophily"] == pytest.approx(expected.pop("edge_homophily"), abs=5e-5)
@@ -48,10 +47,46 @@ def test_counted_facts(data_dir, key, source):
     assert len(shared) >= 12
     assert {name: facts[name] for name in shared} == shared
     assert data.metric == ("roc_auc" if key == "minesweeper" else "accuracy")
-    if entry:
-        width = facts["features"] or 128
-        sizes = facts["nodes"], data.graph.num_edges, width, data.num_classes
-        assert entry.shape == (*sizes, "classification")
+    width = 128 if key == "ogbn_arxiv" else facts["features"]
+    sizes = facts["nodes"], data.graph.num_edges, width, data.num_classes
+    assert ENTRIES[data.name].shape == (*sizes, "classification")
+    assert not any("--scale_features" in note for note in data.notes)
+
+
+@pytest.mark.parametrize(
+    ("name", "sizes"),
+    [
+        ("facebook", (22_470, 170_823, 4_714, 4)),
+        ("coauthor-cs", (18_333, 81_894, 6_805, 15)),
+        ("tolokers", (11_758, 519_000, 10, 2)),
+        ("usa-airports", (1_190, 13_599, 0, 4)),
+    ],
+)
+def test_published_sizes(data_dir, name, sizes):
+    facts = describe(load_dataset(name, data_dir, for_training=False))
+    assert tuple(facts[key] for key in ("nodes", "edges", "features", "classes")) == sizes
+    assert not any("--scale_features" in note for note in facts["warnings"])
+
+
+@pytest.mark.parametrize("name", ["amazon-photo", "coauthor-cs", "facebook"])
+def test_tuned_splits_are_found_in_the_data_folder(data_dir, name):
+    (split,) = load_dataset(name, data_dir, split="tuned").splits
+    with np.load(data_dir / f"splits/{name}_split.npz") as stored:
+        for part, nodes in split._asdict().items():
+            np.testing.assert_array_equal(nodes, stored[part])
+
+
+def test_a_users_folder_wins_over_a_new_name_only(data_dir, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    for name in ("facebook", "cora"):
+        shutil.copytree(data_dir / "geom_gcn/texas", name, copy_function=shutil.copyfile)
+    assert load_dataset("facebook", data_dir).graph.num_nodes == 183
+    assert load_dataset("cora", data_dir).graph.num_nodes == 2708
+
+
+def test_a_users_label_column_wins_over_the_sets(data_dir):
+    with pytest.raises(InputError, match="colour"):
+        load_dataset("political-books", data_dir, label_column="colour")
 
 
 def test_linqs_and_npz_agree_on_citeseer(data_dir, edges_of):

@@ -5,8 +5,9 @@ from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
+import scipy.sparse
 
-from jgcn.data import limits, text
+from jgcn.data import limits, matrices, text
 from jgcn.data.arrays import Archive
 from jgcn.data.raw import RawData, splits_from_masks
 from jgcn.data.readers import lines
@@ -36,6 +37,7 @@ def read(nodes: Path, edges: Path, trained_width: int = 0) -> RawData:
     _, numbers, ids, rows, labels = zip(*sorted(records), strict=True)
 
     declared = re.search(r"feature_amount:([0-9]{1,18})", header)
+    features: matrices.Matrix
     if declared or _are_index_lists(rows):
         width = max(int(declared[1]) if declared else 0, trained_width)
         features = _from_index_lists(nodes, numbers, rows, width)
@@ -73,7 +75,7 @@ def _are_index_lists(rows: Sequence[str]) -> bool:
 
 def _from_index_lists(
     path: Path, numbers: Sequence[int], rows: Sequence[str], width: int
-) -> np.ndarray:
+) -> scipy.sparse.csr_array:
     lists = []
     for number, row in zip(numbers, rows, strict=True):
         if not re.fullmatch(r"([0-9]{1,18}(, ?[0-9]{1,18})*)?", row):
@@ -81,13 +83,12 @@ def _from_index_lists(
                 f"{path}, line {number}: expected feature indices with commas between, found "
                 f"{row[:60]!r}. Correct the line."
             )
-        lists.append([int(cell) for cell in row.split(",") if cell])
+        lists.append(sorted({int(cell) for cell in row.split(",") if cell}))
     width = max(width, *(max(indices, default=-1) + 1 for indices in lists))
-    limits.check_dense(f"{path}: the features", (len(rows), width))
-    features = np.zeros((len(rows), width), np.float32)
-    for values, indices in zip(features, lists, strict=True):
-        values[indices] = 1
-    return features
+    limits.check_width(f"{path}: the features", width)
+    columns = np.array([index for indices in lists for index in indices], np.int32)
+    parts = np.ones(len(columns), np.float32), columns, np.cumsum([0, *map(len, lists)])
+    return scipy.sparse.csr_array(parts, (len(rows), width))
 
 
 def _split_files(folder: Path) -> list[Path]:

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import scipy.sparse
 
-from jgcn.data import files, limits, pickles
+from jgcn.data import files, matrices, pickles
 from jgcn.data.dataset import UNLABELLED, Split
 from jgcn.data.raw import RawData, checked_indices, dense
 from jgcn.errors import InputError
@@ -16,18 +16,17 @@ _VALIDATION_NODES = 500  # No file lists them. By convention they follow the tra
 
 def read(folder: Path, name: str) -> RawData:
     stem = folder / f"ind.{name}"
-    y, allx, ally, tx, ty = (
-        _matrix(Path(f"{stem}.{p}")) for p in ("y", "allx", "ally", "tx", "ty")
-    )
+    y, ally, ty = (_labels(Path(f"{stem}.{part}")) for part in ("y", "ally", "ty"))
+    allx, tx = (_features(Path(f"{stem}.{part}")) for part in ("allx", "tx"))
     senders, receivers, num_listed = _edges(Path(f"{stem}.graph"))
     index_path = Path(f"{stem}.test.index")
     with files.reading(index_path):
         test = np.array([int(line) for line in files.read_bytes(index_path).split()], np.int64)
 
-    known = len(allx)
+    known = allx.shape[0]
     if not (
         len(y) <= len(ally) == known
-        and len(tx) == len(ty) == len(test) > 0
+        and tx.shape[0] == len(ty) == len(test) > 0
         and (tx.shape[1], ty.shape[1]) == (allx.shape[1], ally.shape[1])
         and ty.shape[1]
     ):
@@ -36,9 +35,10 @@ def read(folder: Path, name: str) -> RawData:
     rows = np.concatenate([np.arange(known), checked_indices(str(index_path), test, num_nodes)])
 
     # Citeseer's test range has gaps: nodes with edges, but with neither features nor a label.
-    limits.check_dense(f"{stem}.*: the features", (num_nodes, allx.shape[1]))
-    features = np.zeros((num_nodes, allx.shape[1]), np.float32)
-    features[:known], features[test] = allx, tx
+    sources = np.full(num_nodes, len(rows))
+    sources[rows] = np.arange(len(rows))
+    blank = scipy.sparse.csr_array((1, allx.shape[1]), dtype=np.float32)
+    features = scipy.sparse.vstack([allx, tx, blank], "csr")[sources]
     one_hot = np.vstack([ally, ty])
     labels = np.full(num_nodes, UNLABELLED)
     labels[rows] = np.where(one_hot.any(axis=1), one_hot.argmax(axis=1), UNLABELLED)
@@ -62,11 +62,22 @@ def _load(path: Path) -> Any:
     return pickles.unpickle(files.read_bytes(path), path)
 
 
-def _matrix(path: Path) -> np.ndarray:
+def _matrix(path: Path) -> matrices.Matrix:
     loaded = _load(path)
-    if not isinstance(loaded, np.ndarray | scipy.sparse.csr_array):
+    if not isinstance(loaded, matrices.Matrix):
         raise InputError(f"{path} does not hold a matrix. Download it again.")
-    return dense(f"{path}: the entries", loaded)
+    return loaded
+
+
+def _labels(path: Path) -> np.ndarray:
+    return dense(f"{path}: the entries", _matrix(path))
+
+
+def _features(path: Path) -> scipy.sparse.csr_array:
+    matrix = _matrix(path)
+    if isinstance(matrix, np.ndarray):
+        matrix = dense(f"{path}: the entries", matrix)
+    return scipy.sparse.csr_array(matrix)
 
 
 def _edges(path: Path) -> tuple[np.ndarray, np.ndarray, int]:

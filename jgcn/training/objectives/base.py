@@ -47,6 +47,8 @@ class Objective(abc.ABC):
         """Returns the settings with the metric filled in, if they suit the data."""
         metric = settings["metric"] or dataset.metric
         check_choice(f"metric for {dataset.task}", metric, self.metrics)
+        if not all(len(split.valid) for split in dataset.splits):
+            _check_unvalidated(settings, dataset.name)
         two_classes = self.one_class_per_node and dataset.num_classes == 2
         if settings["threshold"] == "valid" and not two_classes:
             raise InputError(
@@ -124,6 +126,19 @@ class Objective(abc.ABC):
         self, known: np.ndarray, scored: np.ndarray, num_classes: int
     ) -> dict[str, float]:
         """By metric, the score on `scored` of always giving the commonest answer in `known`."""
+
+
+def _check_unvalidated(settings: Mapping[str, Any], name: str) -> None:
+    fixes = {
+        "add --select=last": settings["select"] != "last",
+        "set --patience=0": settings["patience"],
+        "leave out --threshold=valid": settings["threshold"] == "valid",
+    }
+    if needed := [fix for fix, applies in fixes.items() if applies]:
+        raise InputError(
+            f"The split of {name} has no validation nodes. To train without any, "
+            f"{' and '.join(needed)}. Otherwise label more nodes, or choose another --split."
+        )
 
 
 def objective_for(task: str) -> Objective:

@@ -1,0 +1,69 @@
+"""Feature matrices, dense or CSR. The same numbers give the same results in either form."""
+
+from collections.abc import Iterator
+from typing import Any, TypeAlias
+
+import numpy as np
+import scipy.sparse
+
+from jgcn.data import limits
+
+Matrix: TypeAlias = np.ndarray | scipy.sparse.csr_array
+
+_BLOCK_CELLS = 2**20
+# Beyond both, a matrix is hashed and summed by its non-zero entries. Fingerprints depend on these.
+_VAST_CELLS, _VAST_COLUMNS = 2**32, 2**12
+
+
+def canonical(matrix: Any, dtype: Any = None) -> scipy.sparse.csr_array:
+    """Returns a copy as CSR, with sorted columns and without repeats or stored zeros."""
+    matrix = scipy.sparse.csr_array(matrix.copy().astype(dtype or matrix.dtype, copy=False))
+    matrix.sum_duplicates()
+    matrix.eliminate_zeros()
+    return matrix
+
+
+def dense(what: str, matrix: Matrix, fix: str) -> np.ndarray:
+    if isinstance(matrix, np.ndarray):
+        return matrix
+    limits.check_dense(what, matrix.shape, fix)
+    return matrix.toarray()
+
+
+def count_nonzero(matrix: Matrix) -> int:
+    return int(np.count_nonzero(matrix.data if scipy.sparse.issparse(matrix) else matrix))
+
+
+def blocks(matrix: Matrix) -> Iterator[np.ndarray]:
+    """The rows, a few megabytes at a time, dense and in float32."""
+    step = max(_BLOCK_CELLS // max(matrix.shape[1], 1), 1)
+    for start in range(0, matrix.shape[0], step):
+        block: Any = matrix[start : start + step]
+        yield np.ascontiguousarray(
+            block.toarray() if scipy.sparse.issparse(block) else block, "<f4"
+        )
+
+
+def entries(matrix: Matrix) -> list[np.ndarray]:
+    """The parts of the CSR form, in types that are the same on every machine."""
+    csr = canonical(scipy.sparse.csr_array(matrix), np.float32)
+    return [csr.indptr.astype("<i8"), csr.indices.astype("<i4"), csr.data.astype("<f4")]
+
+
+def is_vast(matrix: Matrix) -> bool:
+    """Whether it has so many cells, 17 GB of them, that its zeros are never visited."""
+    rows, columns = map(int, matrix.shape)
+    return rows * columns > _VAST_CELLS and columns > _VAST_COLUMNS
+
+
+def row_normalized(matrix: Matrix) -> Matrix:
+    """Divides each row by the sum of its absolute values."""
+    if is_vast(matrix):
+        sums = abs(scipy.sparse.csr_array(matrix)).sum(axis=1)
+    else:  # How NumPy rounds a sum depends on where the zeros are.
+        sums = np.concatenate([np.abs(block).sum(axis=1) for block in blocks(matrix)])
+    sums = np.where(sums > 0, sums, 1)
+    if isinstance(matrix, np.ndarray):
+        return matrix / sums[:, None]
+    values = matrix.data / np.repeat(sums, np.diff(matrix.indptr))
+    return scipy.sparse.csr_array((values, matrix.indices, matrix.indptr), matrix.shape)

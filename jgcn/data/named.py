@@ -1,0 +1,29 @@
+"""The files of a catalogue's entry, whether the data folder is local or in a bucket."""
+
+import contextlib
+import tempfile
+from collections.abc import Iterator
+from pathlib import Path
+
+from jgcn.data import bucket, download
+from jgcn.data.catalogue import Entry
+from jgcn.data.options import PathLike
+from jgcn.storage import Bucket, is_remote
+
+
+def is_at_hand(entry: Entry, data_dir: PathLike | None) -> bool:
+    location = download.data_location(data_dir)
+    if is_remote(location):
+        return bucket.find(entry, Bucket(location)) is not None
+    return download.find(entry, location) is not None
+
+
+@contextlib.contextmanager
+def fetched(entry: Entry, data_dir: PathLike | None) -> Iterator[Path]:
+    """Gives the local path of the first file, after downloading what is missing."""
+    location = download.data_location(data_dir)
+    if not is_remote(location):
+        yield download.fetch(entry, location)
+        return
+    with tempfile.TemporaryDirectory(prefix="jgcn-") as scratch:
+        yield bucket.fetch(entry, Bucket(location), Path(scratch))
