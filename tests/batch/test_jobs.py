@@ -1,6 +1,7 @@
 """Independent jobs, in folders of their own, in one folder, and in a bucket."""
 
 import concurrent.futures
+import io
 import shutil
 
 import fsspec
@@ -121,6 +122,17 @@ def test_a_bucket_holds_results_and_survives_an_outage(bucket, whole, assert_sam
     assert len(pd.read_csv("p.csv")) == 120
     assert diagnose.COMMAND.run(["--results=gs://lab/sweep", "--longer_epochs=9"]) == cli.SUCCESS
     assert "lab/sweep/verdicts.csv" in bucket
+
+
+def test_a_bucket_holds_tables_and_their_split(bucket, data_dir):
+    for path in data_dir.glob("csv/*"):
+        bucket[f"lab/data/csv/{path.name}"] = path.read_bytes()
+    split = io.BytesIO()
+    np.savez(split, train=[4, 0], valid=[9])
+    bucket["lab/data/splits/political-books_split.npz"] = split.getvalue()
+    data = jgcn.load_dataset("political-books", "gs://lab/data", split="tuned", for_training=False)
+    assert data.graph.num_nodes == 105
+    assert [part.tolist() for part in data.splits[0]] == [[4, 0], [9], []]
 
 
 def test_a_bucket_holds_data(bucket, data_dir, monkeypatch):

@@ -115,7 +115,7 @@ def test_the_guide_ends_in_predictions_for_every_node(guide):
         assert sorted(table["id"]) == sorted(ids)
         np.testing.assert_allclose(table["p_design"] + table["p_sales"], 1, rtol=1e-6)
         assert (table["class"] == "sales").equals(table["p_sales"] > table["p_design"])
-    assert pd.read_csv("embeddings.csv").shape == (12, 1 + 64)
+    assert pd.read_csv("embeddings.csv").shape == (len(pd.read_csv("nodes.csv")), 1 + 64)
 
 
 def test_the_default_run_gives_the_loss_that_training_recorded(guide):
