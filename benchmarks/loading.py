@@ -5,7 +5,7 @@
 
 The graph is random, with a node for every ten rows, and comes with a label file. The time covers
 `load_dataset` from files to P, and the memory is the whole process's, imports included. Exits with
-status 1 if up to 10 million rows take over 30 s or 2 GB.
+status 1 if up to 10 million rows take over 15 s or 2 GB.
 
 Then the default sweep, with one seed, five epochs and two workers, trains on 50,000 × 200,000
 features with 150,000 entries, which must take under 1.5 GB. If Coauthor CS is in the data folder,
@@ -25,7 +25,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-_BUDGET_ROWS, _BUDGET_SECONDS, _BUDGET_BYTES = 10_000_000, 30, 2e9
+_BUDGET_ROWS, _BUDGET_SECONDS, _BUDGET_BYTES = 10_000_000, 15, 2e9
 _BLOCK_ROWS = 500_000
 _WIDE_BYTES, _COAUTHOR_BYTES = 1.5e9, 0.4e9
 

@@ -10,16 +10,21 @@ from jgcn.errors import InputError
 
 _PACKED = r"(\.\w+)?"
 _TABLE = re.compile(
-    rf".*\.(csv|tsv|txt|tab|dat|edges|edgelist|parquet|pq|json|npy|npz|xlsx?|ods|mtx|labels){_PACKED}"
+    r".*\.(csv|tsv|txt|tab|dat|edges|edgelist|parquet|pq|jsonl?|npy|npz|xlsx?|ods|mtx"
+    rf"|(node_)?labels|node_attrs|feat){_PACKED}"
 )
 _GRAPH = re.compile(rf".*\.(graphml|gexf|gml|net|paj|sif|adjlist|cyjs|mat|mtx){_PACKED}")
+_LATER_ROLE = "(?!.*[-_ ](node|vert|label|target|class|feat|edge|link))"  # knowledge_nodes.csv
 _ROLES = {
-    "edges": r"edge(?!.*(feat|label|attr))|link|_a\.txt|(^|[-_])adj",
-    "features": r"feat|node_attributes|(^|[-_])x\.np",
-    "labels": r"(?<!edge_)(?<!graph_)label|target|class|(^|[-_])y\.np",
+    "edges": r"(?<![a-z])(?<!group-)(edge|link)(?=s|list|[^a-z])(?!.*(feat|label|attr))"
+    rf"|(?<!group-)(edge|link){_LATER_ROLE}(?!.*(feat|label|attr))|_a\.txt|(^|[-_])adj",
+    "features": r"feat|node_attr|(^|[-_])x\.np",
+    "labels": r"(?<!edge_)(?<!graph_)label|target|class|group-edges|(^|[-_])y\.np",
     "nodes": "node|vert",
 }
-_NO_DATA = re.compile(r"(?i)readme|licen[cs]e|citing|.*_graph_indicator")
+_NO_DATA = re.compile(
+    r"(?i)readme|licen[cs]e|citing|.*_graph_indicator|.*\.(md|pdf|html|png|jpg|svg|py|ipynb|r|sh|log|flags|bib)$"
+)
 
 
 def main_file(folder: Path) -> Path:
@@ -64,6 +69,8 @@ def companions(edges: Path, is_alone: bool, by_prefix_only: bool) -> dict[str, P
     name will do if the graph `is_alone` in its folder.
     """
     names = [name for name in _file_names(edges.parent) if name != edges.name]
+    rivals = {_stem(name) for name in names if _role(name) == "edges"} - {_stem(edges.name)}
+    names = [name for name in names if by_prefix_only or _stem(name) not in rivals]
     is_edge_list = _role(edges.name) == "edges"
     prefix = (
         re.split(_ROLES["edges"], edges.name.lower())[0]
@@ -79,7 +86,7 @@ def companions(edges: Path, is_alone: bool, by_prefix_only: bool) -> dict[str, P
     related = {
         name: _role(name.lower().replace(stem, "_"))
         for name in names
-        if is_alone or stem in name.lower()
+        if is_alone or re.search(rf"(?<![a-z0-9]){re.escape(stem)}(?![a-z0-9])", name.lower())
     }
     related |= {
         name: "features" for name in names if name.lower() in (f"{stem}.json", f"{stem}.npy")
@@ -104,12 +111,13 @@ def companions(edges: Path, is_alone: bool, by_prefix_only: bool) -> dict[str, P
 
 
 def data_files(folder: Path) -> list[Path]:
-    names = [name for name in _file_names(folder) if not _NO_DATA.match(name)]
-    return [
-        folder / name
-        for name in names
-        if _TABLE.fullmatch(name.lower()) or _GRAPH.fullmatch(name.lower())
-    ]
+    return [folder / name for name in _file_names(folder) if not _NO_DATA.match(name)]
+
+
+def _stem(name: str) -> str:
+    """What is left of a name without its role and its suffix."""
+    roles = r"(edge|link|node|vert|label|target|class|feat)[a-z]*|\.\D.*|[-_ ]"
+    return re.sub(roles, "", name.lower())
 
 
 def _file_names(folder: Path) -> list[str]:

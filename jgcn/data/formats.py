@@ -65,6 +65,10 @@ def _read_whole_graph(path: Path, options: Options) -> RawData | None:
         from jgcn.data.readers import ogb
 
         return ogb.read(path.parent)
+    if path.name.endswith(".cites.tab"):
+        raise InputError(
+            f"{path} is in LINQS' tab format, which is not read. For PubMed, use --dataset=pubmed."
+        )
     if match := re.fullmatch(r"(.*)\.(?:content|cites)(\.\w+)?", path.name):
         parts = (f"{match[1]}.{part}{match[2] or ''}" for part in ("content", "cites"))
         return linqs.read(*map(path.with_name, parts))

@@ -20,7 +20,7 @@ from jgcn.errors import InputError
 
 _SIGNS = {
     "xml": rb"\s*<(\?xml|!|graphml|gexf)",
-    "json": rb"\s*\{\s*\"",
+    "json": rb'\s*\{\s*"(?!(source|src|from|target|dst|to)")',
     "pajek": rb"(?i)(\s*%.*\n)*\s*\*(vertices|network)\s",
     "gml": rb"((#|Creator|Version).*\n|\s)*graph\s*\[",
     "edgelist": rb"(#.*\n)*[^\s,]+[ \t,][^\s,]+[ \t,]\{('.*)?\}\r?(\n|$)",
@@ -112,7 +112,7 @@ def _from_markup(path: Path, kind: str, options: Options, notes: list[str]) -> G
         facts.insert(k, name, pd.Series([spelling[row[k]] for row in rows], dtype=object))
     table = None
     if nodes.shape[1] or kind in ("xml", "gml", "pajek"):
-        nodes = nodes.rename(columns={"id": "id in the file"})
+        nodes = nodes.rename(columns={"id": "file_id"})
         nodes.insert(0, "id", pd.Series(ids, dtype=object))
         table = Table(path, nodes)
     return GraphFile(Table(path, facts), ids, table, undirected=not graph.is_directed())
@@ -169,6 +169,8 @@ def _from_matlab(path: Path, notes: list[str]) -> GraphFile:
     features, labels = take("features", list(variables)), take("labels", list(variables))
     columns = {"id": graph.ids}
     if labels is not None:
+        rivals = [name for name in variables if name.lower() in _MATLAB_NAMES["labels"]]
+        variables, unread = {k: v for k, v in variables.items() if k not in rivals}, unread + rivals
         labels = dense(f"{path}: the labels", labels)
         if labels.shape[1] == 1:
             columns["label"], labels = labels[:, 0], None
@@ -210,6 +212,8 @@ def _from_square(table: Table) -> GraphFile | None:
     left, names = values.texts(body[0]).tolist(), None
     if len(left) == width - 1 and sorted(left) == sorted(top[1:]) and len(set(left)) == len(left):
         names, frame = left, body[[top.index(name, 1) for name in left]]
+    elif len(left) == width - 1 and top == ["", *(f"V{k}" for k in range(1, width))]:  # R's.
+        names, frame = left, body.iloc[:, 1:]
     elif len(body) == width and (table.has_header or top == list(map(str, range(width)))):
         names, frame = top, body
     if len(frame) != frame.shape[1] or not all(

@@ -27,6 +27,7 @@ _MALFORMED = (
     UnboundLocalError,
 )
 _MEMORY_PER_BYTE = 12
+_GEPHI_DRAWING = {"x", "y", "size", "r", "g", "b"}
 
 
 def read(path: Path, kind: str, notes: list[str]) -> Any:
@@ -49,28 +50,49 @@ def _xml(path: Path, content: bytes) -> Any:
             f"{path} declares XML entities, which are not expanded. Save it without its DOCTYPE."
         ) from None
     if root.tag.endswith("gexf"):
-        # NetworkX refuses any version that it was not written for, though later ones only add.
-        content = re.sub(
-            rb"http://(www\.)?gexf\.net/1\.[23](draft)?", b"http://www.gexf.net/1.2draft", content
-        )
-        graph = nx.read_gexf(io.BytesIO(content))
-    elif root.tag.endswith("graphml"):
-        if (
-            len(
-                graphs := list(
-                    nx.GraphMLReader(force_multigraph=True)(
-                        string=_with_namespace(root.tag, content)
-                    )
-                )
-            )
-            != 1
-        ):
-            raise InputError(f"{path} holds {len(graphs)} graphs. Save one graph in a file.")
-        graph = graphs[0]
-    else:
+        return _gexf(content)
+    if not root.tag.endswith("graphml"):
         raise InputError(
             f"{path} is XML, but not GraphML or GEXF. Export the graph as one of those."
         )
+    if root.tag == "graphml":
+        content = content.replace(
+            b"<graphml", b'<graphml xmlns="%b"' % nx.GraphMLReader.NS_GRAPHML.encode(), 1
+        )
+    # NetworkX ignores the default of a key for "all".
+    content = content.replace(b' for="all"', b' for="node"')
+    graphs = list(nx.GraphMLReader(force_multigraph=True)(string=content))
+    if len(graphs) != 1:
+        raise InputError(f"{path} holds {len(graphs)} graphs. Save one graph in a file.")
+    for _, facts in graphs[0].nodes(data=True):
+        if "shape_type" in facts or b"yworks.com" in content[:2000] or set(facts) >= _GEPHI_DRAWING:
+            _without(facts, {*_GEPHI_DRAWING, "shape_type"})
+    return _with_defaults(graphs[0])
+
+
+def _gexf(content: bytes) -> Any:
+    # NetworkX refuses versions that it was not written for, though later ones only add. It also
+    # puts the display name in place of an attribute called "label".
+    content = re.sub(
+        rb"http://(www\.)?gexf\.net/1\.[23](draft)?", b"http://www.gexf.net/1.2draft", content
+    )
+    content = re.sub(rb"<viz:[^<>]*/>", b"", content).replace(b' title="label"', b' title="label "')
+    graph = _with_defaults(nx.read_gexf(io.BytesIO(content)))
+    has_label = b' title="label "' in content
+    for node, facts in graph.nodes(data=True):
+        if has_label:
+            facts["label"] = facts.pop("label ", None)
+        elif facts.get("label") in (node, None):
+            facts.pop("label", None)
+        # Of an attribute that changes over time, the last (value, start, end) counts.
+        facts.update(
+            {k: v[-1][0] for k, v in facts.items() if isinstance(v, list) and v and len(v[-1]) == 3}
+        )
+        _without(facts, {"spells", "parents", "start", "end"})
+    return graph
+
+
+def _with_defaults(graph: Any) -> Any:
     for _, facts in graph.nodes(data=True):
         facts.update(graph.graph.get("node_default", {}) | facts)
     for *_, facts in graph.edges(data=True):
@@ -78,16 +100,16 @@ def _xml(path: Path, content: bytes) -> Any:
     return graph
 
 
-def _with_namespace(tag: str, content: bytes) -> bytes:
-    full = b'<graphml xmlns="%b"' % nx.GraphMLReader.NS_GRAPHML.encode()
-    return content.replace(b"<graphml", full, 1) if tag == "graphml" else content
+def _without(facts: dict[str, Any], names: Iterable[str]) -> None:
+    for name in names:
+        facts.pop(name, None)
 
 
 def _gml(path: Path, content: bytes) -> Any:
     # Many published files repeat an edge without saying that they may.
     if not re.search(rb"\smultigraph\s+1", content):
         content = re.sub(rb"(?m)^\s*graph\s*\[", rb"\g<0> multigraph 1 ", content, count=1)
-    graph = nx.parse_gml(content.decode(), label=None)
+    graph = nx.parse_gml(re.sub(r"(?<=\s)NaN(?=\s)", "NAN", content.decode()), label=None)
     names = dict(graph.nodes(data="label"))
     if None in names.values() or len(set(map(str, names.values()))) < len(names):
         return graph
@@ -134,20 +156,22 @@ def _pajek(path: Path, content: bytes) -> Any:
             "lacks an end. Give each vertex its own name, and each edge two vertices."
         )
     for _, facts in graph.nodes(data=True):
-        for drawing in ("x", "y", "shape"):
-            facts.pop(drawing, None)
+        _without(facts, ("x", "y", "shape"))
     return graph
 
 
 def _json(path: Path, content: bytes) -> Any:
     data = json.loads(content)
     if isinstance(data, dict) and "elements" in data:
-        graph = nx.cytoscape_graph(
-            {"data": {}, "multigraph": True, **data, "elements": _with_values(data["elements"])}
-        )
-        for _, facts in graph.nodes(data=True):
-            del facts["value"]
-        return graph
+        nodes, links = ([one["data"] for one in data["elements"][k]] for k in ("nodes", "edges"))
+        data = {"directed": data.get("directed", True), "nodes": nodes, "links": links}
+        for facts in nodes:  # NetworkX writes each id three times, and Cytoscape has its own state.
+            _without(
+                facts,
+                ["selected", *(k for k in ("value", "name") if str(facts.get(k)) == facts["id"])],
+            )
+        for facts in links:
+            facts.update(source=str(facts["source"]), target=str(facts["target"]))
     if (
         isinstance(data, dict)
         and "nodes" in data
@@ -174,15 +198,6 @@ def _json(path: Path, content: bytes) -> Any:
             {k: list(map(str, row)) for k, row in data.items()}, nx.DiGraph
         )
     raise InputError(f"{path} is JSON, but no graph. Save it with networkx.node_link_data.")
-
-
-def _with_values(elements: dict[str, Any]) -> dict[str, Any]:
-    """NetworkX names a node by its `value`, and Cytoscape by its `id`."""
-    return elements | {
-        "nodes": [
-            {"data": node["data"] | {"value": node["data"]["id"]}} for node in elements["nodes"]
-        ]
-    }
 
 
 def _lines(content: bytes) -> list[str]:

@@ -136,11 +136,7 @@ def _step(nodes: NodeTable, column: pd.Series) -> dict[str, Any] | str:
             return "dates"
         if len(filled) and values.is_numeric(column):
             cells = values.finite_numbers(table, column, encoders.fix(name), may_lack=True)
-            return (
-                "identifiers"
-                if _identifies(name, cells, table.has_header)
-                else encoders.fit_numbers(cells)
-            )
+            return "identifiers" if _identifies(name, cells) else encoders.fit_numbers(cells)
     if lists.hold_numbers(column):
         return encoders.fit_lists(table, column)
     cells = values.texts(column)
@@ -162,14 +158,11 @@ def _step(nodes: NodeTable, column: pd.Series) -> dict[str, Any] | str:
     return {"categories": categories}
 
 
-def _identifies(name: str, cells: np.ndarray, has_header: bool) -> bool:
-    """Whether whole numbers name their rows: under such a name, or by counting the rows."""
+def _identifies(name: str, cells: np.ndarray) -> bool:
+    """Whether whole numbers, under an identifier's name, differ from row to row."""
     cells = cells[~np.isnan(cells)]
-    if len(cells) < 3 or (cells % 1).any():
-        return False
-    if has_header and ids.is_id_name(name):
-        return len(np.unique(cells)) >= 0.9 * len(cells)
-    return len(cells) >= 20 and cells[0] in (0, 1) and bool((np.diff(cells) == 1).all())
+    is_distinct = len(cells) > 2 and len(np.unique(cells)) >= 0.9 * len(cells)
+    return ids.is_id_name(name) and is_distinct and not (cells % 1).any()
 
 
 def _gives_away(cells: np.ndarray, classes: np.ndarray, is_ordered: bool) -> bool:

@@ -1,6 +1,7 @@
 """Reads an edge list in chunks, in time and memory linear in its length."""
 
 import contextlib
+import re
 from typing import NamedTuple
 
 import numpy as np
@@ -62,6 +63,13 @@ def read_edges(table: Table, options: Options, notes: list[str]) -> EdgeList:
         notes.append(f"Skipped the row {word!r} at the end of {table.path.name}.")
         ends = ends[:-1]
         ids, weights = ids[: ends.max() + 1], None if weights is None else weights[:-1]
+    if not table.has_header and len(ends) > 8:
+        ids, ends, weights = _without_first_row(table, ids, ends, weights, notes)
+    first = ids[ends[0]] if len(ends) else ["", ""]
+    if re.fullmatch(r"[(\[][^)\]]*", first[0]) and re.fullmatch(r"[^(\[]*[)\]],?", first[1]):
+        raise InputError(
+            f"{table.path} has brackets around its rows. Save it as CSV, without them."
+        )
     if is_guess and len(ids) <= 3 and len(table.names) > 4:
         raise InputError(
             f"{table.path} looks like a matrix, but is not square: its first two columns hold only "
@@ -74,6 +82,30 @@ def read_edges(table: Table, options: Options, notes: list[str]) -> EdgeList:
 
     values.check_ids(ids, where)
     return EdgeList(ids, ends, weights, table.has_header, is_guess)
+
+
+def _without_first_row(
+    table: Table, ids: np.ndarray, ends: np.ndarray, weights: np.ndarray | None, notes: list[str]
+) -> tuple[np.ndarray, np.ndarray, np.ndarray | None]:
+    """Drops a first row that counts the nodes and edges, or that is pandas' header `0,1`."""
+    first = ids[ends[0]].tolist()
+    is_counts = first[1] == str(len(ends) - 1) and first[0].isdecimal()
+    if not is_counts and first != ["0", "1"]:
+        return ids, ends, weights
+    codes, kept = pd.factorize(ends[1:].ravel())
+    counts_nodes = is_counts and 0 <= int(first[0]) - len(kept) <= len(kept) / 4
+    is_above_names = len(kept) == len(ids) - 2 and not is_number(ids[-1])
+    if counts_nodes or is_above_names:
+        notes.append(f"Took the first row of {table.path.name}, {listed(first)}, as its header.")
+        weights = None if weights is None else weights[1:]
+        return ids[kept], codes.astype(np.int32).reshape(-1, 2), weights
+    sources = pd.to_numeric(ids[ends[:9, 0]], errors="coerce")
+    if first == ["0", "1"] and table.path.suffix == ".csv" and (np.diff(sources) < 0).any():
+        notes.append(
+            f"Warning: the first row of {table.path.name}, 0 and 1, was read as an edge. If it "
+            "is pandas' header, delete it."
+        )
+    return ids, ends, weights
 
 
 def _total(ids: np.ndarray, ends: np.ndarray) -> str | None:
@@ -125,25 +157,43 @@ def _end_columns(
             "--target_column."
         )
     is_guess = None in ends and len(spare) > ends.count(None)
-    relation = _relation(table, spare[:3]) if is_guess and ends == [None, None] else None
-    spare = [k for k in spare if k != relation]
+    top = _top(table) if is_guess and ends == [None, None] else None
+    other = None if top is None else _other_column(top, spare[:3])
+    spare = [k for k in spare if k != other]
     source, target = (spare.pop(0) if end is None else end for end in ends)
-    if is_guess and (table.has_header or relation is not None):
+    # Without a header, a third column of other numbers than the ids is the usual weight.
+    is_usual = top is not None and not table.has_header and other is None and len(spare) < 3
+    if is_usual and top is not None:
+        is_usual = _overlap(*(set(values.texts(top[k])) for k in (target, spare[0]))) < 0.5
+    if is_guess and not is_usual:
+        lists = "" if table.has_header else ", or call the file .adjlist if it lists neighbours"
         notes.append(
             f"Warning: edges were taken to run from {table.names[source]!r} to "
-            f"{table.names[target]!r}. If they do not, give --source_column and --target_column."
+            f"{table.names[target]!r}. If they do not, give --source_column and --target_column"
+            f"{lists}."
         )
     return [source, target], is_guess
 
 
-def _relation(table: Table, columns: list[int]) -> int | None:
-    """Of three columns, one of a few words that stands before or between two that share ids."""
-    top = _top(table)
+def _overlap(one: set[str], other: set[str]) -> float:
+    return len(one & other) / max(len(one | other), 1)
+
+
+def _other_column(top: pd.DataFrame, columns: list[int]) -> int | None:
+    """Of three columns, a type, a time or a number that stands before or between the ends."""
     cells = {k: set(values.texts(top[k])) for k in columns}
     for k in columns[:2]:
         one, other = (cells[j] for j in columns if j != k)
-        is_apart = not cells[k] & (one | other) and len(cells[k]) < min(len(one), len(other))
-        if is_apart and len(one & other) > len(one | other) / 5 and not values.is_numeric(top[k]):
+        is_apart, shared = not cells[k] & (one | other), _overlap(one, other)
+        is_type = len(cells[k]) < min(len(one), len(other)) and not values.is_numeric(top[k])
+        counts = (
+            top[k].dtype.kind == "i"
+            and (top[k].diff()[1:] == 1).all()
+            and len(top) > 1.5 * len(one | other)
+        )
+        if (is_apart and is_type and shared > 0.2) or (
+            k == columns[0] and (is_apart or counts) and shared > 0.5 and len(one) > 10
+        ):
             return k
     return None
 

@@ -51,7 +51,8 @@ def fit_numbers(cells: np.ndarray) -> Step | str:
 def fit_lists(table: Table, column: pd.Series) -> Step:
     rows = _rows(table, column)
     filled = [row for row in rows if row is not None]
-    if lists.are_indices(filled):
+    is_tuple = str(column.iloc[0]).startswith("(") and len(set(map(len, filled))) == 1
+    if lists.are_indices(filled) and not is_tuple:
         used = np.unique(np.concatenate(filled)).astype(int)
         # Far-flung numbers are codes, and only those in use get a feature.
         return {

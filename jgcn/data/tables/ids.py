@@ -1,6 +1,7 @@
 """Finds what names a node table's rows: the column that matches the edges, or the row numbers."""
 
 import re
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -22,10 +23,8 @@ def is_id_name(name: str) -> bool:
     [True, True, True, False, False]
     """
     words = re.findall("[a-z]+", re.sub("(?<=[a-z])(?=[A-Z])", " ", name).lower()) or [""]
-    last = re.fullmatch(
-        "(new|old|node|user|item|page|account|customer|uu?|gu|pm)?id|idx|key", words[-1]
-    )
-    return bool(last) or words[0] == "id" or key(name) in ("index", "node", "rownumber")
+    last = re.fullmatch("(new|old|node|user|item|page|account|customer|[gsu]?u|pm)?id", words[-1])
+    return bool(last) or bool(re.fullmatch("(node|row)?(index|idx|key|number)|node|no", key(name)))
 
 
 def likely_columns(table: Table, stored: str | None) -> list[int]:
@@ -41,6 +40,18 @@ def likely_columns(table: Table, stored: str | None) -> list[int]:
 
 def numbered(size: int, first: int) -> np.ndarray:
     return (np.arange(size) + first).astype(str).astype(object)
+
+
+def note_order(path: Path, order: np.ndarray, notes: list[str]) -> None:
+    """Says that a file's rows follow the node table, and warns if they could go by number."""
+    for numbers in (numbered(len(order), first) for first in (0, 1)):
+        if set(numbers) == set(order) and (numbers != order).any():
+            notes.append(
+                f"Warning: row k of {path.name} goes to the k-th row of the node table, not to the "
+                "node with id k. If it should go by id, sort the node table by id."
+            )
+            return
+    notes.append(f"Row k of {path.name} goes to the k-th row of the node table.")
 
 
 def span(graph_ids: set[str]) -> tuple[int, int] | None:
@@ -92,8 +103,7 @@ def choose(
     numberings = by_row(table, rows, graph_ids, first)
     examples = (
         f"{table.path} has {listed(values.texts(frame[usual].iloc[:3]))} in column {name!r}, and "
-        "the "
-        f"edges have {listed(sorted(graph_ids, key=lambda i: (len(i), i))[:3])}"
+        f"the edges have {listed(sorted(graph_ids, key=lambda i: (len(i), i))[:3])}"
     )
     if fit >= 0.5 and (is_named or len(own[usual]) > 0.9 * rows or may_repeat or not numberings):
         ends = span(own[usual])

@@ -1,5 +1,6 @@
 """Joins a graph with its node table, label file and feature file, by node id."""
 
+import re
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -14,10 +15,10 @@ from jgcn.data.options import Options, PathLike
 from jgcn.data.raw import RawData, count, listed
 from jgcn.data.readers.graphs import GraphFile, open_graph
 from jgcn.data.readers.lines import note_dangling
-from jgcn.data.tables import columns, encoders, feature_files, targets
+from jgcn.data.tables import columns, encoders, feature_files, targets, values
 from jgcn.data.tables.edges import EdgeList, read_edges
-from jgcn.data.tables.ids import numbered, span
-from jgcn.data.tables.nodes import NodeTable
+from jgcn.data.tables.ids import note_order, numbered
+from jgcn.data.tables.nodes import LABELS, NodeTable
 from jgcn.errors import InputError
 
 Tables = dict[str, NodeTable]
@@ -51,7 +52,7 @@ def read(options: Options) -> RawData:
         ids, source = _index(roster.ids), roster.table.path
     elif array is not None:
         source = _path(options.features)
-        ids = _row_numbers(source, array.shape[0], graph, edges, notes)
+        ids = _row_numbers(source, array.shape[0], set().union(edges.ids, graph.ids, *named), notes)
     else:
         ids, source = _all_ids(edges, [graph.ids, *named], notes), graph.edges.path
     data = _with_edges(ids, source, graph, edges, notes)
@@ -108,7 +109,8 @@ def _open(options: Options, notes: list[str]) -> _Files:
         graph = _counted_as(graph, set().union(*others, entries.ids if entries else ()), notes)
         edges, graph_ids = edges._replace(ids=graph.ids[edges.ids.astype(int)]), set(graph.ids)
     for nodes in tables.values():
-        nodes.identify(graph_ids, graph.first)
+        order = tables["nodes"].ids if nodes.role != "nodes" and "nodes" in tables else None
+        nodes.identify(graph_ids, graph.first, order)
         if nodes.table is graph.nodes:
             nodes.ids = graph.ids
     if "features" in tables and (entries := feature_files.from_long_table(tables["features"])):
@@ -125,13 +127,16 @@ def _counted_as(matrix: GraphFile, ids: set[str], notes: list[str]) -> GraphFile
     return matrix._replace(ids=numbered(size, first), first=first)
 
 
-def _row_numbers(
-    path: Path, size: int, graph: GraphFile, edges: EdgeList, notes: list[str]
-) -> pd.Index:
+def _row_numbers(path: Path, size: int, ids: set[str], notes: list[str]) -> pd.Index:
     """The ids of an array's rows, where no table lists the nodes."""
-    first = int(span(set(edges.ids)) == (1, size)) if graph.first is None else graph.first
+    first = int(str(size) in ids and "0" not in ids)
     if first:
         notes.append(f"Row k of {path.name} is node k, counted from 1.")
+    elif ids and "0" not in ids:
+        notes.append(
+            f"Warning: row k of {path.name} is node k, counted from 0, though no file names a node "
+            "0. If it counts from 1, list the nodes with --nodes."
+        )
     return _index(numbered(size, first))
 
 
@@ -175,26 +180,35 @@ def _labels(
     asked = options.label_column or (options.encoding or {}).get("label_column")
     if "labels" not in roles:
         roles = [r for r in roles if asked and tables[r].table.lookup([asked]) is not None] or [
-            r for r in roles if r != "features"
+            r for r in roles if r != "features" or tables[r].table.lookup(LABELS[:3]) is not None
         ]
     if not roles:
         return "", None
     nodes = tables[roles[0]]
     labels = targets.read_labels(nodes, options, notes)
-    if labels and nodes.table.has_header:
+    taken = [k for k, job in nodes.taken.items() if job == "the labels"]
+    for k in taken if nodes.table.has_header else ():
         for other in tables.values():
-            for k, job in list(nodes.taken.items()):
-                if (
-                    job == "the labels"
-                    and (column := other.table.lookup([nodes.table.names[k]])) is not None
-                ):
-                    other.taken.setdefault(column, job)
+            _keep_out(nodes, k, other)
     if not labels and not options.encoding and len(nodes.table.names) > 1:
         problem = f"Give --label_column one of {listed(nodes.table.names, 30)}."
         if options.for_training:
             raise InputError(f"{nodes.table.path} has no obvious labels. {problem}")
         notes.append(f"Warning: there are no obvious labels. {problem}")
     return nodes.role, labels
+
+
+def _keep_out(nodes: NodeTable, position: int, other: NodeTable) -> None:
+    """Marks another table's copy of a column of labels. A name like `0` or `y` proves nothing."""
+    name = nodes.table.names[position]
+    if (column := other.table.lookup([name])) is None:
+        return
+    if re.fullmatch(r"(?i)v?\d+|y", name):
+        own = dict(zip(nodes.ids, values.texts(nodes.frame[position]), strict=True))
+        pairs = zip(other.ids, values.texts(other.frame[column]), strict=True)
+        if any(own.get(node, cell) not in (cell, "") for node, cell in pairs):
+            return
+    other.taken.setdefault(column, "the labels")
 
 
 def _without_header(
@@ -300,10 +314,5 @@ def _aligned(array: Any, path: Path, roster: NodeTable | None, notes: list[str])
             f"{path} has {count(array.shape[0], 'row')}, and {roster.table.path} has "
             f"{len(roster.ids):,}. Give one row of features to each row of the node table."
         )
-    in_order = [str(k) for k in range(array.shape[0])]
-    if roster.ids.tolist() != in_order and set(roster.ids) == set(in_order):
-        notes.append(
-            f"Warning: row k of {path.name} goes to the k-th row of the node table, not to the "
-            "node with id k. If it should go by id, sort the node table by id."
-        )
+    note_order(path, roster.ids, notes)
     return array

@@ -155,6 +155,11 @@ def find_layout(
         return None
 
     first = _named_header(sample, names)
+    if not first and _has_row_names(sample, lines, names):
+        top = sample[0]
+        return Layout(
+            delimiter, ["", *top.cells], top.start + 1, len(top.cells) + 1, 0, [], sample[1:]
+        )
     is_header = first is not None
     first = _count_titles(sample, delimiter) if first is None else first
     top, titles = sample[first], sample[:first]
@@ -178,10 +183,25 @@ def find_layout(
     # SNAP and numpy.savetxt write the header as the last comment.
     above = [comments[k].lstrip("#%/ ") for k in sorted(comments) if k < top.start][-1:]
     header = next((row.cells for row in rows([*above, ""], delimiter)), [])
-    is_named = len(header) == width - margin and any(key(cell) in names for cell in header)
+    is_named = len(header) == width - margin and (
+        any(key(cell) in names for cell in header)
+        or (delimiter == "\t" and not any(map(is_number, header)))
+    )
     start = top.start if titles or any(content.split(b"\n", top.start)[:-1]) else 0
     return Layout(
         delimiter, header if is_named else None, start, width, margin, titles, sample[first:]
+    )
+
+
+def _has_row_names(sample: list[Row], lines: list[str], names: Collection[str]) -> bool:
+    """R's `write.table` quotes a name for each row, and leaves those out of the header."""
+    top, below = sample[0].cells, [row.cells for row in sample[1:]]
+    firsts = [cells[0] for cells in below]
+    return (
+        all(lines[row.start].startswith('"') for row in sample)
+        and {len(cells) for cells in below} == {len(top) + 1}
+        and len(set(firsts)) == len(firsts)
+        and (firsts[0] in ("1", top[0]) or any(key(cell) in names for cell in top))
     )
 
 
@@ -241,6 +261,9 @@ def _named_header(sample: list[Row], names: Collection[str]) -> int | None:
         # A title or an edge may hold such a name too, so one alone counts only in a likely place.
         is_mostly_names = len(hits) >= max(2, len(filled) / 2)
         is_likely = len(hits) > 1 or hits == [0] or (bool(hits) and index == 0)
+        below = sample[index + 1].cells if index + 1 < len(sample) else []
+        if not row.cells[0] and sum(key(cell) in names for cell in below) > len(hits):
+            continue  # A row of group names, as NodeXL has.
         if is_mostly_names or (is_likely and len(row.cells) >= usual):
             words = [cell for cell in _recurring(row, sample[index:]) if key(cell) not in names]
             return index if len(words) < max(len(hits), len(filled) / 2) else None

@@ -13,13 +13,16 @@ from jgcn.data.tables import values
 
 _NUMBER = re.compile(r"(?i)[-+]?((0|[1-9]\d*)(\.\d*)?|\.\d+)(e[-+]?\d+)?|nan|[-+]?inf|\.\.\.")
 _BRACKETS = re.compile(r"(?s)(?:array\(|tensor\(|c)?[\[({]+(.*?)[\])}]+(?:, \w+=[\w.]+\))?")
+_INTERVAL = re.compile(r"\([^,]+,[^,]+\]|\[[^,]+,[^,]+\)")
 _ITEM = re.compile(r"""'([^']*)'|"([^"]*)"|([^,;|\s](?:[^,;|]*[^,;|\s])?)""")
 
 
 def is_list(cell: object) -> bool:
     """Whether a cell is a list, or is written in brackets as one."""
     if isinstance(cell, str):
-        return cell[:1] in "[{" and bool(_BRACKETS.fullmatch(cell))
+        return (
+            cell[:1] in "[{" and bool(_BRACKETS.fullmatch(cell)) and not _INTERVAL.fullmatch(cell)
+        )
     return isinstance(cell, list | tuple | np.ndarray)
 
 
@@ -46,6 +49,8 @@ def _items(cell: Any) -> Any:
 def hold_numbers(column: pd.Series) -> bool:
     """Whether the cells are lists of numbers, by a sample."""
     sample = column.iloc[:: 1 + len(column) // 200]
+    if any(isinstance(cell, str) and _INTERVAL.fullmatch(cell) for cell in sample):
+        return False
     rows = [row for row in map(_items, sample) if row is not None]
     is_plural = any(len(row) > 1 for row in rows) or any(map(is_list, sample))
     items = [as_text(item) for row in rows for item in row[:20]]

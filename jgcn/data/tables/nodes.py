@@ -75,6 +75,9 @@ class NodeTable:
         else:
             self._likely = ids.likely_columns(table, self._stored)
         self.frame = table.read(self._text_columns(self._likely))
+        sizes = [str(len(self.frame) - 1), str(len(table.names) - 1), ""]
+        if values.texts(self.frame.iloc[0, :3]).tolist() == sizes:  # As word2vec begins.
+            self.frame = self.frame.iloc[1:]
 
     def _text_columns(self, id_columns: list[int]) -> list[int]:
         """Columns that may hold ids, labels or categories, where `007` is not `7`."""
@@ -97,8 +100,13 @@ class NodeTable:
             else np.zeros(0, object)
         )
 
-    def identify(self, graph_ids: set[str], first: int | None) -> None:
-        """Finds `ids`, and drops rows without one. `first` is the first row's number, if known."""
+    def identify(self, graph_ids: set[str], first: int | None, order: np.ndarray | None) -> None:
+        """Finds `ids`, and drops rows without one.
+
+        Args:
+            first: the first row's number, if that is known.
+            order: the node table's ids, which a file of as many rows and no ids follows.
+        """
         table, asked = self.table, self._options.id_column
         self.taken = dict.fromkeys(table.row_labels, "a row number")
         reading: ids.Reading
@@ -107,6 +115,8 @@ class NodeTable:
         elif re.search(r"_node_(labels|attributes)\.txt", table.path.name):  # As in a TU folder.
             reading = ids.BY_ROW[1]
             self._notes.append(f"Row k of {table.path.name} is node k, counted from 1.")
+        elif order is not None and len(self.frame) == len(order) and self._lacks_ids(order):
+            reading = ids.BY_ROW[0]
         else:
             hint = asked if asked in ids.BY_ROW else self._stored
             first = ids.BY_ROW.index(hint) if hint in ids.BY_ROW else first
@@ -117,6 +127,9 @@ class NodeTable:
         if isinstance(reading, str):
             self.id_column = reading
             self._number_rows(ids.BY_ROW.index(reading), graph_ids)
+            if order is not None and len(order) == len(self.ids) and not self._is_asked:
+                ids.note_order(table.path, order, self._notes)
+                self.ids = order
             return
         if reading not in self._likely:
             self.frame = table.read(self._text_columns([reading]))
@@ -136,6 +149,16 @@ class NodeTable:
             )
             self.keep(np.flatnonzero(~lacking))
         values.check_ids(self.ids, lambda row: table.where(self.frame.index[row], reading))
+
+    def _lacks_ids(self, known: np.ndarray) -> bool:
+        if self.table.lookup(ids.NAMES) is not None:
+            return False
+        found = (
+            set(values.texts(self.frame[k])).intersection(known) for k in self.frame.columns[:30]
+        )
+        return all(len(own) < len(known) / 2 for own in found) and (
+            len(self.table.names) != 2 or self.role != "labels"
+        )
 
     def _drop_footer(self, graph_ids: set[str]) -> None:
         """Drops a last row of totals, and lines of remarks below the table."""
@@ -196,7 +219,7 @@ class NodeTable:
             )
             for words in _PARTS.values()
         ]
-        if found[0] is None or found[1:] == [None, None]:
+        if found.count(None) > 1:
             return None
         parts = []
         for column in found:
@@ -206,6 +229,8 @@ class NodeTable:
             self.taken[column] = "the split"
             mask = values.numbers(self.table, self.frame[column], "Write 0 or 1, or true or false.")
             parts.append(np.flatnonzero(mask > 0))
+        if found[0] is None:  # As GraphSAGE's files have it.
+            parts[0] = np.setdiff1d(np.arange(len(self.frame)), np.concatenate(parts))
         return Split(*parts)
 
     def _split_by_name(self, column: int) -> Split:

@@ -1,6 +1,7 @@
 """Opens a table, whether it is text, a workbook, Parquet or an array."""
 
 import io
+import json
 import re
 import zipfile
 from collections.abc import Sequence
@@ -35,8 +36,29 @@ def open_table(
             return Table(path, pd.DataFrame(array), has_header=bool(array.dtype.names))
     delimiter = "," if files.is_workbook(path) else None
     content = _sheet(path, role, notes) if delimiter else text.read_text(path, notes)
+    if not delimiter and re.match(rb'\s*(\{\s*"|\[\s*[{[])', content[:256]):
+        return _json(path, content)
+    if content[:9].lower() == b"*vertices":  # Pajek's partitions begin so.
+        content = b"%" + content[9:]
     keys = {key(str(name)) for name in names if name and not str(name).isdecimal()}
     return TextTable(path, content, keys, notes, has_header, delimiter, ragged=role == "labels")
+
+
+def _json(path: Path, content: bytes) -> Table:
+    """Reads records, rows, columns, JSON lines, or a value for each id."""
+    with files.reading(path, RecursionError, TypeError):
+        is_lines = re.match(rb"\s*\{.*\}\s*\n\s*\{", content)
+        data = (
+            [json.loads(line) for line in content.splitlines() if line.strip()]
+            if is_lines
+            else json.loads(content)
+        )
+        if isinstance(data, dict) and not {"id", "source", "src", "from"} & set(data):
+            rows = (v if isinstance(v, dict) else {"label": v} for v in data.values())
+            data = [{"id": node, **row} for node, row in zip(data, rows, strict=True)]
+        if not (frame := pd.DataFrame(data, dtype=object)).shape[1]:
+            raise ValueError("it has no columns")
+        return Table(path, frame, has_header=isinstance(frame.columns[0], str))
 
 
 def _parquet(path: Path) -> pd.DataFrame:

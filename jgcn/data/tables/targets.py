@@ -119,6 +119,7 @@ def _guess(nodes: NodeTable, options: Options) -> list[int]:
     """Takes the one column with a label's usual name, or else the only ones that could be."""
     table, frame = nodes.table, nodes.frame
     others = {key(name) for name in (*options.exclude_columns, *options.text_columns)}
+    others = others if table.has_header or nodes.role != "labels" else set()
     free = [
         k for k, name in enumerate(table.names) if k not in nodes.taken and key(name) not in others
     ]
@@ -127,9 +128,12 @@ def _guess(nodes: NodeTable, options: Options) -> list[int]:
         if _are_flags(nodes, free):
             return free
         first, second = (set(values.texts(frame[k])) for k in free[:2])
-        if not table.has_header and (
-            len(first & second) > len(second) / 2 or ("" in second and first & second - {""})
-        ):
+        is_alike = len(first & second) > len(second) / 2
+        is_ragged = (
+            "" in second
+            and len({all(map(str.isdecimal, own - {""})) for own in (first, second)}) == 1
+        )
+        if not table.has_header and (is_alike or is_ragged):
             return free  # A row lists its node's labels.
     for candidates in (named, free if len(free) <= 2 else []):
         # Gephi's "Label" is each node's display name.
@@ -162,11 +166,10 @@ def _separator(cells: np.ndarray) -> str | None:
         if separator == " " and not all(map(str.isdecimal, words)):
             continue
         is_hierarchy = not {row[0] for row in parts} & {word for row in parts for word in row[1:]}
-        stands_alone = len(words & distinct) > len(words) / 2
-        is_decimal = separator == "," and all(
-            re.fullmatch(r"-?\d+(,\d+)?", cell) for cell in distinct
+        is_plain = separator in ";|" and (
+            not is_hierarchy or len(words & distinct) > len(words) / 2
         )
-        if (stands_alone or not is_hierarchy) and not (is_decimal and not stands_alone):
+        if is_plain or words <= distinct or (len(words) < len(distinct) and not is_hierarchy):
             return separator
     return None
 
