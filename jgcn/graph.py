@@ -96,8 +96,7 @@ class Graph:
             )
 
         mask = None if node_mask is None else np.asarray(node_mask, bool)
-        adjacency = _adjacency(senders, receivers, num_nodes, weights, mask)
-        adjacency = _symmetrized(adjacency, symmetrize)
+        adjacency = _adjacency(senders, receivers, num_nodes, weights, mask, symmetrize)
         if self_loops:
             weight = adjacency.data.mean() if weights is not None and adjacency.nnz else 1.0
             adjacency = _with_loops(adjacency, weight, mask)
@@ -220,6 +219,7 @@ def _adjacency(
     num_nodes: int,
     weights: ArrayLike | None,
     mask: np.ndarray | None,
+    symmetrize: str,
 ) -> scipy.sparse.csr_array:
     """Returns A[receiver, sender], with repeated edges merged."""
     import scipy.sparse
@@ -230,13 +230,29 @@ def _adjacency(
         raise InputError(
             f"senders has shape {columns.shape} and receivers {rows.shape}; they must be equal."
         )
-    # Repeated booleans add up to True, so that unweighted edges count once.
-    values = np.ones(len(rows), bool) if weights is None else _checked_weights(weights, len(rows))
-    if mask is not None:
-        values = values * (mask[rows] & mask[columns])
+    kept = slice(None) if mask is None else mask[rows] & mask[columns]
+    if weights is None:
+        adjacency = _unweighted(rows[kept], columns[kept], num_nodes, symmetrize == "max")
+        return adjacency if symmetrize == "max" else _symmetrized(adjacency, symmetrize)
+    values = _checked_weights(weights, len(rows)) * (1 if mask is None else kept)
     adjacency = scipy.sparse.csr_array((values, (rows, columns)), shape=(num_nodes, num_nodes))
     adjacency.eliminate_zeros()
-    return adjacency.astype(np.float64)
+    return _symmetrized(adjacency.astype(np.float64), symmetrize)
+
+
+def _unweighted(
+    rows: np.ndarray, columns: np.ndarray, size: int, both_ways: bool
+) -> scipy.sparse.csr_array:
+    """Each edge counts once. On large graphs one sort is several times faster than SciPy."""
+    import scipy.sparse
+
+    pairs = [(rows, columns), (columns, rows)][: 1 + both_ways]
+    keys = np.concatenate([r.astype(np.int64) << 32 | c.astype(np.int64) for r, c in pairs])
+    keys.sort()
+    keys = keys[np.append(True, keys[1:] != keys[:-1])[: len(keys)]]
+    starts = np.searchsorted(keys, np.arange(size + 1) << 32)
+    starts = starts.astype(np.int32 if len(keys) < 2**31 else np.int64)
+    return scipy.sparse.csr_array((np.ones(len(keys)), keys.astype(np.int32), starts), (size, size))
 
 
 def _symmetrized(adjacency: scipy.sparse.csr_array, how: str) -> scipy.sparse.csr_array:

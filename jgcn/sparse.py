@@ -72,23 +72,19 @@ class SparseMatrix:
         if not csr.has_canonical_format:
             csr = csr.copy()
             csr.sum_duplicates()
-        positions = np.arange(csr.nnz, dtype=np.int32)
-        transposed = scipy.sparse.csr_array((positions, csr.indices, csr.indptr), csr.shape).tocsc()
-        same_pattern = np.array_equal(csr.indptr, transposed.indptr) and np.array_equal(
-            csr.indices, transposed.indices
-        )
         pattern = _pattern(csr.indptr, csr.indices)
+        order, starts = _by_column(csr)
+        columns = np.repeat(np.arange(csr.shape[0], dtype=np.int32), np.diff(csr.indptr))[order]
+        same_pattern = np.array_equal(csr.indptr, starts) and np.array_equal(csr.indices, columns)
         values = csr.data.astype(
             jax.dtypes.canonicalize_dtype(np.result_type(csr.dtype, np.float32))
         )
         return cls(
             values=jax.device_put(values),
             pattern=pattern,
-            transposed_pattern=(
-                pattern if same_pattern else _pattern(transposed.indptr, transposed.indices)
-            ),
-            transposed_order=jax.device_put(transposed.data),
-            symmetric=same_pattern and np.array_equal(values, values[transposed.data]),
+            transposed_pattern=pattern if same_pattern else _pattern(starts, columns),
+            transposed_order=jax.device_put(order),
+            symmetric=same_pattern and np.array_equal(values, values[order]),
         )
 
     def to_scipy(self) -> scipy.sparse.csr_array:
@@ -125,6 +121,14 @@ class SparseMatrix:
             .at[order]
             .set(jnp.arange(len(order), dtype=order.dtype)),
         )
+
+
+def _by_column(csr: Any) -> tuple[np.ndarray, np.ndarray]:
+    """The entries' positions by column, and where each column starts. Faster than `tocsc`."""
+    keys = np.left_shift(csr.indices, 32, dtype=np.int64)
+    keys |= np.arange(csr.nnz, dtype=np.int32)
+    keys.sort()
+    return keys.astype(np.int32), np.searchsorted(keys, np.arange(csr.shape[1] + 1) << 32)
 
 
 def _pattern(starts: np.ndarray, columns: np.ndarray) -> Pattern:

@@ -60,7 +60,9 @@ def read(options: Options) -> RawData:
         data.source = str(_path(options.labels))
 
     rows = {role: _rows(nodes, ids, notes) for role, nodes in tables.items()}
-    data.listed = ids.isin(np.concatenate([[], *named])) | (array is not None)
+    data.listed = ids.isin(entries.ids if entries else []) | (array is not None)
+    for own in rows.values():
+        data.listed |= own >= 0
     data.encoding["id_columns"] = {role: nodes.id_column for role, nodes in tables.items()}
     if labels:
         data.labels, data.class_names = labels.of_rows(rows[holder]), labels.tasks
@@ -152,13 +154,14 @@ def _with_edges(
 ) -> RawData:
     positions = ids.get_indexer(_index(edges.ids)).astype(np.int32)
     ends = positions[edges.ends]
-    kept = (ends >= 0).all(axis=1)
-    data = RawData(str(source), len(ids), ends[kept, 0], ends[kept, 1], notes=notes)
+    kept = (ends >= 0).all(axis=1) if (positions < 0).any() else slice(None)
+    senders, receivers = np.ascontiguousarray(ends[kept].T)
+    data = RawData(str(source), len(ids), senders, receivers, notes=notes)
     data.weights = None if edges.weights is None else edges.weights[kept]
     data.node_ids = ids.to_numpy(object)
     data.undirected, data.guessed_ends = graph.undirected, edges.is_guess
     note_dangling(
-        data, graph.edges.path, source, len(kept) - len(data.senders), edges.ids[positions < 0]
+        data, graph.edges.path, source, len(ends) - len(data.senders), edges.ids[positions < 0]
     )
     return data
 
@@ -233,7 +236,9 @@ def _without_header(
 
 def _rows(nodes: NodeTable, ids: pd.Index, notes: list[str], needs_all: bool = False) -> np.ndarray:
     """Returns each node's row in the table, or -1."""
-    rows = _index(nodes.ids).get_indexer(ids)
+    rows = np.full(len(ids) + 1, -1)  # The last place takes the rows of unknown nodes.
+    rows[ids.get_indexer(_index(nodes.ids))] = np.arange(len(nodes.ids))
+    rows = rows[:-1]
     if rows.max() < 0:
         raise InputError(
             f"{nodes.table.path} names none of the nodes: it has {listed(nodes.ids[:3])}, and they "
