@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -10,6 +11,7 @@ from absl import flags
 from jgcn.data.catalogue import ENTRIES, Shape
 from jgcn.data.options import Options
 from jgcn.data.recipes import parse_split
+from jgcn.models import registry
 
 if TYPE_CHECKING:
     from jgcn.data import Dataset
@@ -25,7 +27,9 @@ _HELP = {
     "labels": "A table of node ids and labels, if these are not in --nodes.",
     "id_column": "The column of node ids: a name, or a position counted from 1. For a table "
     "without ids, row_from_0 or row_from_1.",
-    "label_column": "The column of classes, or a,b,c for several columns of 0 and 1.",
+    "label_column": "The column of classes or values, or a,b,c for several columns of 0 and 1.",
+    "task": "classification, multilabel, regression, or auto: regression if the labels are "
+    "fractional numbers, and multilabel if a node has several.",
     "source_column": "The column of --edges where edges start.",
     "target_column": "The column of --edges where edges end.",
     "weight_column": "The column of --edges that holds weights. Without it, edges are unweighted.",
@@ -72,6 +76,12 @@ def load(flag_values: flags.FlagValues, **overrides: Any) -> Dataset:
 
     arguments = _arguments(flag_values) | overrides
     return load_dataset(arguments.pop("dataset"), **arguments)
+
+
+def load_for(flag_values: flags.FlagValues, models: Iterable[str]) -> Dataset:
+    """Loads the data that these models are to be trained on. Some need no features."""
+    needed = not all(registry.takes_labels(registry.model_class(name)) for name in set(models))
+    return load(flag_values, needs_features=needed)
 
 
 def dataset_name(flag_values: flags.FlagValues) -> str:

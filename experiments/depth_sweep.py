@@ -72,7 +72,7 @@ def main(flag_values: flags.FlagValues) -> None:
         )  # Too many shards are refused before the data is read.
         folder = ResultFolder(sweep_flags.out(flag_values))
         with on_host():
-            dataset = data_flags.load(flag_values)
+            dataset = data_flags.load_for(flag_values, (run.model for run in runs))
         results = train_sweep(flag_values, dataset, runs, execution, folder)
         reports = jax.process_index() == 0
 

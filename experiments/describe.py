@@ -61,9 +61,14 @@ def _as_text(facts: dict[str, Any]) -> str:
         "split": f"{facts['split']}, sized {sizes[0]}{more}" if sizes else "-",
         "lambda_l": number("lambda_l", 6),
     }
+    if target := facts["target"]:
+        del rows["classes"], rows["majority share"], rows["homophily"]
+        rows |= {f"target {name}": f"{value:.6g}" for name, value in list(target.items())[:4]}
+        if target["assortativity"] is not None:
+            rows["assortativity"] = f"{target['assortativity']:.3f} (of neighbours' ranks)"
     lines = [facts["name"], *(f"  {name:<16}{value}" for name, value in rows.items())]
     lines += _histogram("Nodes by degree", list(facts["degree_distribution"].items()))
-    classes = list(zip(facts["class_names"], facts["class_sizes"], strict=True))
+    classes = list(zip(facts["class_names"], facts["class_sizes"], strict=False))
     if len(classes) > _MOST_CLASSES:
         largest = sorted(classes, key=lambda item: -item[1])[:_MOST_CLASSES]
         lines += _histogram(f"Nodes by class (the {_MOST_CLASSES} largest)", largest)

@@ -62,7 +62,7 @@ def main(flag_values: flags.FlagValues) -> None:
 
         if flag_values.results is None:
             folder, runs = ResultFolder(sweep_flags.out(flag_values, "-diagnosis")), grid.runs()
-            dataset = data_flags.load(flag_values)
+            dataset = data_flags.load_for(flag_values, (run.model for run in runs))
             check_split(dataset)
             train_sweep(flag_values, dataset, runs, execution, folder)
         else:
@@ -101,10 +101,12 @@ def _stored(flag_values: flags.FlagValues) -> tuple[Dataset, ResultFolder]:
             f"{path} does not say where its data came from. Give the data flags too, such as "
             "--dataset, or call jgcn.diagnosis.diagnose from Python."
         )
-    for name, value in (facts.get("source") or {}).items():
+    # Before there was --task, fractional labels were classes.
+    earlier = {"task": "classification"} if facts["task"] == "classification" else {}
+    for name, value in (earlier | (facts.get("source") or {})).items():
         if name in data_flags.NAMES and name not in given:
             flag_values[name].value = value
-    dataset = data_flags.load(flag_values)
+    dataset = data_flags.load(flag_values, needs_features=bool(facts["features"]))
     check_data(dataset, results, path)
     if is_copy and results.damage:
         raise InputError(results.damage[0])

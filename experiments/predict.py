@@ -1,7 +1,7 @@
-"""Writes each node's id, class and probabilities as CSV, from a run in a result folder.
+"""Writes each node's id with its class and probabilities, or its value, as CSV.
 
-By default that is the best run by validation, on the graph that it was trained on. For another
-graph with the same feature columns, give --dataset or --edges with the other data flags.
+By default it takes the result folder's best run by validation, on the graph of training. For
+another graph with the same feature columns, give --dataset or --edges with the other data flags.
 """
 
 from __future__ import annotations
@@ -25,7 +25,7 @@ if TYPE_CHECKING:
     from jgcn.prediction.predict import Prediction
 
 _PATHS = ("dataset", "data_dir", "edges", "nodes", "features", "labels")
-_HEADERS = {"output": b"id,class,p_", "embeddings": b"id,embedding_0"}
+_HEADERS = {"output": (b"id,class,p_", b"id,value\n"), "embeddings": (b"id,embedding_0",)}
 _logger = logging.getLogger("jgcn.commands")
 
 
@@ -86,7 +86,8 @@ def main(flag_values: flags.FlagValues) -> None:
         second = trained["class_names"][1]
         _logger.info("Validation chose %r above a probability of %.6g.", second, found.threshold)
     if len(found.classes) > 1 and found.classes.min() == found.classes.max():
-        _logger.warning("Every node gets the same class. `jgcn diagnose` looks for the cause.")
+        kind = "value" if found.chosen is None else "class"
+        _logger.warning("Every node gets the same %s. `jgcn diagnose` looks for the cause.", kind)
     _write(targets.get("output"), _predictions_csv(dataset, trained["class_names"], found))
 
 
@@ -145,8 +146,8 @@ def _check_targets(targets: dict[str, Path], source: dict[str, Any]) -> None:
         if any(other.is_file() and path.samefile(other) for other in inputs):
             raise InputError(f"--{name}={path} is an input file. Give another name.")
         with path.open("rb") as file:
-            start = file.read(len(_HEADERS[name]))
-        if start not in (b"", _HEADERS[name]):
+            start = file.read(64)
+        if start and not start.startswith(_HEADERS[name]):
             raise InputError(
                 f"--{name}={path} exists, and is not an earlier --{name} of predict. Give another "
                 "name, or delete the file."
@@ -158,6 +159,8 @@ def _predictions_csv(dataset: Dataset, names: list[str], found: Prediction) -> s
 
     from jgcn.report.formats import csv_text
 
+    if found.chosen is None:
+        return csv_text(pd.DataFrame({"id": dataset.node_ids, "value": found.classes}))
     classes = [";".join(names[i] for i in row.nonzero()[0]) for row in found.chosen]
     table = pd.DataFrame(found.probabilities, columns=[f"p_{name}" for name in names])
     table.insert(0, "class", classes)

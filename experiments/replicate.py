@@ -1,7 +1,8 @@
 """Tries the paper's claims one by one, and writes a page with a verdict on each.
 
 By default seeds and depths are cut so that it takes about 80 minutes of one CPU core; the page
-states each cut. The claims on OGB run if those sets are in the data folder, and take much longer.
+states each cut. Claims 13 and 14 run on the OGB sets, and 14 also on Amazon Photo, if those are in
+the data folder. They take much longer.
 Repeating a command trains only what is missing.
 """
 

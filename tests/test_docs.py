@@ -23,7 +23,7 @@ def test_commands(data_dir, tmp_path, monkeypatch):
     """With few epochs and seeds. The pages on data and predictions have tests of their own."""
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("JGCN_DATA_DIR", str(data_dir))
-    names = ("sweeps", "diagnose", "stability", "batch", "report", "results")
+    names = ("sweeps", "training", "diagnose", "stability", "batch", "report", "results")
     pages = ["README.md", *(f"docs/{name}.md" for name in names)]
     blocks = re.findall(r"```sh\n(.*?)```", "".join((ROOT / p).read_text() for p in pages), re.S)
     lines = "".join(blocks).replace("\\\n", "").splitlines()

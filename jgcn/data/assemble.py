@@ -5,12 +5,13 @@ import contextlib
 import numpy as np
 
 from jgcn.data import checks, limits
-from jgcn.data.dataset import Dataset, Split, task_of
+from jgcn.data.dataset import Dataset, Split, is_labelled, task_of
 from jgcn.data.features import make_features
 from jgcn.data.labels import make_labels
 from jgcn.data.options import Options
 from jgcn.data.raw import RawData, checked_indices, count
 from jgcn.data.splits import make_splits
+from jgcn.data.target_scale import TargetScale
 from jgcn.errors import InputError
 from jgcn.graph import Graph
 
@@ -25,11 +26,12 @@ def assemble(raw: RawData, options: Options, name: str) -> Dataset:
 
     splits: tuple[Split, ...] = ()
     recipe = None
-    if (labels >= 0).any():
+    if is_labelled(labels).any():
         # A graph to predict on may have too few labels for a split, and needs none.
         with contextlib.suppress(InputError) if options.encoding else contextlib.nullcontext():
             splits, recipe = make_splits(raw, labels, options, name)
 
+    metric = _metric(raw, labels, splits)
     encoding = options.encoding or {
         **options.to_encoding(),
         **raw.encoding,
@@ -43,7 +45,7 @@ def assemble(raw: RawData, options: Options, name: str) -> Dataset:
         labels=labels,
         splits=splits,
         num_classes=len(class_names),
-        metric="roc_auc" if task_of(labels) == "multilabel" else raw.metric,
+        metric=metric,
         synthetic_features=options.synthetic_features or None,
         node_ids=np.arange(raw.num_nodes) if raw.node_ids is None else raw.node_ids,
         class_names=class_names,
@@ -52,6 +54,18 @@ def assemble(raw: RawData, options: Options, name: str) -> Dataset:
         notes=tuple(raw.notes),
         edge_counts=edge_counts,
     )
+
+
+def _metric(raw: RawData, labels: np.ndarray, splits: tuple[Split, ...]) -> str:
+    if (task := task_of(labels)) != "regression":
+        return "roc_auc" if task == "multilabel" else raw.metric
+    if not splits or not TargetScale.fit(labels[splits[0].train]).is_heavy:
+        return "r2"
+    raw.notes.append(
+        "The target has heavy tails, so it is fitted on a logarithmic scale, and scored by MAE "
+        "unless --metric says otherwise."
+    )
+    return "mae"
 
 
 def _check_ids(raw: RawData) -> None:

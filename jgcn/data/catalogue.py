@@ -185,7 +185,7 @@ ENTRIES = {
             *("citeseer.content", "citeseer.cites"),
         ),
         _musae("facebook", _shape(22_470, 170_823, 4_714, 4), "page_type"),
-        _musae("chameleon", None, "target"),
+        _musae("chameleon", _shape(2_277, 31_371, 3_132, 1)._replace(task="regression"), "target"),
         _tables(
             *("usa-airports", _shape(1_190, 13_599, 0, 4), "airports", "label"),
             edges=f"{_STRUC2VEC}/usa-airports.edgelist",

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from jgcn.data.dataset import is_labelled
 from jgcn.data.options import Options
 from jgcn.data.raw import RawData, listed
 from jgcn.errors import InputError
@@ -20,7 +21,7 @@ def check_joined(raw: RawData, labels: np.ndarray, options: Options) -> None:
         np.bincount(ends.astype(np.int64, copy=False), minlength=raw.num_nodes)
         for ends in (raw.senders, raw.receivers)
     )
-    labelled = labels.reshape(raw.num_nodes, -1)[:, 0] >= 0
+    labelled = is_labelled(labels)
     known = labelled if raw.listed is None else labelled | raw.listed
     _check_labels_have_edges(raw, labelled, np.asarray(degrees) > 0, options)
     _check_strangers(raw, known, np.asarray(degrees))

@@ -22,6 +22,7 @@ from jgcn.errors import InputError, check_choice
 _OPTIONS = (
     *("synthetic_features", "symmetrize", "self_loops", "normalization", "normalize_features"),
     *("scale_features", "unlabelled_values", "split", "split_seed", "encoding", "for_training"),
+    *("task", "needs_features"),
 )
 
 

@@ -20,12 +20,16 @@ from jgcn.sparse import SPARSE_BELOW, SparseMatrix
 UNLABELLED = -1
 
 
-def task_of(labels: np.ndarray) -> str:
-    return "multilabel" if labels.ndim == 2 else "classification"
+def task_of(labels: np.ndarray, num_classes: int = 1) -> str:
+    if labels.ndim == 2:
+        return "multilabel"
+    return "regression" if labels.dtype.kind == "f" and num_classes == 1 else "classification"
 
 
-def is_labelled(labels: np.ndarray) -> np.ndarray:
+def is_labelled(labels: np.ndarray, num_classes: int = 1) -> np.ndarray:
     """[nodes] of booleans."""
+    if task_of(labels, num_classes) == "regression":
+        return ~np.isnan(labels)
     return (labels[:, 0] if labels.ndim == 2 else labels) >= 0
 
 
@@ -39,7 +43,7 @@ class Split(NamedTuple):
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class Dataset:
-    """A node classification task.
+    """A graph whose nodes have labels to predict.
 
     Attributes:
         name: what results call it.
@@ -47,10 +51,11 @@ class Dataset:
         features: [nodes, features] floats. A SciPy sparse matrix may be given. It is held as
             such, and this dense array is made when it is first asked for.
         labels: [nodes] class indices, -1 where a node has no label; or, for a multi-label task,
-            [nodes, tasks] of 0 and 1, with a row of -1 where a node has no label.
+            [nodes, tasks] of 0 and 1, with a row of -1 where a node has no label; or, for
+            regression, [nodes] of floats, with NaN for none.
         splits: one or more. Seed k trains on split k mod `len(splits)`.
-        num_classes: the number of logits per node.
-        metric: the score that this data is usually reported in: "accuracy" or "roc_auc".
+        num_classes: the number of outputs per node, which is 1 for regression.
+        metric: the score that this data is usually reported in, such as "accuracy".
         synthetic_features: the recipe of the features, if they are not the data's own.
         node_ids: [nodes]. What the files call each node: text, or its index where they have no ids.
         class_names: what the files call each class, or each task.
@@ -92,8 +97,13 @@ class Dataset:
 
     @property
     def task(self) -> str:
-        """Either "classification" or "multilabel"."""
-        return task_of(self.labels)
+        """One of "classification", "multilabel" and "regression"."""
+        return task_of(self.labels, self.num_classes)
+
+    @property
+    def is_labelled(self) -> np.ndarray:
+        """[nodes] of booleans."""
+        return is_labelled(self.labels, self.num_classes)
 
     @functools.cached_property
     def x(self) -> Any:
@@ -116,6 +126,8 @@ class Dataset:
         digest = hashlib.sha256(f"{self.num_classes} {graph.normalization}".encode())
         indices = [graph.senders, graph.receivers, self.labels, *sum(self.splits, ())]
         groups: dict[str, list[Any]] = {"<i4": indices, "<f4": [graph.weights]}
+        if self.task == "regression":
+            groups["<f8"] = [np.nan_to_num(groups["<i4"].pop(2), nan=np.inf)]
         for dtype, arrays in groups.items():
             for array in arrays:
                 digest.update(repr(array.shape).encode())

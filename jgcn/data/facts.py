@@ -7,7 +7,7 @@ import scipy.sparse
 import scipy.sparse.csgraph
 
 from jgcn.data import matrices
-from jgcn.data.dataset import Dataset, held_features, is_labelled
+from jgcn.data.dataset import Dataset, held_features
 
 
 def describe(data: Dataset) -> dict[str, Any]:
@@ -24,11 +24,12 @@ def describe(data: Dataset) -> dict[str, Any]:
     edges = _simple_edges(data)
     degrees = np.bincount(edges.row, minlength=nodes) + np.bincount(edges.col, minlength=nodes)
     components = np.bincount(scipy.sparse.csgraph.connected_components(edges, directed=False)[1])
-    is_multilabel = data.task == "multilabel"
-    known = labels[is_labelled(labels)]
-    sizes = known.sum(axis=0) if is_multilabel else np.bincount(known, minlength=data.num_classes)
-    labelled, features = len(known), held_features(data)
-    edge_homophily, adjusted = (None, None) if is_multilabel else _homophily(edges, labels)
+    is_multilabel, has_classes = data.task == "multilabel", data.task == "classification"
+    known, features = labels[data.is_labelled], held_features(data)
+    sizes = known.sum(axis=0) if is_multilabel else np.zeros(0)
+    sizes = np.bincount(known, minlength=data.num_classes) if has_classes else sizes
+    labelled = len(known)
+    edge_homophily, adjusted = _homophily(edges, labels) if has_classes else (None, None)
     plans = data.encoding.get("columns", {}).values()
     return {
         "name": data.name,
@@ -51,10 +52,12 @@ def describe(data: Dataset) -> dict[str, Any]:
         "synthetic_features": data.synthetic_features,
         "classes": data.num_classes,
         "multilabel": is_multilabel,
+        "task": data.task,
+        "target": _target(edges, labels) if data.task == "regression" and labelled else None,
         "labelled": labelled,
         "class_names": list(data.class_names or map(str, range(data.num_classes))),
         "class_sizes": sizes.tolist(),
-        "majority_share": float(sizes.max() / labelled) if labelled and not is_multilabel else None,
+        "majority_share": float(sizes.max() / labelled) if labelled and has_classes else None,
         "edge_homophily": edge_homophily,
         "adjusted_homophily": adjusted,
         "metric": data.metric,
@@ -84,6 +87,23 @@ def _homophily(
     within = float(np.mean(ends[0] == ends[1]))
     chance = float(np.sum((np.bincount(ends.ravel()) / ends.size) ** 2))
     return within, (within - chance) / (1 - chance) if chance < 1 else None
+
+
+def _target(edges: scipy.sparse.coo_array, labels: np.ndarray) -> dict[str, float | None]:
+    """A regression target's range, and the rank correlation between the ends of an edge."""
+    from scipy.stats import rankdata
+
+    ranks = rankdata(labels, nan_policy="omit")
+    ends = np.stack([ranks[edges.row], ranks[edges.col]])
+    ends = ends[:, ~np.isnan(ends).any(axis=0)]
+    varies = ends.size and np.ptp(ends)
+    low, median, high = np.nanquantile(labels, [0, 0.5, 1]).tolist()
+    return {
+        **{"min": low, "median": median, "mean": float(np.nanmean(labels)), "max": high},
+        "assortativity": float(np.corrcoef(np.hstack([ends, ends[::-1]]))[0, 1])
+        if varies
+        else None,
+    }
 
 
 def _distribution(degrees: np.ndarray) -> dict[str, int]:

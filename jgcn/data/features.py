@@ -25,6 +25,8 @@ def make_features(raw: RawData, graph: Graph, options: Options) -> matrices.Matr
         )
     elif has_own:
         features = _checked(raw)
+    elif not options.needs_features or (options.encoding or {}).get("num_features") == 0:
+        features = np.zeros((raw.num_nodes, 0), np.float32)
     elif options.for_training:
         fix = "make some up with --synthetic_features=random:128 or --synthetic_features=degree"
         if flag := _text_flag(raw):

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from jgcn.data import numeric_labels
 from jgcn.data.dataset import UNLABELLED
 from jgcn.data.options import Options
 from jgcn.data.raw import RawData, count, listed
@@ -37,6 +38,8 @@ def make_labels(raw: RawData, options: Options) -> tuple[np.ndarray, tuple[str, 
                 f"{raw.source} has no labels. Give a node table with --nodes and --label_column, "
                 "or a file of ids and labels with --labels."
             )
+        if options.task == "regression" and trained:
+            return np.full(raw.num_nodes, np.nan), trained
         return np.full(raw.num_nodes, UNLABELLED, np.int32), trained or ()
 
     given = raw.labels[:, 0] if raw.labels.shape[1:] == (1,) else raw.labels
@@ -45,10 +48,26 @@ def make_labels(raw: RawData, options: Options) -> tuple[np.ndarray, tuple[str, 
             f"{raw.source} has {raw.num_nodes:,} nodes, but labels of {given.dtype} and shape "
             f"{given.shape}. Give one label to each node."
         )
+    may_be_values = trained is None or options.task == "regression"
+    if may_be_values and (values := numeric_labels.as_target(raw, given, options)) is not None:
+        raw.encoding["task"] = "regression"
+        return values, trained or (raw.encoding.get("label_column") or "value",)
+    if options.task != "auto":
+        raw.encoding["task"] = options.task
+    if given.ndim == 1 and options.task == "multilabel":
+        labels, raw.class_names = _classes(raw, given, options)
+        given = np.where(labels[:, None] < 0, -1, labels[:, None] == range(len(raw.class_names)))
     if given.ndim == 2:
         tasks, names = _tasks(raw, given)
         sums = tasks.sum(axis=1)
-        if options.is_version_1:
+        if options.task == "classification" and sums.max() > 1:
+            raise InputError(
+                f"{raw.source}: {raw.node(sums.argmax())} has several labels. Give each node one, "
+                "or leave out --task."
+            )
+        if options.task == "multilabel":
+            is_multilabel = True
+        elif options.is_version_1:
             is_multilabel = (sums != 1).any()
         else:
             is_multilabel = (options.encoding or {}).get("multilabel", sums.max() > 1)
@@ -61,12 +80,9 @@ def make_labels(raw: RawData, options: Options) -> tuple[np.ndarray, tuple[str, 
             )
         given = np.where(sums == 1, tasks.argmax(axis=1), UNLABELLED)
     raw.encoding["multilabel"] = False
-    labels, names = _from_text(given) if given.dtype.kind in "OSU" else _from_indices(raw, given)
-    if trained is None or options.unlabelled_values:
-        kept = tuple(name for name in names if name not in options.unlabelled_values)
-        labels, names = _renumbered(labels, names, kept), kept
+    labels, names = _classes(raw, given, options)
     if trained is None:
-        _check_classes(raw, labels, names)
+        _check_classes(raw, labels, names, options)
         return labels, names
     renumbered = _renumbered(labels, names, trained)
     if unseen := np.sum((labels >= 0) & (renumbered < 0)):
@@ -74,6 +90,16 @@ def make_labels(raw: RawData, options: Options) -> tuple[np.ndarray, tuple[str, 
             f"Ignored the labels of {count(unseen, 'node')} in classes new to the model."
         )
     return renumbered, trained
+
+
+def _classes(
+    raw: RawData, given: np.ndarray, options: Options
+) -> tuple[np.ndarray, tuple[str, ...]]:
+    is_fractional = given.dtype.kind == "f" and (given[np.isfinite(given)] % 1).any()
+    is_text = given.dtype.kind in "OSU" or (is_fractional and options.task != "auto")
+    labels, names = _from_text(given) if is_text else _from_indices(raw, given)
+    kept = tuple(name for name in names if name not in options.unlabelled_values)
+    return _renumbered(labels, names, kept), kept
 
 
 def _tasks(raw: RawData, given: np.ndarray) -> tuple[np.ndarray, tuple[str, ...]]:
@@ -166,7 +192,9 @@ def _renumbered(labels: np.ndarray, old: tuple[str, ...], new: tuple[str, ...]) 
     ]
 
 
-def _check_classes(raw: RawData, labels: np.ndarray, names: tuple[str, ...]) -> None:
+def _check_classes(
+    raw: RawData, labels: np.ndarray, names: tuple[str, ...], options: Options
+) -> None:
     sizes = np.bincount(labels[labels >= 0], minlength=len(names))
     present = [name for name, size in zip(names, sizes, strict=True) if size]
     where = raw.encoding.get("label_column")
@@ -180,7 +208,15 @@ def _check_classes(raw: RawData, labels: np.ndarray, names: tuple[str, ...]) -> 
     if len(present) > max(20, sizes.sum() / 2):
         raise InputError(
             f"{where}: {sizes.sum():,} nodes have {len(present):,} different labels, which look "
-            "like names or measurements, not classes. Choose another --label_column, or bin them."
+            "like names or measurements, not classes. Choose another --label_column, or for "
+            "measurements add --task=regression."
+        )
+    may_be_counts = options.task == "auto" and not len(raw.class_names)
+    if may_be_counts and numeric_labels.look_like_counts(present, sizes[sizes > 0]):
+        raw.notes.append(
+            f"Warning: the labels are {len(present):,} whole numbers from {present[0]} to "
+            f"{present[-1]}, and each is a class. If they are counts or amounts, add "
+            "--task=regression; if not, --task=classification."
         )
     suspects = [name for name in present if name.lower() in _LOOK_MISSING]
     if "-1" in present and len(present) > 2:

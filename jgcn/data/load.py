@@ -39,8 +39,10 @@ def load_dataset(
     split_seed: int = 0,
     encoding: Mapping[str, Any] | None = None,
     for_training: bool = True,
+    task: str = "auto",
+    needs_features: bool = True,
 ) -> Dataset:
-    """Loads a node classification task. Read its `notes` for what was dropped, merged or assumed.
+    """Loads a graph with its labels. Read its `notes` for what was dropped, merged or assumed.
 
     Args:
         name_or_path: a name such as "cora" or "csbm:nodes=1000:phi=0.5", or a file or folder,
@@ -75,6 +77,9 @@ def load_dataset(
             and the options from `synthetic_features` to `normalize_features`. Labels and splits
             may then be absent.
         for_training: if False, data without features or labels loads too, for a look at it.
+        task: "classification", "multilabel" or "regression". "auto" takes fractional numbers for
+            regression, and several labels on a node for a multi-label task.
+        needs_features: if False, data without features loads, for label propagation.
 
     Raises:
         InputError: with the file, the place in it, the cause and the fix.

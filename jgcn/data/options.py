@@ -13,6 +13,7 @@ from jgcn.errors import InputError, check_choice
 SYMMETRIZATIONS = ("max", "sum", "none")
 NORMALIZATIONS = ("symmetric", "random_walk", "none")
 SCALINGS = ("none", "standard", "quantile", "binary")
+TASKS = ("auto", "classification", "multilabel", "regression")
 ENCODING_VERSION = 2
 UNEVEN_SCALE = "Warning: the features are of very uneven scale"  # Advice looks for this note.
 
@@ -54,12 +55,15 @@ class Options:
     split_seed: int = 0
     encoding: Mapping[str, Any] | None = None
     for_training: bool = True
+    task: str = "auto"
+    needs_features: bool = True
 
     def __post_init__(self) -> None:
         for name in ("exclude_columns", "text_columns", "unlabelled_values"):
             given = getattr(self, name) or ()
             items = given.split(",") if isinstance(given, str) else given
             object.__setattr__(self, name, tuple(str(item).strip() for item in items))
+        check_choice("--task", self.task, TASKS)
         if self.encoding is not None:
             self._adopt(self.encoding)
         check_choice("--symmetrize", self.symmetrize, SYMMETRIZATIONS)
@@ -71,6 +75,10 @@ class Options:
         if self.synthetic_features:
             recipes.parse_features(self.synthetic_features)
         self._check_source()
+        has_own_labels = not (self.encoding or self.label_column or self.labels)
+        if self.task == "auto" and has_own_labels and self.entry and self.entry.shape:
+            is_regression = self.entry.shape.task == "regression"
+            object.__setattr__(self, "task", "regression" if is_regression else "auto")
 
     def _adopt(self, encoding: Mapping[str, Any]) -> None:
         needed = {"class_names", "num_features", *FIXED, *_DEFAULTS}
@@ -85,6 +93,13 @@ class Options:
             )
         for name in (*FIXED, *(name for name in _DEFAULTS if not getattr(self, name))):
             object.__setattr__(self, name, encoding[name])
+        task = encoding.get(
+            "task", "multilabel" if encoding.get("multilabel") else "classification"
+        )
+        if self.task not in ("auto", task):
+            raise InputError(f"--task was {task} in training, and must stay. Omit it.")
+        if "task" in encoding:
+            object.__setattr__(self, "task", task)
 
     def _check_source(self) -> None:
         if not str(self.dataset).strip():

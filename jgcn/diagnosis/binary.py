@@ -14,6 +14,12 @@ def two_classes(dataset: Dataset) -> tuple[np.ndarray, str | None]:
     """
     labels, known = dataset.labels, dataset.labels[dataset.splits[0].train]
     names = dataset.class_names or tuple(map(str, range(dataset.num_classes)))
+    if not objective_for(dataset.task).has_classes:
+        middle = np.median(known)
+        is_high = labels > middle if middle < known.max() else labels >= middle
+        return is_high.astype(
+            np.int32
+        ), f"The label is the side of the training median, {middle:g}."
     if not objective_for(dataset.task).one_class_per_node:
         task = int(np.abs(known.mean(axis=0) - 0.5).argmin())
         said = f"The label is task {names[task]}, the most balanced one among the training nodes."

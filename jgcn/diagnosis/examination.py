@@ -22,7 +22,6 @@ from jgcn.results import model_checks
 from jgcn.results.collection import Results
 from jgcn.results.run import Run, short_hash
 from jgcn.sparse import SparseMatrix
-from jgcn.training.config import TrainConfig
 from jgcn.training.device_data import DeviceData
 from jgcn.training.objectives.base import objective_for
 from jgcn.training.trainer import Trainer, TrainState
@@ -84,9 +83,7 @@ def _examine(
         subspace = theory.smooth_subspace(data.graph) if data.graph.operator.symmetric else None
         for record in records:
             trained = results.variables(record["run_id"])
-            config = TrainConfig.of(
-                record["settings"], "float64" if precision == "float64" else "float32"
-            )
+            config = Run(name, record["settings"]).config()
             state = start(config, data)
             after = state._replace(variables={**state.variables, **trained})
             for stage, own in zip(STAGES, (state, after), strict=True):
@@ -111,6 +108,7 @@ def _measure(
 ) -> dict[str, jax.Array]:
     model, variables, graph = trainer.model, state.variables, data.graph
     variables = {name: tree for name, tree in variables.items() if name != "intermediates"}
+    data = data._replace(features=trainer.features(data))
     # In training mode, as the optimiser sees it: an untrained batch norm does nothing otherwise.
     gradients, _ = jax.grad(trainer.loss, has_aux=True)(variables["params"], state, data)
     found = {}

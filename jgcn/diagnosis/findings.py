@@ -52,6 +52,10 @@ class _Case:
         diverged = sum(record["result"]["status"] == "diverged" for record in self.records)
         return Seeds(len(self.records), len(self.done), diverged)
 
+    @property
+    def can_learn(self) -> bool:
+        return bool(self.done[0]["result"]["parameters"])
+
     def valid_score(self) -> float:
         return _mean([record["result"]["valid_score"] for record in self.done])
 
@@ -102,9 +106,11 @@ def diagnose(
             seen = examine(dataset, found, case.done, how.implementation)
             others = [other for other in live if other.variant == case.variant]
             evidence, layers = _evidence(dataset, found, case, others, probed, seen), seen.layers
-            if not rules.fits(evidence) and not rules.mostly_diverged(case.seeds):
+            fits = rules.fits(_as_shares(evidence, case))
+            if not fits and case.can_learn and not rules.mostly_diverged(case.seeds):
                 longer = _longer_run(runner, found, case, longer_epochs)
                 evidence = dataclasses.replace(evidence, **longer)
+            evidence = _as_shares(evidence, case)
         findings.append(_finding(case, evidence, layers, dataset.notes))
     document = {"version": VERSION, "dataset": dataset.name, "data": dataset.fingerprint}
     document = plain(document | {"findings": findings})
@@ -168,8 +174,8 @@ def _evidence(
         train_chance=_mean([objective.chance(metric, dataset.labels[s.train]) for s in splits]),
         valid_chance=_mean([objective.chance(metric, dataset.labels[s.valid]) for s in splits]),
         valid_nodes=min(len(split.valid) for split in splits),
-        late_progress=_mean([_late_progress(own["train_loss"]) for own in curves]),
-        valid_still_falling=_mean(falling) > 0.5,
+        late_progress=_mean([_late_progress(own["train_loss"]) for own in curves]) * case.can_learn,
+        valid_still_falling=_mean(falling) > 0.5 and case.can_learn,
         loss_peak=_mean([own["train_loss"].max() for own in curves]) / chance_loss,
         gradient_before=seen.gradient.get("before"),
         gradient_after=seen.gradient.get("after"),
@@ -181,6 +187,18 @@ def _evidence(
         reference_score=references[reference],
         reference=reference,
     )
+
+
+def _as_shares(evidence: Evidence, case: _Case) -> Evidence:
+    """Turns each error, such as MAE, into the share of a blind guess's error that is removed."""
+    if METRICS[case.settings["metric"]].higher_is_better:
+        return evidence
+    shares: dict[str, Any] = {}
+    for name, error in dataclasses.asdict(evidence).items():
+        if error is not None and name.endswith(("_score", "_chance", "_gain")):
+            chance = evidence.train_chance if "train" in name else evidence.valid_chance
+            shares[name] = (not name.endswith("_gain")) - error / chance if chance else 0.0
+    return dataclasses.replace(evidence, **shares)
 
 
 def _longer_run(runner: Runner, found: Results, case: _Case, epochs: int | None) -> dict[str, Any]:
@@ -229,8 +247,8 @@ def _finding(
         "depth": case.settings["depth"],
         "verdict": cause.verdict,
         "cause": cause.value,
-        "reasons": messages.reasons(cause, case.seeds, evidence),
-        "advice": messages.advice(cause, notes),
+        "reasons": messages.reasons(cause, case.seeds, evidence, case.settings["metric"]),
+        "advice": messages.advice(cause, notes, not case.done or case.can_learn),
         "metric": case.settings["metric"],
         "evidence": dataclasses.asdict(case.seeds) | numbers,
         "layers": layers,

@@ -6,6 +6,7 @@ from jgcn.data.options import UNEVEN_SCALE
 from jgcn.diagnosis import rules
 from jgcn.diagnosis.evidence import Evidence, Seeds
 from jgcn.diagnosis.rules import Cause
+from jgcn.training.objectives import METRICS
 
 _SHORTCUT = "a model with a path around the layers (resgcn, gcnii, dgcn)"
 _LESS_SMOOTHING = (
@@ -37,8 +38,10 @@ ADVICE = {
 }
 
 
-def advice(cause: Cause, notes: Sequence[str]) -> str:
+def advice(cause: Cause, notes: Sequence[str], can_learn: bool = True) -> str:
     """Uneven features can pass for any fault, and no setting of the model mends them."""
+    if not can_learn and cause is not Cause.SOUND:
+        return "It has no parameters. Try another depth or propagation_weight, or another model."
     uneven = any(note.startswith(UNEVEN_SCALE) for note in notes)
     if uneven and cause is not Cause.NO_RUNS:
         return (
@@ -48,7 +51,7 @@ def advice(cause: Cause, notes: Sequence[str]) -> str:
     return ADVICE[cause]
 
 
-def reasons(cause: Cause, seeds: Seeds, e: Evidence | None) -> list[str]:
+def reasons(cause: Cause, seeds: Seeds, e: Evidence | None, metric: str = "accuracy") -> list[str]:
     """The scores, then the facts that bear on the cause."""
     said = []
     if seeds.diverged:
@@ -61,6 +64,10 @@ def reasons(cause: Cause, seeds: Seeds, e: Evidence | None) -> list[str]:
         f"It reaches {e.train_score:.1%} on training nodes and {e.valid_score:.1%} on validation, "
         f"where chance is {e.valid_chance:.1%} and {e.reference} has {e.reference_score:.1%}."
     )
+    if not METRICS[metric].higher_is_better:
+        said.append(
+            f"Those are shares of a blind guess's {METRICS[metric].title} that are removed."
+        )
     said += _particulars(cause, e)
     if not rules.fits(e):
         said.append(_longer_run(e))

@@ -64,6 +64,7 @@ def _averaged_features(
     if x.shape[0] * x.shape[1] > _MOST_CELLS and x.shape[1] > _FOLDED_WIDTH:
         x = _folded(x)
     x = matrices.dense("The probes' features", x, "Use a smaller graph.")
+    x = x if x.shape[1] else np.ones((len(x), 1), np.float32)  # Label propagation needs none.
     h, done = np.hstack([x, np.ones((len(x), 1))], dtype=np.float32), 0
     del x
     for step in sorted(steps):
@@ -98,9 +99,11 @@ def _best_score(dataset: Dataset, rows: np.ndarray, floor: float, metric: str, s
     train = _sampled(train, _MOST_ROWS if rows.shape[1] <= _LARGEST_GRAM else _LARGEST_GRAM)
     valid = _sampled(valid, _MOST_ROWS)
     objective = objective_for(dataset.task)
-    targets = objective.indicators(dataset.labels[train], dataset.num_classes)
-    logits = _ridge(rows[train].astype(np.float64), targets - 0.5, rows[valid], floor)
-    subset = Subset(valid, objective.targets(dataset.labels[valid]), np.ones(len(valid), bool))  # type: ignore[arg-type]
+    scale = objective.target_scale(dataset.labels[train])
+    known, scored = (objective.targets(dataset.labels[nodes], scale) for nodes in (train, valid))
+    targets = objective.linear_targets(known, dataset.num_classes)
+    logits = _ridge(rows[train].astype(np.float64), targets, rows[valid], floor)
+    subset = Subset(valid, scored, np.ones(len(valid), bool), scale and np.array(scale))  # type: ignore[arg-type]
     scores = np.asarray(_scores(objective, metric, logits.astype(np.float32), subset))
     return METRICS[metric].best(
         np.nan_to_num(scores, nan=objective.chance(metric, dataset.labels[valid])).tolist()

@@ -113,7 +113,8 @@ def propagation_blurs(e: Evidence) -> bool:
 
 
 def _noise(e: Evidence, score: float) -> float:
-    """Two standard errors of a share of the validation nodes."""
+    """Two standard errors of a share of the validation nodes. Regression gets the most."""
+    score = score if e.valid_chance else 0.5
     return 2 * math.sqrt(max(score * (1 - score), 0) / e.valid_nodes)
 
 

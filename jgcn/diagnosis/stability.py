@@ -15,6 +15,7 @@ from jgcn.diagnosis.documents import plain
 from jgcn.diagnosis.trials import PRACTICAL, THEOREM, THEOREM_SETTINGS, Trial, held_out, measure
 from jgcn.distributed import memory
 from jgcn.errors import InputError, check_choice
+from jgcn.models import registry
 from jgcn.results.folder import ResultFolder
 from jgcn.results.run import Run, short_hash
 from jgcn.results.tables import variant_names
@@ -23,7 +24,7 @@ from jgcn.sweep.estimates import run_bytes
 from jgcn.sweep.grid import Grid
 from jgcn.sweep.resources import shape_of
 from jgcn.theory.bounds import THEOREM_MODELS
-from jgcn.training.config import TRAINING_SETTINGS
+from jgcn.training.config import METHODS, TRAINING_SETTINGS
 from jgcn.training.objectives.base import objective_for
 
 FILE, VERSION = "stability.json", 1
@@ -122,8 +123,12 @@ def _trials(
     runs: Sequence[Run], chosen: Sequence[str], num_swaps: int, margin: float
 ) -> list[Trial]:
     for run in runs:
-        for name in _UNUSED:
-            if run.settings[name] != TRAINING_SETTINGS[name].default:
+        model = registry.model_class(run.model)
+        if registry.takes_labels(model):
+            raise InputError(f"{run.model} has no parameters, so no stability. Leave it out.")
+        for name in (*_UNUSED, *(name for name in METHODS if name not in run.fields())):
+            usual = TRAINING_SETTINGS[name].default, registry.training_defaults(model).get(name)
+            if run.settings.get(name) not in (*usual, None):
                 raise InputError(f"{name} plays no part in measuring stability. Leave it out.")
         if PRACTICAL not in chosen and run.model not in THEOREM_MODELS:
             raise InputError(
@@ -185,6 +190,8 @@ def _notes(dataset: Dataset, runs: Sequence[Run], trials: Sequence[Trial]) -> li
             notes.append(merged)
         elif of_theorem:
             notes.append(f"The theorem needs two classes. {merged}")
+    if any(registry.training_defaults(registry.model_class(run.model)) for run in runs):
+        notes.append("Stability is measured without DropNode or the consistency term.")
     features = held_features(dataset).shape[1]
     if any(trial.settings["width"] < features for trial in of_theorem):
         notes.append(

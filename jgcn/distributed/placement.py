@@ -12,6 +12,7 @@ from jax.sharding import Sharding
 
 from jgcn.data import Dataset
 from jgcn.data.catalogue import Shape
+from jgcn.data.target_scale import TargetScale
 from jgcn.distributed.devices import DeviceGroup
 from jgcn.graph import Graph
 from jgcn.ops import shards
@@ -52,8 +53,11 @@ def place_shapes(
         return SparseMatrix(array(floats, *leading, entries), pattern, pattern, indices)
 
     def subset(*stacked: int) -> Subset:
-        labels = array("int32", 1, nodes, *objective_for(shape.task).target_shape(shape.classes))
-        return Subset(None, labels, array("bool", 1, *stacked, nodes))
+        objective = objective_for(shape.task)
+        kind = "int32" if objective.has_classes else floats
+        labels = array(kind, 1, nodes, *objective.target_shape(shape.classes))
+        scale = None if objective.has_classes else array(floats, 1, len(TargetScale._fields))
+        return Subset(None, labels, array("bool", 1, *stacked, nodes), scale)
 
     operator = dataclasses.replace(matrix(nodes, shape.entries), symmetric=True)
     data = DeviceData(
@@ -86,7 +90,9 @@ def _spread(data: DeviceData, parts: shards.Shards, group: DeviceGroup) -> Devic
 
     graph = along(0, data.graph)
     operator = shards.ShardedMatrix(**vars(graph.operator), shards=along(0, parts), mesh=group.mesh)
-    subsets = (Subset(None, along(1, s.labels), along(-1, s.present)) for s in data.splits[:4])
+    subsets = (
+        Subset(None, along(1, s.labels), *along(-1, (s.present, s.scale))) for s in data.splits[:4]
+    )
     return DeviceData(
         dataclasses.replace(graph, operator=operator),
         along(0, data.features),

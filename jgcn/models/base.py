@@ -51,9 +51,10 @@ class GraphModel(ModelConfig, nn.Module):
         num_classes: the number of logits. None leaves out the last linear map, and so returns
             embeddings.
         family: "plain" (as the paper analyses the model), "ogb" (with biases and batch norm, as in
-            its Table 3) or "original" (as the method's own paper has it).
-        norm: "none" or "batch", in place of the family's.
-        residual: "none" or "identity", in place of the family's.
+            its Table 3), "original" (as the method's own paper has it) or "tuned" (as Luo et al.
+            tune it).
+        norm: "none", "batch" or "layer", in place of the family's.
+        residual: "none", "identity" or "linear", in place of the family's.
         dropout: the rate of δ in the model's formula.
         input_dropout: the rate of a further dropout on X.
         drop_edge_rate: the share of edges that DropEdge drops in each training call.

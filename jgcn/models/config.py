@@ -25,7 +25,8 @@ class ModelConfig:
         "plain",
         FAMILIES,
         "plain: as the paper analyses the models; ogb: with batch norm, as in its Table 3; "
-        "original: as each method's own paper has it.",
+        "original: as each method's own paper has it; tuned: as in Luo et al.'s tuned GCN, SAGE "
+        "and GAT.",
     )
     # Users' subclasses had fields of these two names before jgcn did.
     norm: str | None = setting(

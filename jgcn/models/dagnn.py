@@ -4,7 +4,7 @@ import flax.linen as nn
 import jax
 
 from jgcn.models.base import GraphModel, formula
-from jgcn.models.families import FAMILIES, Family
+from jgcn.models.families import Family
 from jgcn.models.layers.ops import Ops
 from jgcn.ops.layer import Features
 
@@ -18,7 +18,9 @@ class DAGNN(GraphModel):
     10
     """
 
-    families = dict.fromkeys(FAMILIES, Family(stem="relu", dropout_at=("input", "stem")))
+    families = dict.fromkeys(
+        ("plain", "ogb", "original"), Family(stem="relu", dropout_at=("input", "stem"))
+    )
 
     @formula
     def forward(self, ops: Ops, x: Features) -> jax.Array:

@@ -5,7 +5,7 @@ import jax
 import jax.numpy as jnp
 
 from jgcn.models.base import GraphModel, formula
-from jgcn.models.families import FAMILIES, OGB, Family
+from jgcn.models.families import OGB, Family
 from jgcn.models.layers.ops import Ops
 from jgcn.ops.dropout import Scalar, is_off
 from jgcn.ops.layer import Features, Layer, matmul, to_dense
@@ -89,7 +89,7 @@ class LinearDGCN(GraphModel):
 
     stem: bool = False
 
-    families = dict.fromkeys(FAMILIES, Family(dropout_at=()))
+    families = dict.fromkeys(("plain", "ogb", "original"), Family(dropout_at=()))
 
     @formula
     def forward(self, ops: Ops, x: Features) -> jax.Array:

@@ -4,7 +4,7 @@ import flax.linen as nn
 import jax
 
 from jgcn.models.base import GraphModel, formula
-from jgcn.models.families import OGB, ORIGINAL, PLAIN, Family
+from jgcn.models.families import OGB, ORIGINAL, PLAIN, TUNED, Family, with_stem
 from jgcn.models.layers.ops import Ops
 from jgcn.ops.layer import Features
 
@@ -14,6 +14,7 @@ class GCN(GraphModel):
 
     plain: Z = head(Hᴸ). ogb: with biases and BN before σ, and the last layer gives the logits,
     Z = P·Hᴸ⁻¹·W + b. original: like ogb but with Glorot kernels, no biases or BN, and H⁰ = δX.
+    tuned: like plain, with Glorot kernels and biases. Its stem is followed by δ.
 
     Attributes:
         stem: starts from H⁰ = X·W_in + b_in, as the paper's DropEdge and PairNorm runs do.
@@ -33,6 +34,7 @@ class GCN(GraphModel):
         "plain": PLAIN,
         "ogb": OGB._replace(logits="last_layer"),
         "original": ORIGINAL._replace(glorot=True, logits="last_layer"),
+        "tuned": TUNED,
     }
 
     @formula
@@ -49,4 +51,8 @@ class GCN(GraphModel):
     def switches(self) -> Family:
         row = super().switches()
         bias = row.bias or ("zero" if self.bias else None)
-        return row._replace(bias=bias, stem="linear" if self.stem else row.stem)
+        return (
+            with_stem(row._replace(bias=bias), self.family)
+            if self.stem
+            else row._replace(bias=bias)
+        )

@@ -44,7 +44,7 @@ class GCNII(GraphModel):
             beta = self.kernel_weight
             if beta is None:
                 beta = jnp.log1p(self.identity_decay / number.astype(float))
-            h = ops.residual(ops.transform(ops.mix(h, h0, self.propagation_weight), beta), h)
+            h = ops.residual(ops.transform(ops.mix(h, h0, self.propagation_weight), beta, h), h)
             return h, h
 
         h, _ = ops.stack(layer, ops.drop(h0, "input"))

@@ -26,7 +26,7 @@ class MLP(GraphModel):
     @formula
     def forward(self, ops: Ops, x: Features) -> jax.Array:
         def layer(ops: Ops, h: jax.Array, _: jax.Array) -> tuple[jax.Array, jax.Array]:
-            h = ops.residual(ops.transform(h), h)
+            h = ops.residual(ops.transform(h, skipped=h), h)
             return h, h
 
         h, _ = ops.stack(layer, x)

@@ -23,7 +23,13 @@ BUILT_IN = {
     "jknet": "jgcn.models.jknet.JKNet",
     "dagnn": "jgcn.models.dagnn.DAGNN",
     "mlp": "jgcn.models.mlp.MLP",
+    "sage": "jgcn.models.sage.SAGE",
+    "gat": "jgcn.models.gat.GAT",
+    "grand": "jgcn.models.grand.GRAND",
+    "label_propagation": "jgcn.models.label_propagation.LabelPropagation",
 }
+# Users' models had these names first, and may still take them.
+_YIELDING = ("sage", "gat", "grand", "label_propagation")
 # Fields that a sweep fills in itself.
 _FILLED_IN = (
     *("depth", "num_classes", "remat", "active_depth", "dtype", "param_dtype", "parent", "name"),
@@ -37,7 +43,7 @@ def register_model(name: str, model: type[nn.Module]) -> None:
     A model is a Linen module with the fields `depth`, `width` and `num_classes`, called as
     `(graph, x, train)`. One that can be imported needs no name: say `package.module.Class`.
     """
-    if name.lower() in BUILT_IN or not name.isidentifier():
+    if (name.lower() in BUILT_IN and name.lower() not in _YIELDING) or not name.isidentifier():
         raise InputError(f"Cannot register {name!r}. Choose an identifier that jgcn does not use.")
     _check_fields(name, model)
     _registered[name] = model
@@ -74,7 +80,7 @@ def name_of(model: type[nn.Module]) -> str:
     _check_fields(repr(model), model)
     path = f"{model.__module__}.{model.__qualname__}"
     known = {place: name for name, place in BUILT_IN.items()}
-    if path in known:
+    if path in known and known[path] not in _registered:
         return known[path]
     if names := [name for name, other in _registered.items() if other is model]:
         return names[0]
@@ -83,6 +89,10 @@ def name_of(model: type[nn.Module]) -> str:
     else:
         _registered[path] = model
     return path
+
+
+def names_built_in(name: str) -> bool:
+    return name in BUILT_IN and name not in _registered
 
 
 def is_built_in(model: type) -> bool:
@@ -104,6 +114,16 @@ def model_fields(model: type[nn.Module]) -> dict[str, Any]:
 def takes_sparse_input(model: object) -> bool:
     """Whether a model, or its class, says that `x` may be a `SparseMatrix`."""
     return getattr(model, "sparse_input", False) is True
+
+
+def takes_labels(model: object) -> bool:
+    """Whether a model, or its class, says that `x` must be the training labels."""
+    return getattr(model, "takes_labels", False) is True
+
+
+def training_defaults(model: object) -> dict[str, Any]:
+    """The training settings that a model, or its class, has other defaults for."""
+    return dict(getattr(model, "training_defaults", {}))
 
 
 def _check_fields(name: str, model: object) -> None:

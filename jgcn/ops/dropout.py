@@ -4,6 +4,7 @@ from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax.typing import DTypeLike
 
 from jgcn.hashing import grid_bits
@@ -35,6 +36,9 @@ class DropoutMask(NamedTuple):
         columns = jnp.arange(x.size // max(len(x), 1))
         bits = grid_bits(self.key_data, rows[:, None], columns[None])
         return _drop(x, bits.reshape(x.shape), self.rate)
+
+
+NO_DROPOUT: Any = DropoutMask(np.zeros(2, np.uint32), 0.0)  # type: ignore[arg-type]
 
 
 def drop_threshold(rate: Scalar) -> jax.Array:

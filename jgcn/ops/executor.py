@@ -14,7 +14,7 @@ import jax.numpy as jnp
 from jax.ad_checkpoint import checkpoint_name
 
 from jgcn.graph import Graph
-from jgcn.ops import fused_dense, fused_mix
+from jgcn.ops import attention, fused_attention, fused_dense, fused_mean, fused_mix, fused_wide, primitive
 from jgcn.ops.kernels import library
 from jgcn.ops.layer import (
     STATISTIC,
@@ -22,6 +22,8 @@ from jgcn.ops.layer import (
     BatchNormalization,
     Features,
     Layer,
+    LayerNormalization,
+    check_densifiable,
     matmul,
 )
 from jgcn.ops.precomputed import FirstOperation, Precomputed
@@ -30,14 +32,17 @@ from jgcn.ops.rows import ALL_ROWS, NeededRows, Targets, traced_hops_to
 from jgcn.sparse import SparseMatrix
 
 # The parts that `_dense` and `_plain` both know. One that `Layer` gains later is not fused.
-_FUSIBLE = {"aggregation", "kernel", "bias", "norms", "activation", "dropout", "weight", "residual"}
+_FUSIBLE = {
+    *("aggregation", "kernel", "side", "bias", "norms"),
+    *("activation", "dropout", "weight", "residual"),
+}
 _policies = jax.checkpoint_policies
 
 
 def checkpoint_policy(remat: bool) -> Any:
     """What a layer stores for the backward pass. Element-wise work is cheaper to do again."""
     sparse = _policies.save_only_these_names(PROPAGATED, STATISTIC)
-    least = _policies.save_from_both_policies(sparse, fused_dense.is_saved)
+    least = _policies.save_from_both_policies(sparse, primitive.has_gradient_kernel)
     return least if remat else _policies.save_from_both_policies(least, _policies.dots_saveable)
 
 
@@ -117,21 +122,31 @@ class Executor:
     def run(self, layer: Layer) -> Any:
         if not (parts := layer.parts):
             return layer.inputs
-        h, aggregation, kernel = layer.inputs, layer.aggregation, layer.kernel
-        ready = aggregation and not isinstance(h, SparseMatrix) and aggregation.anchor is None
+        h, aggregation, side = layer.inputs, layer.aggregation, layer.side
+        narrows = _narrows_first(layer)
+        ready = aggregation and aggregation.anchor is None and not aggregation.attention
+        ready = ready and not isinstance(h, SparseMatrix)
         done = self.propagated(aggregation and aggregation.graph, h, 1 if ready else 0)
         if aggregation:
             self.rows = self.after(1).rows
         if done is not None:
             h, aggregation = done, None
-        elif aggregation and not _narrows_first(layer):
+        elif aggregation and not narrows:
             h, aggregation = self._aggregate(aggregation, h), None
-        if aggregation is None and self._recognises(layer, h):
-            output, lean = self._dense(layer, h), True
+        factors = [h, *([side.inputs] if side else [])]
+        if aggregation is None and self._recognises(layer, factors):
+            kernel: Any = layer.kernel
+            kernel = jnp.vstack([kernel, side.kernel]) if side else kernel
+            output, lean = self._dense(layer, kernel, *factors), True
         else:
-            h = h if kernel is None else matmul(h, kernel)
-            output = self._plain(layer, self._aggregate(aggregation, h) if aggregation else h)
-            lean = self.selected or parts.isdisjoint({"norms", "activation", "dropout"})
+            h, added = self._products(layer, h)
+            h = self._aggregate(aggregation, h) if aggregation else h
+            h = h if added is None else h + added
+            if _has_much_left(layer) and self._recognises(layer, [h]):
+                output, lean = self._dense(layer, None, h), True
+            else:
+                output = self._plain(layer, h)
+                lean = self.selected or parts.isdisjoint({"norms", "activation", "dropout"})
         output = output if layer.residual is None else output + layer.residual
         self.steps.append(Step(layer, output, lean))
         return output
@@ -146,8 +161,19 @@ class Executor:
             raise FirstOperation(steps if applies else 0)
         return known.propagated if applies and steps == known.steps else None
 
+    def averaged(self, graph: Graph, x: Features, steps: int, dropout: Any) -> jax.Array | None:
+        """dropout(the mean of P⁰·x to Pˢᵗᵉᵖˢ·x), if the kernel can take it."""
+        if not (self.fuses and isinstance(x, SparseMatrix) and library.has_dense()):
+            return None
+        self.propagated(graph, x, 0)
+        check_densifiable(x, jnp.float32)
+        operator: Any = graph.operator
+        return fused_mean.mean(operator, x, steps, dropout) if x.dtype == jnp.float32 else None
+
     def _aggregate(self, aggregation: Aggregation, h: Any) -> jax.Array:
-        graph, anchor, alpha = aggregation
+        graph, anchor, alpha, scoring = aggregation
+        if scoring:
+            return checkpoint_name(self._attend(graph, h, *scoring), PROPAGATED)
         alike = anchor is None or (anchor.shape, anchor.dtype) == (h.shape, h.dtype)
         if (
             self.fuses
@@ -162,8 +188,37 @@ class Executor:
         h = propagate(graph, h)
         return h if anchor is None else (alpha * h + (1 - alpha) * anchor).astype(h.dtype)
 
-    def _recognises(self, layer: Layer, h: Features) -> bool:
-        """Whether the rest of the layer is dropout(relu(batch_norm(H·W + b))), in a fit shape."""
+    def _attend(self, graph: Graph, z: jax.Array, vectors: jax.Array, dropout: Any) -> jax.Array:
+        _, heads, size = vectors.shape
+        # As one product with a block-diagonal matrix, since a sum over each head is slow.
+        blocks = jnp.einsum(
+            "ehs,hg->hseg", vectors, jnp.eye(heads, dtype=z.dtype), precision="highest"
+        )
+        scores = matmul(z, blocks.reshape(heads * size, 2 * heads)).reshape(len(z), 2, heads)
+        fits = z.dtype == jnp.float32 and not size % fused_attention.HEAD_MULTIPLE
+        if self.fuses and fits and dropout is None and library.has_dense():
+            return fused_attention.attend(graph, z, scores, self.rows)
+        return attention.attend(graph, z, scores, dropout)
+
+    def _products(self, layer: Layer, h: Any) -> tuple[Any, jax.Array | None]:
+        """H·W, and the side's product. Wide dense features are read once for both."""
+        kernel, side = layer.kernel, layer.side
+        is_shared = side and side.inputs is h and not isinstance(h, SparseMatrix)
+        if kernel is not None and side and is_shared and len(kernel) > 4 * kernel.shape[1]:
+            own, added = jnp.split(self._multiply(h, jnp.hstack([kernel, side.kernel])), 2, axis=1)
+            return own, added
+        return h if kernel is None else self._multiply(h, kernel), side and self._multiply(*side)
+
+    def _multiply(self, h: Any, kernel: jax.Array) -> jax.Array:
+        inputs, width = kernel.shape
+        is_wide = inputs >= max(fused_wide.LEAST_WIDTH, 2 * width) and isinstance(h, jax.Array)
+        fits = h.dtype == kernel.dtype == jnp.float32 and not width % fused_dense.WIDTH_MULTIPLE
+        if self.fuses and is_wide and fits and h.ndim == 2 and library.has_dense():
+            return fused_wide.product(h, kernel)
+        return matmul(h, kernel)
+
+    def _recognises(self, layer: Layer, factors: list[Any]) -> bool:
+        """Whether the rest of the layer is dropout(relu(norm(factors·W + b))), in a fit shape."""
         norms: Any = layer.norms
         scalars = (
             layer.dropout.rate if layer.dropout else 0,
@@ -176,32 +231,36 @@ class Executor:
             and layer.kernel is not None
             and not any(map(jnp.ndim, scalars))
             and layer.activation is jax.nn.relu
-            and [type(norm) for norm in norms] in ([], [BatchNormalization])
-            and all(norm.node_mask is None for norm in norms)
-            and not isinstance(h, SparseMatrix)
-            and h.dtype == layer.kernel.dtype == jnp.float32
-            and not any(size % fused_dense.WIDTH_MULTIPLE for size in layer.kernel.shape)
+            and [type(norm) for norm in norms] in ([], [BatchNormalization], [LayerNormalization])
+            and all(getattr(norm, "node_mask", None) is None for norm in norms)
+            and not any(isinstance(h, SparseMatrix) for h in factors)
+            and all(h.dtype == jnp.float32 for h in (*factors, layer.kernel))
+            and not any(h.shape[1] % fused_dense.WIDTH_MULTIPLE for h in (*factors, layer.kernel))
             and library.has_dense()
         )
 
-    def _dense(self, layer: Layer, s: Any) -> jax.Array:
-        kernel: Any = layer.kernel
+    def _dense(self, layer: Layer, kernel: Any, s: Any, side: Any = None) -> jax.Array:
+        """`kernel` has the rows of both factors, or is None if the products are done."""
         norm: Any = layer.norms[0] if layer.norms else None
-        bias = jnp.zeros(kernel.shape[1], s.dtype) if layer.bias is None else layer.bias[0]
+        width = (s if kernel is None else kernel).shape[1]
+        bias = jnp.zeros(width, s.dtype) if layer.bias is None else layer.bias[0]
         # relu(w·y) = w·relu(y), so the weight goes into the parameters and costs no pass.
         w = 1 if layer.weight is None else layer.weight.astype(s.dtype)
-        if norm and norm.update:
+        per_row = isinstance(norm, LayerNormalization)
+        if per_row or (norm and norm.update):
             affine = (w * jnp.stack([norm.scale, norm.offset])).astype(s.dtype)
+            rows = self.rows if per_row else ALL_ROWS
             h, moments = fused_dense.dense(
-                s, kernel, bias, layer.dropout, ALL_ROWS, affine, norm.epsilon
+                s, kernel, bias, layer.dropout, rows, affine, norm.epsilon, per_row, side
             )
-            norm.update(moments[0] + jax.lax.stop_gradient(bias), moments[1], len(s))
+            if not per_row:
+                norm.update(moments[0] + jax.lax.stop_gradient(bias), moments[1], len(s))
             return h
         if norm:
             gain = norm.gain
             kernel, bias = kernel * gain[None], (bias - norm.mean) * gain + norm.offset
         kernel, bias = ((w * part).astype(s.dtype) for part in (kernel, bias))
-        return fused_dense.dense(s, kernel, bias, layer.dropout, self.rows)[0]
+        return fused_dense.dense(s, kernel, bias, layer.dropout, self.rows, side=side)[0]
 
     def _plain(self, layer: Layer, h: Any) -> Any:
         """All that follows the aggregation and the kernel, but for the residual."""
@@ -219,7 +278,22 @@ class Executor:
 
 
 def _narrows_first(layer: Layer) -> bool:
-    """P·H·W costs least with P on the narrower side of W."""
+    """P·H·W costs least with P on the narrower side of W. Attention always scores H·W."""
     if layer.kernel is None or layer.aggregation is None or layer.aggregation.anchor is not None:
         return False
-    return isinstance(layer.inputs, SparseMatrix) or layer.kernel.shape[1] < layer.kernel.shape[0]
+    is_narrower = layer.kernel.shape[1] < layer.kernel.shape[0]
+    return (
+        bool(layer.aggregation.attention) or isinstance(layer.inputs, SparseMatrix) or is_narrower
+    )
+
+
+def _has_much_left(layer: Layer) -> bool:
+    """Whether the kernel is called for a layer's norm alone, after its products.
+
+    Not for a plain convolution's batch norm, where it would change the last bits of stored runs.
+    """
+    norm: Any = next(iter(layer.norms), None)
+    is_other = bool(layer.side or (layer.aggregation and layer.aggregation.attention))
+    return isinstance(norm, LayerNormalization) or (
+        is_other and bool(getattr(norm, "update", None))
+    )

@@ -1,31 +1,27 @@
-"""dropout(relu(batch_norm(S·W + b))) in one pass over the needed rows, in float32 on a CPU.
+"""dropout(relu(norm([S, side]·W + b))) in one pass over the needed rows, in float32 on a CPU.
 
-Three primitives share the work. The derivative of `_forward` is the linear map `_tangent`, whose
-transpose is `_backward`. So `jax.grad` runs two kernels and stores only S and a bit per element,
-while forward mode and higher derivatives go through `_formula`.
+`jax.grad` runs two kernels, and stores only the inputs and a bit per element.
 """
 
-import functools
 from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax.interpreters import ad
 
 from jgcn.ops import primitive
-from jgcn.ops.dropout import DropoutMask, drop_threshold, keep_scale
+from jgcn.ops.dropout import NO_DROPOUT, DropoutMask, drop_threshold, keep_scale
 from jgcn.ops.kernels import library
-from jgcn.ops.layer import matmul, node_moments
+from jgcn.ops.layer import LayerNormalization, matmul, node_moments
 from jgcn.ops.rows import NeededRows
 
 WIDTH_MULTIPLE = 16
 _ABSENT = np.zeros(0, np.float32)
-_NO_DROPOUT: Any = DropoutMask(np.zeros(2, np.uint32), 0.0)  # type: ignore[arg-type]
 
 
 class _Operands(NamedTuple):
     s: Any
+    side: Any
     kernel: Any
     bias: Any
     norm: Any
@@ -35,39 +31,40 @@ class _Operands(NamedTuple):
     limit: Any
 
 
-_COUNT = len(_Operands._fields)
-_KERNEL_GRADIENTS = {0, 1, 2, 3}  # Of S, W, b and the norm.
-
-
 def dense(
     s: jax.Array,
-    kernel: jax.Array,
+    kernel: jax.Array | None,
     bias: jax.Array,
     dropout: DropoutMask | None,
     rows: NeededRows,
     norm: jax.Array | None = None,
     epsilon: float = 0.0,
+    per_row: bool = False,
+    side: jax.Array | None = None,
 ) -> tuple[jax.Array, jax.Array]:
-    """dropout(relu(S·W + b)); or, given batch norm's scale and offset as `norm` [2, out],
-    dropout(relu(batch_norm(S·W))) with the batch's statistics, which need all rows.
+    """Returns the layer's output, and with batch norm the mean and biased variance of S·W.
 
-    Returns that, and with a norm the mean and biased variance of S·W as [2, out].
+    Args:
+        kernel: W, or None for the identity.
+        norm: [2, out], the scale and offset of layer norm if `per_row`. Otherwise they are batch
+            norm's, which uses the batch's statistics, and so needs all rows and removes the bias.
+        side: more columns of S.
     """
-    key_data, rate = dropout or _NO_DROPOUT
-    operands = s, kernel, bias, _ABSENT if norm is None else norm, jnp.asarray(rate, jnp.float32)
-    out, moments, _ = _forward.bind(*operands, key_data, *rows, epsilon=epsilon)
+    key_data, rate = dropout or NO_DROPOUT
+    arrays = (_ABSENT if array is None else array for array in (s, side, kernel, bias, norm))
+    operands = *arrays, jnp.asarray(rate, jnp.float32), key_data, *rows
+    out, moments, _ = _dense.bind(*operands, epsilon=epsilon, per_row=per_row)
     return out, moments
 
 
-def is_saved(operation: Any, *_: Any, **__: Any) -> bool:
-    """A `jax.checkpoint` policy: the gradient needs only the mask, which is not worth a rerun."""
-    return operation is _forward
-
-
-def _formula(*operands: Any, epsilon: float) -> list[jax.Array]:
+def _formula(*operands: Any, epsilon: float, per_row: bool) -> list[jax.Array]:
     o = _Operands(*operands)
-    h, moments = matmul(o.s, o.kernel), jnp.zeros((2, len(o.bias)), jnp.float32)
-    if o.norm.size:
+    h = jnp.hstack([o.s, o.side]) if o.side.size else o.s
+    h = matmul(h, o.kernel) if o.kernel.size else h
+    moments = jnp.zeros((2, len(o.bias)), jnp.float32)
+    if per_row:
+        h = LayerNormalization(o.norm[0], o.norm[1], epsilon)(h + o.bias[None])
+    elif o.norm.size:
         mean, var = node_moments(h, None)
         h = (h - mean[None]) * (o.norm[0] * jax.lax.rsqrt(var + epsilon))[None] + o.norm[1:]
         moments = jnp.stack([mean, var])
@@ -76,82 +73,37 @@ def _formula(*operands: Any, epsilon: float) -> list[jax.Array]:
     return [DropoutMask(o.key_data, o.rate)(jax.nn.relu(h)), moments]
 
 
-def _shapes(s: Any, kernel: Any, *_: Any, **__: Any) -> list[tuple[tuple[int, ...], Any]]:
+def _shapes(*operands: Any, **_: Any) -> list[tuple[tuple[int, ...], Any]]:
     """Of the output, the moments, and the bits that say which elements passed."""
-    rows, width = s.shape[0], kernel.shape[1]
-    return [((rows, width), s.dtype), ((2, width), s.dtype), ((rows, width // 8), np.dtype("u1"))]
-
-
-def _forward_plain(*operands: Any, epsilon: float) -> list[jax.Array]:
-    return [*_formula(*operands, epsilon=epsilon), jnp.zeros(*_shapes(*operands)[2])]
-
-
-def _forward_kernel(*operands: Any, epsilon: float) -> list[jax.Array]:
     o = _Operands(*operands)
-    out, moments, mask = (jax.ShapeDtypeStruct(*shape) for shape in _shapes(*o))
-    out, mask, moments = library.call("dense_forward", (out, mask, moments))(
-        *_kernel_layer(o), o.key_data, drop_threshold(o.rate), epsilon=np.float32(epsilon)
-    )
-    return [out, moments, mask]
+    rows, (width,), dtype = o.s.shape[0], o.bias.shape, o.s.dtype
+    return [((rows, width), dtype), ((2, width), dtype), ((rows, width // 8), np.dtype("u1"))]
 
 
-def _kernel_layer(o: _Operands) -> tuple[jax.Array, ...]:
-    return o.s, o.kernel, o.bias, o.norm, keep_scale(o.rate, jnp.float32), o.hops, o.limit
+def _call(name: str, results: Any, o: _Operands, *more: Any, epsilon: float, per_row: bool) -> Any:
+    layer = *o[:5], keep_scale(o.rate, jnp.float32), o.hops, o.limit
+    call = library.call(name, [jax.ShapeDtypeStruct(*one) for one in results])
+    return list(call(*layer, *more, epsilon=np.float32(epsilon), per_row=np.int32(per_row)))
 
 
-def _forward_jvp(operands: Any, tangents: Any, epsilon: float) -> Any:
-    out, moments, mask = _forward.bind(*operands, epsilon=epsilon)
-    wrt, saved = primitive.perturbed(tangents), (moments if operands[3].size else _ABSENT, mask)
-    moved = _tangent.bind(*operands, *saved, *(tangents[i] for i in wrt), epsilon=epsilon, wrt=wrt)
-    unmoved = ad.Zero(jax.typeof(mask).to_tangent_aval())
-    return [out, moments, mask], [*moved, unmoved]
+def _forward(*operands: Any, **params: Any) -> list[jax.Array]:
+    o = _Operands(*operands)
+    return _call("dense_forward", _shapes(*o), o, o.key_data, drop_threshold(o.rate), **params)
 
 
-def _restricted(operands: Any, epsilon: float, wrt: tuple[int, ...]) -> tuple[Any, list[Any]]:
-    """The formula as a function of the operands `wrt`, and those operands."""
-    formula = functools.partial(_formula, epsilon=epsilon)
-    return primitive.varying(formula, operands[:_COUNT], wrt), [operands[i] for i in wrt]
+def _saved(operands: Any, results: Any, per_row: bool, **_: Any) -> list[Any]:
+    return [results[1] if _Operands(*operands).norm.size and not per_row else _ABSENT, results[2]]
 
 
-def _tangent_plain(*operands: Any, epsilon: float, wrt: tuple[int, ...]) -> list[jax.Array]:
-    return jax.jvp(*_restricted(operands, epsilon, wrt), list(operands[_COUNT + 2 :]))[1]
+def _backward(operands: Any, saved: Any, d_out: jax.Array, wrt: Any, **params: Any) -> Any:
+    o = _Operands(*operands)
+    # Input features need no gradient: one product less.
+    d_s, d_side = (o[i] if i in wrt else _ABSENT for i in (0, 1))
+    scratch = d_out if saved[0].size and d_s.shape != d_out.shape else _ABSENT
+    like = d_s, d_side, o.kernel, o.bias, o.norm, scratch
+    return _call("dense_backward", [(a.shape, a.dtype) for a in like], o, *saved, d_out, **params)
 
 
-def _tangent_transpose(cotangents: Any, *operands: Any, epsilon: float, wrt: Any) -> list[Any]:
-    known, (d_out, d_moments) = operands[: _COUNT + 2], cotangents
-    if isinstance(d_moments, ad.Zero) and _KERNEL_GRADIENTS.issuperset(wrt):
-        gradients = _backward.bind(*known, ad.instantiate_zeros(d_out), epsilon=epsilon, wrt=wrt)
-    else:
-        formula, moved = _restricted(operands, epsilon, wrt)
-        gradients = jax.vjp(formula, *moved)[1]([*map(ad.instantiate_zeros, cotangents)])
-    pairs = zip(gradients, operands[len(known) :], strict=True)
-    return [None] * len(known) + [g if ad.is_undefined_primal(t) else None for g, t in pairs]
-
-
-def _backward_plain(*operands: Any, epsilon: float, wrt: tuple[int, ...]) -> list[jax.Array]:
-    formula, moved = _restricted(operands, epsilon, wrt)
-    return list(jax.vjp(lambda *values: formula(*values)[0], *moved)[1](operands[-1]))
-
-
-def _backward_kernel(*operands: Any, epsilon: float, wrt: tuple[int, ...]) -> list[jax.Array]:
-    o, (moments, mask, d_out) = _Operands(*operands[:_COUNT]), operands[_COUNT:]
-    d_s = o.s if 0 in wrt else _ABSENT  # Input features need no gradient: one product less.
-    scratch = d_out if o.norm.size and d_s.shape != d_out.shape else _ABSENT
-    like = d_s, o.kernel, o.bias, o.norm, scratch
-    call = library.call("dense_backward", [jax.ShapeDtypeStruct(a.shape, a.dtype) for a in like])
-    gradients = call(*_kernel_layer(o), mask, moments, d_out, epsilon=np.float32(epsilon))
-    return [gradients[i] for i in wrt]
-
-
-_forward = primitive.define("jgcn_dense", _shapes, _forward_plain, _forward_kernel)
-_tangent = primitive.define(
-    "jgcn_dense_tangent", lambda *avals, **_: _shapes(*avals)[:2], _tangent_plain, _tangent_plain
+_dense = primitive.define_with_gradient(
+    "jgcn_dense", _formula, _shapes, _forward, _backward, outputs=2, gradients=5, saved=_saved
 )
-_backward = primitive.define(
-    "jgcn_dense_backward",
-    lambda *avals, wrt, **_: [(avals[i].shape, avals[i].dtype) for i in wrt],
-    _backward_plain,
-    _backward_kernel,
-)
-ad.primitive_jvps[_forward] = _forward_jvp
-ad.primitive_transposes[_tangent] = _tangent_transpose

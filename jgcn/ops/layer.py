@@ -19,12 +19,44 @@ STATISTIC = "jgcn_statistic"  # The name by which a `jax.checkpoint` policy can 
 Features = jax.Array | SparseMatrix
 
 
+class Attention(NamedTuple):
+    """GAT's weights on the edges, in place of P's.
+
+    Attributes:
+        vectors: [2, heads, size]. They score a node's H·W as a sender, and as a receiver.
+        dropout: falls on the weights.
+    """
+
+    vectors: jax.Array
+    dropout: DropoutMask | None = None
+
+
 class Aggregation(NamedTuple):
     """P·H; or, given H⁰ as `anchor`, α·P·H + (1 − α)·H⁰."""
 
     graph: Graph
     anchor: jax.Array | None = None
     alpha: Scalar = 1.0
+    attention: Attention | None = None
+
+
+class Side(NamedTuple):
+    """A product that is not aggregated: SAGE's own term, a linear residual, or their sum."""
+
+    inputs: Features
+    kernel: jax.Array
+
+
+class LayerNormalization(NamedTuple):
+    scale: jax.Array
+    offset: jax.Array
+    epsilon: float
+
+    def __call__(self, h: jax.Array) -> jax.Array:
+        wide = h.astype(jnp.promote_types(h.dtype, jnp.float32))
+        wide = wide - wide.mean(axis=1, keepdims=True)
+        wide *= jax.lax.rsqrt(jnp.square(wide).mean(axis=1, keepdims=True) + self.epsilon)
+        return (wide * self.scale[None] + self.offset[None]).astype(h.dtype)
 
 
 class BatchNormalization(NamedTuple):
@@ -61,7 +93,7 @@ class BatchNormalization(NamedTuple):
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class Layer:
-    """weight · dropout(activation(norms(aggregation(inputs) · kernel + bias))) + residual.
+    """weight · dropout(activation(norms(aggregation(inputs) · kernel + side + bias))) + residual.
 
     Every part but `inputs` may be left out.
 
@@ -80,6 +112,7 @@ class Layer:
     dropout: DropoutMask | None = None
     weight: jax.Array | None = None
     residual: jax.Array | None = None
+    side: Side | None = None
 
     @property
     def parts(self) -> set[str]:
@@ -95,13 +128,17 @@ def matmul(x: Features, kernel: jax.Array) -> jax.Array:
     return jnp.matmul(x, kernel, precision="highest")
 
 
+def check_densifiable(x: SparseMatrix, dtype: Any) -> None:
+    if (size := x.shape[0] * x.shape[1] * jnp.dtype(dtype).itemsize) > max_bytes():
+        raise InputError(
+            f"This model propagates the features themselves, which would take {size / 1e9:,.1f} "
+            "GB. Choose one that first maps them to its width, such as gcn or appnp."
+        )
+
+
 def to_dense(x: Features, dtype: Any) -> jax.Array:
     if isinstance(x, SparseMatrix):
-        if (size := x.shape[0] * x.shape[1] * jnp.dtype(dtype).itemsize) > max_bytes():
-            raise InputError(
-                f"This model propagates the features themselves, which would take {size / 1e9:,.1f}"
-                " GB. Choose one that first maps them to its width, such as gcn or appnp."
-            )
+        check_densifiable(x, dtype)
         entries = jnp.zeros(x.shape, dtype).at[x.pattern.rows, x.pattern.columns]
         return entries.add(x.values.astype(dtype), indices_are_sorted=True)
     return jnp.asarray(x, dtype)

@@ -1,5 +1,6 @@
 """The one sparse product, and `propagate`, which applies it to a graph."""
 
+import dataclasses
 from typing import Any
 
 import jax
@@ -15,7 +16,12 @@ PROPAGATED = "jgcn_propagated"  # The name by which a `jax.checkpoint` policy ca
 
 
 def propagate(
-    graph: Graph, x: ArrayLike, steps: int = 1, implementation: str = "auto"
+    graph: Graph,
+    x: ArrayLike,
+    steps: int = 1,
+    implementation: str = "auto",
+    *,
+    weights: ArrayLike | None = None,
 ) -> jax.Array:
     """Returns Pˢᵗᵉᵖˢ x, where one step gives y[r] = Σ_s P[r, s] x[s].
 
@@ -29,10 +35,14 @@ def propagate(
         implementation: "csr" (the C++ kernel, CPUs only), "segment_sum", "deterministic" (slower,
             but gives the same bits each time on a GPU too), or "auto": the graph's own choice,
             by default the kernel on a CPU that has it and "segment_sum" elsewhere.
+        weights: [edges], in the order of `graph.senders`, to use in place of P's entries. Or
+            [edges, heads], for x of [nodes, heads, ...]. Memory then also grows with edges × heads.
 
     >>> graph = Graph.from_edges([0], [1], num_nodes=2, normalization="random_walk")
     >>> propagate(graph, jnp.array([1.0, 3.0])).tolist()
     [2.0, 2.0]
+    >>> propagate(graph, jnp.array([1.0, 3.0]), weights=graph.senders != graph.receivers).tolist()
+    [3.0, 1.0]
     """
     x = jnp.asarray(x)
     if x.shape[:1] != (graph.num_nodes,):
@@ -46,6 +56,8 @@ def propagate(
     if not jnp.issubdtype(x.dtype, jnp.floating):
         x = x.astype(graph.operator.dtype)
 
+    if weights is not None:
+        return _weighted(graph, x, jnp.asarray(weights), steps, implementation)
     product: Any = multiply_sharded if isinstance(graph.operator, ShardedMatrix) else multiply
 
     def step(_: int, h: jax.Array) -> jax.Array:
@@ -54,6 +66,46 @@ def propagate(
     h = x.reshape(graph.num_nodes, x.size // graph.num_nodes)
     h = step(0, h) if steps == 1 else jax.lax.fori_loop(0, steps, step, h)
     return h.reshape(x.shape)
+
+
+def _weighted(graph: Graph, x: jax.Array, weights: jax.Array, *options: Any) -> jax.Array:
+    if weights.shape not in ((graph.num_edges,), (graph.num_edges, *x.shape[1:2])):
+        raise ValueError(
+            f"weights must be [edges] or [edges, heads], for x of [nodes, heads, ...]. The graph "
+            f"has {graph.num_edges} edges, weights has shape {weights.shape}, and x has {x.shape}."
+        )
+
+    def one_head(values: jax.Array, h: jax.Array) -> jax.Array:
+        return propagate(with_entries(graph, values), h, *options)
+
+    return one_head(weights, x) if weights.ndim == 1 else jax.vmap(one_head, 1, 1)(weights, x)
+
+
+def with_entries(graph: Graph, values: jax.Array) -> Graph:
+    return dataclasses.replace(graph, operator=graph.operator.with_values(values))
+
+
+def renormalized(graph: Graph, by: str, loops: bool = True) -> Graph:
+    """With its weights A as D⁻¹A ("receiver"), AD⁻¹ ("sender") or D^-½·A·D^-½ ("both")."""
+    weights = graph.weights.astype(graph.operator.dtype)
+    weights = weights if loops else jnp.where(graph.senders == graph.receivers, 0, weights)
+    ones = jnp.ones(graph.num_nodes, weights.dtype)
+
+    def sums(h: jax.Array) -> jax.Array:
+        return propagate(with_entries(graph, weights), h)
+
+    def divisors(degrees: jax.Array, ends: jax.Array) -> jax.Array:
+        return jnp.take(jnp.where(degrees > 0, degrees, 1), ends, mode="clip")
+
+    if by == "receiver":
+        return with_entries(graph, weights / divisors(sums(ones), graph.receivers))
+    received, sum_by_sender = jax.vjp(sums, ones)
+    sent = divisors(sum_by_sender(ones)[0], graph.senders)
+    return with_entries(
+        graph,
+        weights
+        / (sent if by == "sender" else jnp.sqrt(sent * divisors(received, graph.receivers))),
+    )
 
 
 def active_implementation(implementation: str = "auto") -> str:

@@ -38,7 +38,8 @@ def entry_dots(pattern: Pattern, left: jax.Array, right: jax.Array) -> jax.Array
     @jax.checkpoint
     def dot(entry: tuple[jax.Array, jax.Array]) -> jax.Array:
         a, b = _take(left, entry[0], axis=-2), _take(right, entry[1], axis=-2)
-        return jnp.sum(a.astype(dtype) * b.astype(dtype), axis=-1)
+        # A shard's padding is in column -1.
+        return jnp.where(entry[1] >= 0, jnp.sum(a.astype(dtype) * b.astype(dtype), axis=-1), 0)
 
     size = _chunk_size(len(pattern.rows), left.shape[-2], left.size // max(left.shape[-2], 1))
     dots = jax.lax.map(dot, (pattern.rows, pattern.columns), batch_size=size)

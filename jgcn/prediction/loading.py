@@ -3,11 +3,12 @@
 import os
 from collections.abc import Sequence
 
+from jgcn.data.target_scale import TargetScale
 from jgcn.errors import InputError
 from jgcn.results import model_checks
 from jgcn.results.collection import Results
 from jgcn.results.run import Run, short_hash
-from jgcn.training.api import TrainedRun
+from jgcn.training.trained import Fit, TrainedRun
 
 
 def load_run(folder: str | os.PathLike[str], run_id: str | None = None) -> TrainedRun:
@@ -30,8 +31,11 @@ def restore(results: Results, run_ids: Sequence[str]) -> list[TrainedRun]:
         if code not in checked:
             model_checks.require_unchanged(record)
             checked.add(code)
-        classes = results.datasets[record["data"]]["classes"]
-        model = Run(record["model"], record["settings"]).build(classes)
-        variables, curves = results.variables(run_id), results.arrays(run_id, "curves")
-        runs.append(TrainedRun(model, variables, record["settings"], record["result"], curves))
+        data, run = results.datasets[record["data"]], Run(record["model"], record["settings"])
+        scales = data.get("target_scales", [None])
+        scale = scales[run.settings["seed"] % len(scales)]
+        fit = Fit(data["task"], run.config(), scale and TargetScale(*scale))
+        model, curves = run.build(data["classes"]), results.arrays(run_id, "curves")
+        variables = results.variables(run_id)
+        runs.append(TrainedRun(model, variables, record["settings"], record["result"], curves, fit))
     return runs

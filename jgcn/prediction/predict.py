@@ -2,38 +2,42 @@
 
 from __future__ import annotations
 
+import logging
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 import flax.errors
-import jax
 import numpy as np
 import scipy.special
 
 from jgcn.data import Dataset
-from jgcn.data.dataset import as_input, held_features
+from jgcn.data.dataset import held_features
 from jgcn.errors import InputError, check_choice
 from jgcn.models import registry
 from jgcn.prediction.loading import restore
 from jgcn.results import model_checks
 from jgcn.results.collection import Results
-from jgcn.training.api import TrainedRun
+from jgcn.training import trained
 from jgcn.training.objectives.base import Objective, objective_for
+from jgcn.training.trained import TrainedRun
+
+_logger = logging.getLogger(__name__)
 
 
 class Prediction(NamedTuple):
     """What one run, or several together, say of each node.
 
     Attributes:
-        classes: [nodes] class indices; or, for a multi-label task, [nodes, tasks] of 0 and 1.
-        chosen: the same as [nodes, classes or tasks] of booleans.
-        probabilities: [nodes, classes or tasks].
+        classes: [nodes] class indices or values; or, for a multi-label task, [nodes, tasks] of 0
+            and 1.
+        chosen: the same as [nodes, classes or tasks] of booleans. None for regression.
+        probabilities: [nodes, classes or tasks]. None for regression.
         threshold: the probability above which the second class is chosen, if validation chose one.
     """
 
     classes: np.ndarray
-    chosen: np.ndarray
-    probabilities: np.ndarray
+    chosen: np.ndarray | None
+    probabilities: np.ndarray | None
     threshold: float | None
 
 
@@ -71,9 +75,15 @@ def predict(results: Results, run_ids: Sequence[str], dataset: Dataset) -> Predi
     runs under `jax.enable_x64`, so that P is not rounded.
     """
     runs, objective = _restore(results, run_ids, dataset), _objective(results, run_ids[0])
-    outputs = _apply(runs[0].model, runs, dataset)
-    probabilities = objective.probabilities(outputs.astype(np.float64)).mean(axis=0)
+    labelled = None
+    if trained.reads_labels(runs[0]) and dataset.fingerprint != results.records[run_ids[0]]["data"]:
+        labelled = np.flatnonzero(dataset.is_labelled)
+        _logger.info("This run spreads labels, and starts from all %d known ones.", len(labelled))
+    outputs = trained.outputs(runs, dataset, labelled)
+    probabilities = np.mean([*map(trained.predictions, runs, outputs)], axis=0)
     classes, threshold = objective.decide(probabilities), None
+    if not objective.has_classes:
+        return Prediction(classes, None, None, None)
     if runs[0].settings["threshold"] == "valid":
         odds_thresholds = np.array([run.result["cut"] for run in runs], outputs.dtype)
         threshold = float(scipy.special.expit(odds_thresholds.astype(np.float64)).mean())
@@ -88,8 +98,10 @@ def predict(results: Results, run_ids: Sequence[str], dataset: Dataset) -> Predi
 def embed(results: Results, run_id: str, dataset: Dataset) -> np.ndarray:
     """Returns [nodes, width]: the output of the run's model with `num_classes=None`."""
     (run,) = _restore(results, [run_id], dataset)
+    if registry.takes_labels(run.model):
+        raise InputError("Label propagation gives no embeddings. Leave out --embeddings.")
     try:
-        return _apply(run.model.clone(num_classes=None), [run], dataset)[0]
+        return trained.embeddings(run, dataset)
     except (flax.errors.FlaxError, TypeError) as error:
         raise InputError(
             f"{results.records[run_id]['model']} gives no embeddings: with num_classes=None it "
@@ -129,7 +141,7 @@ def _restore(results: Results, run_ids: Sequence[str], dataset: Dataset) -> list
             f"{dataset.name} has {width:,} features, and run {run_ids[0]} was "
             f"trained on {features:,}. Give a graph with the same feature columns."
         )
-    unchecked = not record.get("check") and record["model"] not in registry.BUILT_IN
+    unchecked = not record.get("check") and not registry.names_built_in(record["model"])
     if (
         unchecked
         and dataset.fingerprint == record["data"]
@@ -137,19 +149,3 @@ def _restore(results: Results, run_ids: Sequence[str], dataset: Dataset) -> list
     ):
         raise model_checks.changed_code(record)
     return runs
-
-
-def _apply(model: Any, runs: Sequence[TrainedRun], dataset: Dataset) -> np.ndarray:
-    """The model's output with each run's variables, in the runs' precision: [runs, nodes, …]."""
-    precision, on_cpu = runs[0].settings["precision"], jax.default_backend() == "cpu"
-    with jax.enable_x64(precision == "float64"):
-        apply = jax.jit(lambda variables, graph, x: model.apply(variables, graph, x, False))
-        x = as_input(dataset, precision, registry.takes_sparse_input(model) and on_cpu)
-        outputs = np.stack([apply(run.variables, dataset.graph, x) for run in runs])
-    outputs = outputs.astype(np.float64 if precision == "float64" else np.float32)
-    if not np.isfinite(outputs).all():
-        raise InputError(
-            f"The model's output on {dataset.name} is not finite. Check that its features and "
-            "edge weights are on the scale of those in training."
-        )
-    return outputs

@@ -9,23 +9,20 @@ import numpy as np
 from jgcn.diagnosis.documents import plain
 from jgcn.replication import checks, fitting, gaps, ogb, remedies, smoothing
 from jgcn.replication.experiment import Claim, Experiment, Finding, NotRun
-from jgcn.report.replication import VERSION
+from jgcn.report.replication import VERSION, document_name
 from jgcn.report.section import Panel
 
-CLAIMS = {
-    claim.number: claim
-    for module in (fitting, smoothing, gaps, remedies, ogb)
-    for claim in module.CLAIMS
-}
+CLAIMS = [claim for module in (fitting, smoothing, gaps, remedies, ogb) for claim in module.CLAIMS]
 _logger = logging.getLogger(__name__)
 
 
 def replicate(experiment: Experiment, numbers: Iterable[int]) -> None:
     """Trains only the runs that the folder lacks. Findings on other claims stay as they are."""
     experiment.folder.create()
-    for claim in map(CLAIMS.__getitem__, numbers):
+    for claim in (claim for number in numbers for claim in CLAIMS if claim.number == number):
         _logger.info("Claim %d: %s.", claim.number, claim.text)
-        name, found = f"claims/{claim.number:02}.json", _document(claim, experiment)
+        found = _document(claim, experiment)
+        name = f"claims/{document_name(found)}.json"
         if not found["checks"] and (experiment.folder.read_json(name) or {}).get("checks"):
             _logger.warning("%s The earlier finding stays.", found["reason"])
         else:
@@ -45,6 +42,7 @@ def _document(claim: Claim, experiment: Experiment) -> dict[str, Any]:
     return {
         "version": VERSION,
         "number": claim.number,
+        **({"other_graph": claim.other_graph} if claim.other_graph else {}),
         "claim": claim.text,
         "protocol": claim.protocol,
         "rule": checks.RULE,

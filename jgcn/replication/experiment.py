@@ -49,10 +49,13 @@ class Finding(NamedTuple):
 
 
 class Claim(NamedTuple):
+    """`other_graph` marks a second try of a claim, with a verdict of its own."""
+
     number: int
     text: str
     protocol: str
     measure: Callable[[Experiment], Finding]
+    other_graph: str = ""
 
 
 @dataclasses.dataclass(frozen=True)
@@ -139,9 +142,9 @@ class Experiment:
         return self.some("data", *[("cora", "citeseer")] * 2, ("cora",))
 
     def data(self, name: str, **options: Any) -> Dataset:
-        """Loads a data set. OGB's are large, so they are used where present and not downloaded."""
+        """Loads a data set. Those that take hours are used where present, and not downloaded."""
         try:
-            if name.startswith("ogbn") and not is_at_hand(name, self.data_dir):
+            if name.startswith(("ogbn", "amazon")) and not is_at_hand(name, self.data_dir):
                 raise NotRun(
                     f"{name} is not in the data folder. `jgcn describe --dataset={name}` "
                     "downloads it."

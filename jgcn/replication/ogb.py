@@ -1,15 +1,16 @@
-"""Tables 2 and 3, on the Open Graph Benchmark."""
+"""Tables 2 and 3, on the Open Graph Benchmark, and Table 3's protocol on a smaller graph."""
 
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from jgcn.replication.checks import greater, spread
+from jgcn.replication.checks import Check, greater, spread
 from jgcn.replication.experiment import Claim, Experiment, Finding, Group, NotRun
 from jgcn.replication.plots import lines
 from jgcn.report.section import Panel
 
 _CLOSE = 0.5  # Scores within so many points match.
+Runs = dict[tuple[str, int], Group]
 
 
 class Protocol(NamedTuple):
@@ -23,6 +24,7 @@ PROTOCOLS = {
     "ogbn-proteins": Protocol((2, 4, 6, 8), 0.0, 1000),
     "ogbn-arxiv": Protocol((2, 4, 8, 12, 16), 0.5, 500),
 }
+STAND_IN, STAND_IN_PROTOCOL = "amazon-photo", Protocol((2, 8, 16), 0.5, 500)
 MODELS = {
     "GCN": "gcn",
     "ResGCN": "resgcn",
@@ -57,7 +59,7 @@ def _table_2(experiment: Experiment) -> Finding:
         paper = {model: row[column] for model, row in _TABLE_2.items()}
         table.append([f"{name}, paper", *paper.values()])
         try:
-            runs = _train(experiment, name, MODELS)
+            runs = _train(experiment, name, PROTOCOLS[name], MODELS)
         except NotRun as reason:
             absent.append(str(reason))
             experiment.cuts.append(f"without {name}")
@@ -81,35 +83,58 @@ def _table_2(experiment: Experiment) -> Finding:
 
 
 def _table_3(experiment: Experiment) -> Finding:
-    depths = PROTOCOLS["ogbn-arxiv"].depths
+    protocol = PROTOCOLS["ogbn-arxiv"]
     paper = {
         label: [f"{label}, paper", *(f"{m:.2f} ± {d:.2f}" for m, d in zip(*row, strict=True))]
         for label, row in _TABLE_3.items()
     }
-    table = [["test accuracy, %", *(f"depth {depth}" for depth in depths)]]
+    header = _header(protocol)
     try:
-        runs = _train(experiment, "ogbn-arxiv", {label: MODELS[label] for label in _TABLE_3})
+        runs = _train(experiment, "ogbn-arxiv", protocol, {key: MODELS[key] for key in _TABLE_3})
     except NotRun as reason:
-        raise NotRun(str(reason), [*table, *paper.values()]) from reason
-    losses = {}
-    for label in _TABLE_3:
-        groups = [runs[label, depth] for depth in depths]
-        table += [paper[label], [f"{label}, ours", *(spread(_percent(g), ".2f") for g in groups)]]
-        losses[label] = _percent(_best(groups[:-1])) - _percent(groups[-1])
-    loses = "from its best smaller depth to depth 16"
-    checks = [
-        greater(f"DGCN loses under {_CLOSE} points {loses}", _CLOSE, losses["DGCN"], "0.22"),
-        greater(f"GCN loses more than DGCN {loses}", losses["GCN"], losses["DGCN"], "2.19 vs 0.22"),
+        raise NotRun(str(reason), [header, *paper.values()]) from reason
+    rows = [row for label in _TABLE_3 for row in (paper[label], _row(label, runs))]
+    return Finding(
+        _stability(runs, "0.22", "2.19 vs 0.22"), [_panel("ogbn-arxiv", runs)], [header, *rows]
+    )
+
+
+def _table_3_elsewhere(experiment: Experiment) -> Finding:
+    labels = "GCN", "ResGCN", "GCNII 0.9", "APPNP 0.9", "DGCN"
+    runs = _train(experiment, STAND_IN, STAND_IN_PROTOCOL, {key: MODELS[key] for key in labels})
+    table = [_header(STAND_IN_PROTOCOL), *(_row(label, runs) for label in labels)]
+    return Finding(_stability(runs), [_panel(STAND_IN, runs)], table)
+
+
+def _stability(runs: Runs, paper: str = "", paper_both: str = "") -> list[Check]:
+    *smaller, deepest = _depths(runs)
+    gcn, dgcn = (
+        _percent(_best([runs[label, depth] for depth in smaller])) - _percent(runs[label, deepest])
+        for label in ("GCN", "DGCN")
+    )
+    loses = f"from its best smaller depth to depth {deepest}"
+    return [
+        greater(f"DGCN loses under {_CLOSE} points {loses}", _CLOSE, dgcn, paper),
+        greater(f"GCN loses more than DGCN {loses}", gcn, dgcn, paper_both),
     ]
-    return Finding(checks, [_panel("ogbn-arxiv", runs)], table)
 
 
-def _train(
-    experiment: Experiment, name: str, models: dict[str, str]
-) -> dict[tuple[str, int], Group]:
+def _header(protocol: Protocol) -> list[str]:
+    return ["test accuracy, %", *(f"depth {depth}" for depth in protocol.depths)]
+
+
+def _row(label: str, runs: Runs) -> list[str]:
+    return [f"{label}, ours", *(spread(_percent(runs[label, d]), ".2f") for d in _depths(runs))]
+
+
+def _depths(runs: Runs) -> list[int]:
+    return sorted({depth for _, depth in runs})
+
+
+def _train(experiment: Experiment, name: str, protocol: Protocol, models: dict[str, str]) -> Runs:
     if experiment.size == "quick":
-        raise NotRun("--quick leaves out the OGB sets, which take hours.")
-    data, protocol = experiment.data(name), PROTOCOLS[name]
+        raise NotRun("--quick leaves out Tables 2 and 3, which take hours.")
+    data = experiment.data(name)
     seeds, epochs = experiment.seeds(10, 3), experiment.epochs(protocol.epochs)
     settings: dict[str, Any] = {"family": "ogb", "width": 128, "learning_rate": 0.01}
     settings |= {"dropout": protocol.dropout, "epochs": epochs}
@@ -125,8 +150,8 @@ def _percent(group: Group) -> np.ndarray:
     return 100 * group.value("test_score")
 
 
-def _panel(name: str, runs: dict[tuple[str, int], Group]) -> Panel:
-    depths = PROTOCOLS[name].depths
+def _panel(name: str, runs: Runs) -> Panel:
+    depths = _depths(runs)
     scores = {
         label: np.transpose([_percent(runs[label, depth]) for depth in depths]) for label, _ in runs
     }
@@ -146,5 +171,13 @@ CLAIMS = (
         "Table 3. The family ogb at width 128 on ogbn-arxiv. DGCN's hop prior is 0.2; the authors' "
         "is not recorded.",
         _table_3,
+    ),
+    Claim(
+        14,
+        "On another graph, Amazon Photo: DGCN's accuracy is stable in depth",
+        "Table 3's protocol at depths 2, 8 and 16, on a graph that the paper does not use. It says "
+        "nothing of ogbn-arxiv.",
+        _table_3_elsewhere,
+        STAND_IN,
     ),
 )

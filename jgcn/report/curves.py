@@ -56,7 +56,8 @@ def _chart(study: Study, source: Source, curves: Mapping[str, Any]) -> Chart:
     panels = []
     for depth in (depths[place] for place in places):
         runs = [typical_run(study, row) for row in rows if row.depth == depth]
-        for kind, scale, y_label in (("loss", 1, "loss"), ("score", 100, f"{study.metric} (%)")):
+        score = "score", study.metric.factor, study.metric.label
+        for kind, scale, y_label in (("loss", 1, "loss"), score):
             lines = []
             for run in runs:
                 arrays, style = curves[run["run_id"]], source.palette.style(run["model"])

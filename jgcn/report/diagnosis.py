@@ -12,6 +12,7 @@ from jgcn.report.formats import csv_text, one_line
 from jgcn.report.palette import NEUTRAL, Palette
 from jgcn.report.section import Block, Chart, Line, Notice, Panel, Section, Source, Table, Template
 from jgcn.results.folder import ResultFolder
+from jgcn.training.objectives import METRICS
 
 _VERSION, _MOST_DEPTHS = 1, 3
 _MEASURES = {  # The title, the axis, and whether the values span orders of magnitude.
@@ -69,12 +70,15 @@ def table(document: Mapping[str, Any]) -> Table:
         ]
         for finding in document["findings"]
     ]
+    errors = any(not METRICS[one["metric"]].higher_is_better for one in document["findings"])
     return Table(
         "verdicts",
         f"Verdicts on {document['dataset']}, from training and validation nodes alone. Scores are "
         "in percent. The probe is a linear classifier on the features after as many steps of "
         "propagation. The reference is the best of the probes up to that depth, and of the "
-        "model's smaller depths.",
+        "model's smaller depths."
+        + " An error is given as the share of a blind guess's error that is removed."
+        * errors,
         ["model", "depth", "verdict", "training", "validation", "reference", "probe"],
         rows,
         text_columns=(0, 2),

@@ -32,7 +32,11 @@ def sections(source: Source) -> list[Section]:
 
 def documents(folder: ResultFolder) -> list[Document]:
     found = (read_document(folder, name, VERSION) for name in folder.names("claims", ".json"))
-    return [document for document in found if document]
+    return sorted(filter(None, found), key=document_name)
+
+
+def document_name(found: Document) -> str:
+    return "-".join(filter(None, [f"{found['number']:02}", found.get("other_graph")]))
 
 
 def verdicts(found: Sequence[Document]) -> Table:
@@ -56,7 +60,7 @@ def print_verdicts(folder: ResultFolder) -> None:
 
 
 def _claim(found: Document) -> Section:
-    name = f"claim-{found['number']:02}"
+    name = f"claim-{document_name(found)}"
     blocks: list[Block] = [
         Notice(f"{found['claim']}: {found['verdict']} ({found['reason'].rstrip('.')})."),
         found["protocol"] + (f" Cut to {'; '.join(found['cuts'])}." if found["cuts"] else ""),
@@ -71,7 +75,9 @@ def _claim(found: Document) -> Section:
     if found["panels"]:
         panels = [Panel(**p | {"lines": [*map(_line, p["lines"])]}) for p in found["panels"]]
         blocks.append(Chart(name, "Means over seeds. Bars span one standard deviation.", panels))
-    return Section(f"Claim {found['number']}", blocks)
+    return Section(
+        f"Claim {found['number']}{' on another graph' * ('other_graph' in found)}", blocks
+    )
 
 
 def _line(stored: Document) -> Line:

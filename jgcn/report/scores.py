@@ -8,6 +8,7 @@ from jgcn.report.palette import Palette
 from jgcn.report.section import Block, Cell, Chart, Line, Notice, Panel, Section, Source, Table
 from jgcn.report.studies import Study, studies
 from jgcn.results import tables
+from jgcn.training.objectives import Metric
 
 _MOST_VARIANTS, _MOST_LINES, _MOST_NAMED = 6, 10, 5
 _PARTS = {"test_score": "test", "valid_score": "validation", "train_score": "training"}
@@ -25,11 +26,14 @@ def table(study: Study) -> Table:
     depths = sorted(set(study.summary["depth"]))
     cells: dict[str, dict[int, Cell]] = {}
     for row in study.summary.itertuples():
-        cells.setdefault(row.variant, {})[row.depth] = _cell(row, _scored(study))
+        cells.setdefault(row.variant, {})[row.depth] = _cell(row, _scored(study), study.metric)
     part = _PARTS[_scored(study)].capitalize()
+    unit = (
+        "in percent" if study.metric.higher_is_better else "in the target's units (lower is better)"
+    )
     return Table(
         f"scores{study.suffix}",
-        f"{part} {study.metric} on {study.dataset} in percent, mean ± standard deviation over "
+        f"{part} {study.metric.title} on {study.dataset} {unit}, mean ± standard deviation over "
         f"seeds. By {study.judge}, * marks a row's best depth and ** the best of all.",
         ["model", *(f"depth {depth}" for depth in depths)],
         [[name, *(row.get(depth, "") for depth in depths)] for name, row in cells.items()],
@@ -45,8 +49,9 @@ def remarks(study: Study) -> list[str | Notice]:
     counts += f", {missing} missing." if missing else "."
     if summary["done"].between(1, summary["planned"] - 1).any():
         counts += " (k/n) marks a mean over k of n seeds."
-    majority = 100 * summary["majority_score"].iloc[0]
-    found: list[str | Notice] = [counts, f"Always giving the majority class scores {majority:.2f}."]
+    guess = "a constant" if study.is_regression else "the majority class"
+    majority = study.metric.text(summary["majority_score"].iloc[0])
+    found: list[str | Notice] = [counts, f"Always giving {guess} scores {majority}."]
     if len(recipes := summary["synthetic_features"].dropna()):
         found.append(
             Notice(
@@ -60,14 +65,15 @@ def remarks(study: Study) -> list[str | Notice]:
             for row in stuck.head(_MOST_NAMED).itertuples()
         ]
         more = f", and {len(stuck) - len(named)} more" if len(stuck) > len(named) else ""
-        advice = (
-            "The features are of very uneven scale, so first add --scale_features=standard."
-            if study.uneven_features
-            else "If a class is rare, try --class_weight=balanced; otherwise `jgcn diagnose` looks "
-            "for the cause."
-        )
+        advice = "If a class is rare, try --class_weight=balanced; otherwise `jgcn diagnose` looks"
+        advice = f"{'`jgcn diagnose` looks' if study.is_regression else advice} for the cause."
+        if study.uneven_features:
+            advice = (
+                "The features are of very uneven scale, so first add --scale_features=standard."
+            )
+        kind = "value" if study.is_regression else "class"
         found.append(
-            Notice(f"Warning: one class only is predicted by {', '.join(named)}{more}. {advice}")
+            Notice(f"Warning: one {kind} only is predicted by {', '.join(named)}{more}. {advice}")
         )
     if _scored(study) == "train_score":
         found.append(Notice("Notice: no node is held out, so these scores say nothing of others."))
@@ -79,11 +85,11 @@ def _scored(study: Study) -> str:
     return next((f"{part}_score" for part in ("test", "valid") if study.has(part)), "train_score")
 
 
-def _cell(row: Any, score: str) -> Cell:
+def _cell(row: Any, score: str, metric: Metric) -> Cell:
     if not row.done:
         return Cell(", ".join(s for s in ("diverged", "failed", "missing") if getattr(row, s)))
     mean, deviation = getattr(row, f"{score}_mean"), getattr(row, f"{score}_std")
-    text = f"{100 * mean:.2f}" + (f" ± {100 * deviation:.2f}" if row.done > 1 else "")
+    text = metric.text(mean) + (f" ± {metric.text(deviation)}" if row.done > 1 else "")
     text = "undefined" if pd.isna(mean) else text
     text += f" ({row.done}/{row.planned})" if row.done < row.planned else ""
     return Cell(text, 2 if row.best else int(row.best_depth))
@@ -114,8 +120,8 @@ def _charts(study: Study, palette: Palette) -> list[Chart]:
     charts = [
         Chart(
             f"score_by_depth{study.suffix}",
-            f"The {part} {study.metric} on {study.dataset} against depth.{ending}",
-            panels(_scored(study), 100, f"{part} {study.metric} (%)"),
+            f"The {part} {study.metric.title} on {study.dataset} against depth.{ending}",
+            panels(_scored(study), study.metric.factor, f"{part} {study.metric.label}"),
         ),
         Chart(
             f"gap_by_depth{study.suffix}",

@@ -8,14 +8,14 @@ import pandas as pd
 from jgcn.data.options import UNEVEN_SCALE
 from jgcn.results import tables
 from jgcn.results.collection import Results
-from jgcn.training.objectives import METRICS
+from jgcn.training.objectives import METRICS, Metric
 
 
 class Study(NamedTuple):
     """Rows of `Results.runs` and `Results.summary`. `suffix` keeps the studies' files apart."""
 
     dataset: str
-    metric: str
+    metric: Metric
     suffix: str
     runs: pd.DataFrame
     summary: pd.DataFrame
@@ -25,6 +25,10 @@ class Study(NamedTuple):
         """Whether there are "valid" or "test" scores. A split may have no such nodes."""
         summary = self.summary
         return not summary["done"].any() or summary[f"{part}_score_mean"].notna().any()
+
+    @property
+    def is_regression(self) -> bool:
+        return self.summary["metric"].iloc[0] in ("r2", "rmse", "mae")
 
     @property
     def judge(self) -> str:
@@ -54,9 +58,8 @@ def studies(results: Results) -> list[Study]:
     for number, ((dataset, metric), summary) in enumerate(groups, 1):
         name = re.sub(r"[^a-z0-9]+", "-", dataset.lower())[:40].strip("-")
         suffix = f"-{number}-{name}".rstrip("-") if len(groups) > 1 else ""
-        metric_name = METRICS[metric].title
         own = runs.get_group((dataset, metric))
         notes = results.datasets[results.records[own["run_id"].iloc[0]]["data"]]["notes"]
         uneven = any(note.startswith(UNEVEN_SCALE) for note in notes)
-        found.append(Study(dataset, metric_name, suffix, own, summary, uneven))
+        found.append(Study(dataset, METRICS[metric], suffix, own, summary, uneven))
     return found

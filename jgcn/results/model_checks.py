@@ -20,7 +20,6 @@ from jgcn.results.run import Run, model_fields, sweep_defaults
 from jgcn.results.source_hash import source_version
 from jgcn.settings import declared
 from jgcn.training import probe
-from jgcn.training.config import TrainConfig
 from jgcn.training.device_data import DeviceData, on_host
 from jgcn.training.objectives.base import objective_for
 from jgcn.training.trainer import Trainer
@@ -83,11 +82,10 @@ def gives_its_losses(record: Mapping[str, Any], variables: Any, dataset: Dataset
     settings, precision = record["settings"], record["settings"]["precision"]
     run = Run(record["model"], settings)
     with jax.enable_x64(precision == "float64"):
-        config = TrainConfig.of(settings, "float64" if precision == "float64" else "float32")
         try:
             model = run.build(dataset.num_classes)
             data = DeviceData.from_dataset(dataset, precision, registry.takes_sparse_input(model))
-            trainer = Trainer(model, objective_for(dataset.task), config)
+            trainer = Trainer(model, objective_for(dataset.task), run.config())
             scores = jax.jit(trainer.evaluate)(variables, data)
         except Exception:  # As above.
             return False
@@ -105,7 +103,8 @@ def _case(name: str, fields: dict[str, Any], features: int, classes: int) -> dic
         if isinstance(fields.get(field), float) and fields[field]:
             fields[field] = 0.25
     if registry.is_built_in(model):  # Their layers are alike at any size.
-        return {"fields": fields | {"depth": 3, "width": 4}, "features": 5, "classes": 3}
+        width = math.lcm(4, fields.get("heads") or 1)
+        return {"fields": fields | {"depth": 3, "width": width}, "features": 5, "classes": 3}
     return {"fields": fields, "features": features, "classes": classes}
 
 

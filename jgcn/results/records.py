@@ -16,6 +16,7 @@ Record = dict[str, Any]
 
 
 def dataset_record(dataset: Dataset) -> Record:
+    scale = objective_for(dataset.task).target_scale
     return {
         "name": dataset.name,
         "fingerprint": dataset.fingerprint,
@@ -30,6 +31,7 @@ def dataset_record(dataset: Dataset) -> Record:
         "split_sizes": [[len(nodes) for nodes in split] for split in dataset.splits],
         "synthetic_features": dataset.synthetic_features,
         "majority_scores": _majority_scores(dataset),
+        "target_scales": [scale(dataset.labels[split.train]) for split in dataset.splits],
         "notes": list(dataset.notes),
         "encoding": dataset.encoding,
     }

@@ -10,14 +10,17 @@ from typing import Any
 
 from jgcn.models import registry
 from jgcn.models.config import MODEL_SETTINGS, SWITCHES
-from jgcn.training.config import TRAINING_SETTINGS
+from jgcn.training.config import METHODS, TRAINING_SETTINGS, TrainConfig
 
 RUN_SETTINGS = {**MODEL_SETTINGS, **TRAINING_SETTINGS}
 
 
 @dataclasses.dataclass(frozen=True)
 class Run:
-    """`settings` hold the depth, the seed and the precision too, and no switch that is unset."""
+    """`settings` hold the depth, the seed and the precision too, and no switch that is unset.
+
+    Of the training `METHODS` they hold those that differ from the default.
+    """
 
     model: str
     settings: Mapping[str, Any]
@@ -27,13 +30,20 @@ class Run:
         own = model_fields(self.model)
         return {name: value for name, value in self.settings.items() if name in own}
 
+    def config(self) -> TrainConfig:
+        own = METHODS.keys() & model_fields(self.model)
+        settings = {name: value for name, value in self.settings.items() if name not in own}
+        return TrainConfig.of(settings, self.dtype)
+
+    @property
+    def dtype(self) -> str:
+        """Of the parameters and the loss."""
+        return "float64" if self.settings["precision"] == "float64" else "float32"
+
     def build(self, num_classes: int | None, **overrides: Any) -> Any:
         """Returns the Flax module. Overrides that it has no field for are left out."""
         model = registry.model_class(self.model)
-        types = {
-            "dtype": self.settings["precision"],
-            "param_dtype": "float64" if self.settings["precision"] == "float64" else "float32",
-        }
+        types = {"dtype": self.settings["precision"], "param_dtype": self.dtype}
         extra = {k: v for k, v in (types | overrides).items() if k in model.__dataclass_fields__}
         fixed = {"depth": self.settings["depth"], "num_classes": num_classes}
         return model(**(self.fields() | fixed | extra))
@@ -43,15 +53,17 @@ class Run:
 
         Leaving defaults out keeps stored runs valid when a later release adds a setting.
         """
-        shared = {name: one.default for name, one in RUN_SETTINGS.items() if name not in SWITCHES}
-        defaults = model_fields(self.model) | shared
+        shared = {
+            k: one.default for k, one in RUN_SETTINGS.items() if k not in (*SWITCHES, *METHODS)
+        }
+        defaults = METHODS | model_fields(self.model) | shared
         chosen = {k: v for k, v in self.settings.items() if k not in defaults or v != defaults[k]}
         return short_hash([self.model, version, fingerprint, chosen])
 
 
 def model_fields(name: str) -> dict[str, Any]:
     """The fields that are settings of a run, with their defaults. A run's own names come first."""
-    taken = {"seed", "precision", *TRAINING_SETTINGS}
+    taken = {"seed", "precision", *TRAINING_SETTINGS} - set(METHODS)
     fields = registry.model_fields(registry.model_class(name))
     return {field: default for field, default in fields.items() if field not in taken}
 
@@ -60,7 +72,7 @@ def sweep_defaults(name: str) -> dict[str, Any]:
     """Of `model_fields`: the sweep's own, except that a user's model keeps those that it has."""
     defaults = model_fields(name)
     for field, default in defaults.items():
-        ours = name in registry.BUILT_IN or default is dataclasses.MISSING
+        ours = registry.names_built_in(name) or default is dataclasses.MISSING
         if ours and field in MODEL_SETTINGS and field not in SWITCHES:
             defaults[field] = MODEL_SETTINGS[field].default
     return defaults

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from jgcn.training.config import METHODS
 from jgcn.training.objectives import METRICS
 
 if TYPE_CHECKING:
@@ -25,8 +26,10 @@ def runs_table(records: Iterable[Mapping[str, Any]], datasets: Mapping[str, Any]
 
     records = list(records)
     rows, names = [], _dataset_names(datasets)
+    methods = {k: off for k, off in METHODS.items() if any(k in r["settings"] for r in records)}
     for record, variant in zip(records, variant_names(records), strict=True):
         settings, result, data = record["settings"], record["result"], datasets[record["data"]]
+        settings = settings | {k: off for k, off in methods.items() if k not in settings}
         row = {
             "run_id": record["run_id"],
             "dataset": names[record["data"]],
@@ -36,7 +39,7 @@ def runs_table(records: Iterable[Mapping[str, Any]], datasets: Mapping[str, Any]
             "seed": settings["seed"],
             **{name: result.get(name) for name in (*_RESULTS, "predicted_classes", "error")},
             "metric": settings["metric"],
-            "majority_score": data["majority_scores"][settings["metric"]],
+            "majority_score": data["majority_scores"].get(settings["metric"], np.nan),
             "synthetic_features": data["synthetic_features"],
         }
         if settings["threshold"] == "valid" and result.get("cut") is not None:
@@ -114,7 +117,7 @@ def variant_names(records: Sequence[Mapping[str, Any]]) -> list[str]:
                 swept[model][name] = None
 
     def variant(record: Mapping[str, Any]) -> str:
-        model, settings = record["model"], record["settings"]
+        model, settings = record["model"], METHODS | record["settings"]
         options = [f"{name}={settings[name]}" for name in swept[model] if name in settings]
         code = [f"version={record['model_version']}"] if len(versions[model]) > 1 else []
         return ":".join([model, *options, *code])

@@ -90,7 +90,7 @@ class ModelVersions:
             at_hand = check["case"].get("data", self._fingerprint) == self._fingerprint
             if at_hand and not agree(check, self._take(model, check["case"])):
                 return False
-        if new and model not in registry.BUILT_IN:
+        if new and not registry.names_built_in(model):
             covered = {short_hash(check["case"]) for check in stored.values() if check}
             if not self._unchecked_runs_hold(folder, model, version, covered):
                 return False

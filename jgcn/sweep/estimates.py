@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from jgcn.data.catalogue import Shape
+from jgcn.training.config import METHODS
 
 
 def run_bytes(
@@ -13,6 +14,8 @@ def run_bytes(
     item = 8 if settings["precision"] == "float64" else 4
     width = settings["width"]
     stored_per_layer, live = (1 if remat else 2), 10
-    activations = shape.nodes * (width * (stored_per_layer * depth + live) + 4 * shape.classes)
+    views = (METHODS | dict(settings))["consistency_views"] if settings.get("consistency") else 1
+    stored = stored_per_layer * depth * views
+    activations = shape.nodes * (width * (stored + live) + 4 * views * shape.classes)
     parameters = width * (shape.features + depth * width + shape.classes)
     return item * ((activations + 2 * shape.entries) // shards + 8 * parameters)

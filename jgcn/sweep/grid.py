@@ -17,13 +17,15 @@ from jgcn import settings as declarations
 from jgcn.errors import InputError, check_choice
 from jgcn.models import registry
 from jgcn.models.config import DEPTH, MODEL_SETTINGS, SWITCHES
-from jgcn.results.run import RUN_SETTINGS, Run, sweep_defaults
+from jgcn.results.run import RUN_SETTINGS, Run, model_fields, sweep_defaults
 from jgcn.settings import PRECISIONS, Range, Setting
-from jgcn.training.config import SEED, TRAINING_SETTINGS
+from jgcn.training.config import METHODS, SEED, TRAINING_SETTINGS
 
 MAX_RUNS = 100_000
 # These mean the same to every model.
-_UNIVERSAL = {"depth": DEPTH, "width": MODEL_SETTINGS["width"], **TRAINING_SETTINGS}
+_UNIVERSAL = {"depth": DEPTH, "width": MODEL_SETTINGS["width"]} | {
+    name: one for name, one in TRAINING_SETTINGS.items() if name not in METHODS
+}
 # Stored ids hold a user's field of one of these names as a float, even if its value is whole.
 _FLOAT_NAMES = (
     *("dropout", "input_dropout", "drop_edge_rate", "pair_norm_scale", "propagation_weight"),
@@ -74,7 +76,7 @@ class Grid:
             if isinstance(RUN_SETTINGS[name].allowed, Range):  # A user's model may add choices.
                 _parsed(name, self._settings[name], RUN_SETTINGS[name])
         for model in self._models:
-            known = _UNIVERSAL | (MODEL_SETTINGS if model.name in registry.BUILT_IN else {})
+            known = _UNIVERSAL | (RUN_SETTINGS if registry.names_built_in(model.name) else {})
             for name, given in (*self._settings.items(), *model.options.items()):
                 if name in known:
                     _parsed(name, given, known[name])
@@ -131,6 +133,7 @@ class Grid:
     ) -> Iterator[dict[str, Any]]:
         defaults = _defaults(name)
         switches = declarations.declared(registry.model_class(name)).keys() & SWITCHES
+        unset = dict.fromkeys(switches) | _methods(name)
         for values in itertools.product(*lists.values()):
             settings = defaults | dict(zip(lists, values, strict=True))
             if best is not None:
@@ -139,11 +142,11 @@ class Grid:
                         f"The folder of best settings has no finished run of {name} at depth "
                         f"{settings['depth']}. Ask only for models and depths that it has."
                     )
-                taken = {**dict.fromkeys(switches), **best[name, settings["depth"]]}.items()
+                taken = {**unset, **best[name, settings["depth"]]}.items()
                 settings |= {k: v for k, v in taken if k in defaults and len(lists.get(k, ())) != 1}
             if settings.get("pair_norm") == "none" and "pair_norm_scale" in settings:
                 settings["pair_norm_scale"] = defaults["pair_norm_scale"]
-            settings = {k: v for k, v in settings.items() if k not in switches or v is not None}
+            settings = {k: v for k, v in settings.items() if k not in unset or v != unset[k]}
             yield settings | {"precision": self._precision}
 
     def _warn_of_unused(self, model: _Model, lists: Mapping[str, list[Any]], built: Any) -> None:
@@ -164,12 +167,20 @@ class Grid:
 
 
 def _defaults(name: str) -> dict[str, Any]:
-    return sweep_defaults(name) | {key: one.default for key, one in TRAINING_SETTINGS.items()}
+    training = {key: one.default for key, one in TRAINING_SETTINGS.items() if key not in METHODS}
+    own = registry.training_defaults(registry.model_class(name))
+    return sweep_defaults(name) | training | _methods(name) | own
+
+
+def _methods(name: str) -> dict[str, Any]:
+    return {key: default for key, default in METHODS.items() if key not in model_fields(name)}
 
 
 def _declaration(model: str, name: str, given: Sequence[Any]) -> Setting:
     """A field that declares nothing takes any value of its default's type, or else of theirs."""
     cls = registry.model_class(model)
+    if name in _methods(model):
+        return TRAINING_SETTINGS[name]
     if found := _UNIVERSAL.get(name) or declarations.declared(cls).get(name):
         return found
     field = cls.__dataclass_fields__[name]

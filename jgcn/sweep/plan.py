@@ -16,7 +16,7 @@ from jgcn.models import registry
 from jgcn.results.run import Run
 from jgcn.sweep.estimates import run_bytes
 from jgcn.sweep.execution import Execution
-from jgcn.training.config import TRACED
+from jgcn.training.config import OFF_AT_ZERO, TRACED
 
 # An accelerator is busy once a batch's hidden state has about this many elements. Beyond that a
 # larger batch gains little and is saved later, and padding costs more than it wins.
@@ -216,9 +216,10 @@ def _traceable(run: Run) -> tuple[str, ...]:
 
 
 def _static(run: Run, traced: Sequence[str]) -> str:
-    varying = {*traced, *TRACED}
+    varying = {*traced, *(set(TRACED) - set(run.fields()))}
     fixed = {name: value for name, value in run.settings.items() if name not in varying}
-    return json.dumps([run.model, fixed], sort_keys=True)
+    methods = [name for name in OFF_AT_ZERO if name in run.settings]
+    return json.dumps([run.model, fixed, methods], sort_keys=True)
 
 
 def _elements(shape: Shape, runs: Sequence[Run]) -> int:

@@ -11,7 +11,6 @@ import numpy as np
 from jgcn.data.catalogue import Shape
 from jgcn.sweep.execution import Execution
 from jgcn.sweep.plan import Batch
-from jgcn.training.config import TrainConfig
 from jgcn.training.device_data import DeviceData
 from jgcn.training.objectives.base import objective_for
 from jgcn.training.program import Inputs, Program
@@ -56,9 +55,8 @@ class Programs:
 def inputs(batch: Batch) -> list[Inputs]:
     found = []
     for run in batch.runs:
-        dtype = np.float64 if run.settings["precision"] == "float64" else np.float32
-        fields: dict[str, Any] = {n: np.asarray(run.settings[n], dtype) for n in batch.traced}
+        fields: dict[str, Any] = {n: np.asarray(run.settings[n], run.dtype) for n in batch.traced}
         if batch.padded:
             fields["active_depth"] = np.int32(run.settings["depth"])
-        found.append(Inputs(TrainConfig.of(run.settings, dtype), fields))
+        found.append(Inputs(run.config(), fields))
     return found

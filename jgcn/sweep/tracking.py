@@ -42,7 +42,7 @@ def observer(names: Sequence[str]) -> Observer:
                 trainer.model,
                 state.variables,
                 data.graph,
-                data.features,
+                trainer.features(data),
                 of_states,
                 labels=labels.at[at].set(train.labels, mode="drop"),
                 nodes=jnp.zeros(size, bool).at[at].set(True, mode="drop"),

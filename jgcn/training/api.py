@@ -15,36 +15,17 @@ from jgcn.data import Dataset
 from jgcn.errors import InputError, check_choice
 from jgcn.models import registry
 from jgcn.training import probe, unused
-from jgcn.training.config import SEED, TRAINING_SETTINGS, TrainConfig
+from jgcn.training.config import METHODS, SEED, TRAINING_SETTINGS, TrainConfig
 from jgcn.training.device_data import DeviceData
 from jgcn.training.objectives.base import objective_for
 from jgcn.training.program import Inputs, Program
+from jgcn.training.trained import Fit, TrainedRun
 
 _MOST_PROGRAMS = 16
 # Each data set's latest arrays, for as long as the caller holds it.
 _device_data: weakref.WeakKeyDictionary[Dataset, tuple[Any, DeviceData]] = (
     weakref.WeakKeyDictionary()
 )
-
-
-@dataclasses.dataclass(frozen=True)
-class TrainedRun:
-    """A model with the variables of its selected epoch: call `model.apply(variables, graph, x)`.
-
-    Attributes:
-        model: the Flax module.
-        variables: its variables, as NumPy arrays.
-        settings: how it was trained.
-        result: `status`, `epochs`, `best_epoch`, `train_score`, `valid_score`, `test_score`, …
-        curves: per epoch, `train_loss`, `valid_loss`, `train_score` and `valid_score` in evaluation
-            mode after the step, and `step_loss` in training mode before it.
-    """
-
-    model: nn.Module
-    variables: dict[str, Any]
-    settings: dict[str, Any]
-    result: dict[str, Any]
-    curves: dict[str, np.ndarray]
 
 
 def train(model: nn.Module, dataset: Dataset, seed: int = 0, **settings: Any) -> TrainedRun:
@@ -65,6 +46,7 @@ def train(model: nn.Module, dataset: Dataset, seed: int = 0, **settings: Any) ->
     'done'
     """
     chosen = {name: setting.default for name, setting in TRAINING_SETTINGS.items()}
+    chosen |= registry.training_defaults(model)
     for name, value in settings.items():
         check_choice("training setting", name, TRAINING_SETTINGS)
         chosen[name] = TRAINING_SETTINGS[name].parse(name, value)
@@ -76,15 +58,19 @@ def train(model: nn.Module, dataset: Dataset, seed: int = 0, **settings: Any) ->
     dtype = jax.dtypes.canonicalize_dtype(np.float64 if wide else np.float32)
     data = _on_device(dataset, dtype, registry.takes_sparse_input(model))
 
-    unused.warn(type(model).__name__, [(model, chosen)], {n: [chosen[n]] for n in settings})
+    given = {n: [chosen[n]] for n in settings if n not in METHODS or not hasattr(model, n)}
+    unused.warn(type(model).__name__, [(model, chosen)], given)
     program = Program(lambda: model, objective, size=1)
     if (key := _what_it_computes(model, data)) is not None:
         program.cache = _compiled(key, dataset.task)
     if not program.cache:
         _warn_of_unused_fields(model)
-    (last,) = program.train(data, [Inputs(TrainConfig.of(chosen, dtype), {})])
+    config = TrainConfig.of(chosen, dtype)
+    (last,) = program.train(data, [Inputs(config, {})])
+    train_nodes = dataset.splits[chosen["seed"] % len(dataset.splits)].train
+    fit = Fit(dataset.task, config, objective.target_scale(dataset.labels[train_nodes]))
     result = last.result(chosen["metric"])
-    return TrainedRun(model, last.best_variables(), chosen, result, last.curves())
+    return TrainedRun(model, last.best_variables(), chosen, result, last.curves(), fit)
 
 
 @functools.lru_cache(_MOST_PROGRAMS)

@@ -6,8 +6,10 @@ import dataclasses
 from collections.abc import Mapping
 from typing import Any
 
-from jgcn.settings import COUNT, NOT_NEGATIVE, POSITIVE, WHOLE, declared, setting
+from jgcn.settings import COUNT, NOT_NEGATIVE, POSITIVE, RATE, WHOLE, Range, declared, setting
 from jgcn.training.objectives import METRICS
+
+_VIEWS = Range(int, "from 1 to 16", lambda value: 1 <= value <= 16)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -54,10 +56,39 @@ class TrainConfig:
         "With two classes, predict the second above a probability of one half, or above the one "
         "that scores best on the validation nodes.",
     )
+    drop_node_rate: Any = setting(
+        0.0, RATE, "DropNode: the share of nodes whose features are zeroed per pass.", traced=True
+    )
+    consistency: Any = setting(
+        0.0,
+        NOT_NEGATIVE,
+        "The weight of a loss that makes several noisy passes agree on all nodes. 0 is off.",
+        traced=True,
+    )
+    consistency_views: int = setting(2, _VIEWS, "Those passes per epoch.")
+    consistency_temperature: Any = setting(
+        0.5,
+        POSITIVE,
+        "Below 1, sharpens the passes' mean before they are drawn to it.",
+        traced=True,
+    )
+    consistency_ramp: Any = setting(
+        0, WHOLE, "The epochs over which that weight rises from 0.", traced=True
+    )
+    correct_alpha: Any = setting(
+        0.0, RATE, "Correct & Smooth: how far the training errors spread. 0 is off.", traced=True
+    )
+    smooth_alpha: Any = setting(
+        0.0, RATE, "Correct & Smooth: how far labels and predictions spread. 0 is off.", traced=True
+    )
+
+    @property
+    def post_processes(self) -> bool:
+        return self.correct_alpha is not None or self.smooth_alpha is not None
 
     @classmethod
     def of(cls, settings: Mapping[str, Any], dtype: Any) -> TrainConfig:
-        """From a run's settings, with each traced one as a scalar array."""
+        """From a run's settings, with each traced one as a scalar array, or None if it is off."""
         import numpy as np
 
         values = {name: settings.get(name, one.default) for name, one in declared(cls).items()}
@@ -66,9 +97,17 @@ class TrainConfig:
         for name in TRACED:
             whole = declared(cls)[name].kind is int
             values[name] = np.asarray(values[name], np.int32 if whole else dtype)
+        values.update((name, None) for name in OFF_AT_ZERO if not values[name])
         return cls(**values)
 
 
 SEED = declared(TrainConfig)["seed"]
 TRAINING_SETTINGS = {name: one for name, one in declared(TrainConfig).items() if name != "seed"}
 TRACED = tuple(name for name, one in declared(TrainConfig).items() if one.traced)
+OFF_AT_ZERO = ("drop_node_rate", "consistency", "correct_alpha", "smooth_alpha")
+# A run's settings hold these only where they differ from the default. Users' models had fields of
+# such names first, and such a field keeps the name.
+METHODS = {
+    name: TRAINING_SETTINGS[name].default
+    for name in (*OFF_AT_ZERO, "consistency_views", "consistency_temperature", "consistency_ramp")
+}

@@ -62,7 +62,7 @@ class DeviceData(NamedTuple):
         """With `masks`, each subset has a row for every node, so that no row is gathered."""
         if not dataset.splits or not all(len(split.train) for split in dataset.splits):
             raise InputError(f"{dataset.name} lacks training nodes. Choose a split.")
-        graph, targets = dataset.graph, objective_for(dataset.task).targets(dataset.labels)
+        graph, objective = dataset.graph, objective_for(dataset.task)
         if jnp.dtype(dtype) == np.float64 and graph.operator.dtype != np.float64:
             # The data was loaded in 32-bit mode, which rounded P.
             edges = graph.senders, graph.receivers, graph.num_nodes, graph.weights
@@ -71,10 +71,12 @@ class DeviceData(NamedTuple):
             )
         features = as_input(dataset, dtype, allow_sparse)
         lengths = np.max([[max(len(nodes), 1) for nodes in split] for split in dataset.splits], 0)
-        splits = [
-            _masks(targets, split) if masks else _subsets(dataset.graph, targets, split, lengths)
-            for split in dataset.splits
-        ]
+        splits = []
+        for split in dataset.splits:
+            scale = objective.target_scale(dataset.labels[split.train])
+            targets, vector = objective.targets(dataset.labels, scale), scale and np.array(scale)
+            own = _masks(targets, split) if masks else _subsets(dataset, targets, split, lengths)
+            splits.append(Subsets._make([*(p._replace(scale=vector) for p in own[:4]), *own[4:]]))
         return cls(graph, features, jax.device_put(jax.tree.map(lambda *a: np.stack(a), *splits)))
 
     def unpadded(self) -> "DeviceData":
@@ -99,7 +101,7 @@ def on_host() -> contextlib.AbstractContextManager:
         return contextlib.nullcontext()
 
 
-def _subsets(graph: Graph, targets: Any, split: Split, lengths: np.ndarray) -> Subsets:
+def _subsets(dataset: Dataset, targets: Any, split: Split, lengths: np.ndarray) -> Subsets:
     def subset(nodes: np.ndarray, present: np.ndarray) -> Any:
         return Subset(nodes.astype(np.int32), targets[nodes], present)  # type: ignore[arg-type]
 
@@ -110,7 +112,8 @@ def _subsets(graph: Graph, targets: Any, split: Split, lengths: np.ndarray) -> S
         )
         for nodes, n in zip(split, lengths, strict=True)
     ]
-    nodes, _, present = map(np.concatenate, zip(*parts, strict=True))
+    graph = dataset.graph
+    nodes, present = (np.concatenate([part[k] for part in parts]) for k in (0, 2))
     scored = subset(nodes, present & (np.repeat(range(3), lengths) == np.arange(3)[:, None]))
     return Subsets(*parts, scored, hops_to(graph, split.train), hops_to(graph, nodes))  # type: ignore[call-arg]
 

@@ -32,7 +32,7 @@ def penalty(model: Any, config: TrainConfig, params: Any) -> jax.Array:
     """The term of the loss that the decay is the gradient of: Σ decay · ‖θ‖² / 2."""
     decays = _decays(model, config, params)
     terms = jax.tree.map(lambda d, p: d * jnp.sum(p * p) / 2, decays, params)
-    return jnp.sum(jnp.stack(jax.tree.leaves(terms)))
+    return jnp.sum(jnp.asarray(jax.tree.leaves(terms), config.learning_rate.dtype))
 
 
 def decay_setting(model: Any, name: str) -> str:

@@ -12,6 +12,7 @@ import flax.linen as nn
 import jax
 import numpy as np
 
+from jgcn.models import registry
 from jgcn.training import compiling, snapshots
 from jgcn.training.config import TrainConfig
 from jgcn.training.device_data import DeviceData, Padded
@@ -85,7 +86,8 @@ class Program:
     def precomputed(self, data: DeviceData, run: Inputs) -> DeviceData:
         """The data, with the propagation done that the model says is the same in every epoch."""
         model, kind = self._build(**run.fields), type(data.features)
-        if kind in self._taken_as_given or not hasattr(model, "precompute"):
+        has_own_input = hasattr(model, "precompute") and not registry.takes_labels(model)
+        if kind in self._taken_as_given or not has_own_input:
             return data
         features = model.precompute(data.graph, data.features)
         if features is data.features:

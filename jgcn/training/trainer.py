@@ -10,9 +10,10 @@ import numpy as np
 import optax
 
 from jgcn.hashing import hash_key
+from jgcn.models import registry
 from jgcn.models.base import GraphModel
 from jgcn.ops.rows import Targets
-from jgcn.training import optimizers, stopping
+from jgcn.training import methods, optimizers, stopping
 from jgcn.training.config import TRACED, TrainConfig
 from jgcn.training.device_data import DeviceData
 from jgcn.training.objectives.base import Objective
@@ -22,7 +23,8 @@ jax.tree_util.register_dataclass(TrainConfig, TRACED, _STATIC)
 
 MAX_CHUNK = 256  # The most epochs in one call of `advance`.
 CURVES = ("step_loss", "train_loss", "valid_loss", "train_score", "valid_score")
-_INIT, _DROPOUT = 0, 1  # The purposes that a seed's random streams have.
+_INIT, _DROPOUT, _DROP_NODE = 0, 1, 2  # The purposes that a seed's random streams have.
+_EVERY_NODE = Targets(None, None)
 
 
 class Scores(NamedTuple):
@@ -74,37 +76,54 @@ class Trainer:
     config: TrainConfig
 
     def init(self, data: DeviceData) -> TrainState:
-        variables = dict(
-            self.model.init(init_key(self.config.seed), data.graph, data.features, False)
-        )
-        variables.setdefault("params", {})
+        key = init_key(self.config.seed)
+        variables = dict(self.model.init(key, data.graph, self.features(data), False))
+        params = variables.setdefault("params", {})
         dtype = self.config.learning_rate.dtype
         unknown = jnp.full(len(Scores._fields), jnp.nan, dtype)
         return TrainState(
             epoch=jnp.int32(0),
             variables=variables,
-            opt_state=optimizers.optimizer(self.model, self.config).init(variables["params"]),
+            opt_state=optimizers.optimizer(self.model, self.config).init(params) if params else (),
             best=Best(jnp.int32(0), variables, unknown),
             early_stopping=stopping.init(self.config, dtype),
             stopped=jnp.bool(False),
             diverged=jnp.bool(False),
         )
 
+    def features(self, data: DeviceData) -> Any:
+        """The model's input, which for label propagation is the training labels."""
+        if not registry.takes_labels(self.model):
+            return data.features
+        return self._known_labels(data).reshape(data.graph.num_nodes, -1)
+
     def loss(self, params: Any, state: TrainState, data: DeviceData) -> tuple[jax.Array, Any]:
         """The training-mode loss of the state's next epoch, and the other variables after it."""
-        split = data.split_of(self.config.seed)
-        stream = jax.random.fold_in(hash_key(self.config.seed), _DROPOUT)
-        logits, updates = self._logits(
-            {**state.variables, "params": params},
-            data,
-            self.objective.training_rows(split),
-            jax.random.fold_in(stream, state.epoch),
-        )
-        return self.objective.loss(logits, split.train, self._class_weights(data, logits)), updates
+        config, objective = self.config, self.objective
+        split, variables = data.split_of(config.seed), {**state.variables, "params": params}
+        keys = [
+            jax.random.fold_in(jax.random.fold_in(hash_key(config.seed), purpose), state.epoch)
+            for purpose in (_DROPOUT, _DROP_NODE)
+        ]
+        weights = self._class_weights(data)
+        if config.consistency is None:
+            logits, updates = self._logits(variables, data, objective.training_rows(split), *keys)
+            return objective.loss(logits, split.train, weights), updates
+        views = []
+        for view in range(config.consistency_views):
+            own_keys = [jax.random.fold_in(key, view) for key in keys]
+            logits, updates = self._logits(variables, data, _EVERY_NODE, *own_keys)
+            variables |= updates
+            views.append(logits)
+        fit = sum(objective.loss(_rows(z, split.train.nodes), split.train, weights) for z in views)
+        mask = data.graph.node_mask
+        agreement = methods.consistency_loss(objective, config, views, state.epoch, mask)
+        return fit / len(views) + agreement, updates
 
     def step(self, state: TrainState, data: DeviceData) -> tuple[TrainState, jax.Array]:
         """One step of the optimiser. Also returns the training-mode loss before it."""
-        params = state.variables["params"]
+        if not (params := state.variables["params"]):
+            return state._replace(epoch=state.epoch + 1), self.loss(params, state, data)[0]
         (loss, others), gradients = jax.value_and_grad(self.loss, has_aux=True)(params, state, data)
         optimizer = optimizers.optimizer(self.model, self.config)
         updates, opt_state = optimizer.update(gradients, state.opt_state, params)
@@ -113,20 +132,28 @@ class Trainer:
         return state._replace(epoch=state.epoch + 1, variables=variables, opt_state=opt_state), loss
 
     def evaluate(self, variables: Any, data: DeviceData) -> Scores:
-        split, objective, metric = (
-            data.split_of(self.config.seed),
-            self.objective,
-            self.config.metric,
-        )
-        logits, _ = self._logits(
-            variables, data, Targets(split.scored.nodes, split.scored_hops), None
-        )
+        """The scores of the model itself."""
+        split = data.split_of(self.config.seed)
+        targets = Targets(split.scored.nodes, split.scored_hops)
+        return self._scores(self._logits(variables, data, targets)[0], data)
+
+    def final_outputs(self, variables: Any, data: DeviceData) -> jax.Array:
+        """Of every node, after Correct & Smooth if that is on."""
+        outputs, _ = self._logits(variables, data, _EVERY_NODE)
+        if not self.config.post_processes:
+            return outputs
+        known = self._known_labels(data)
+        return methods.correct_and_smooth(self.objective, self.config, data.graph, outputs, known)
+
+    def _scores(self, logits: jax.Array, data: DeviceData) -> Scores:
+        split, metric = data.split_of(self.config.seed), self.config.metric
+        objective = self.objective
         parts, threshold = [logits] * 3, None
         if split.scored.nodes is not None:
             parts = jnp.split(logits, np.cumsum([len(split.train.nodes), len(split.valid.nodes)]))
         if self.config.threshold == "valid":
             threshold = objective.best_threshold(metric, parts[1], split.valid)
-        losses = objective.loss(logits, split.scored, self._class_weights(data, logits))
+        losses = objective.loss(logits, split.scored, self._class_weights(data))
         if metric in objective.mean_metrics:
             scores = objective.score(metric, logits, split.scored, threshold)
         else:
@@ -148,11 +175,12 @@ class Trainer:
         valid_loss = jnp.where(jnp.isnan(scores.classes), 0, scores.valid_loss)
         diverged = ~jnp.isfinite(step_loss + scores.train_loss + valid_loss)
         is_best = (is_best | (state.epoch == 1)) & ~diverged
+        should_stop = should_stop & (state.epoch > self.config.min_epochs)
         now = Best(state.epoch, state.variables, jnp.stack(scores))
         state = state._replace(
             best=jax.tree.map(lambda new, old: jnp.where(is_best, new, old), now, state.best),
             early_stopping=early_stopping,
-            stopped=diverged | (should_stop & (state.epoch > self.config.min_epochs)),
+            stopped=diverged | should_stop | (not state.variables["params"]),
             diverged=diverged,
         )
         return state, jnp.stack([step_loss, *scores[:4]])
@@ -176,33 +204,63 @@ class Trainer:
             )
 
         curves = jnp.zeros((MAX_CHUNK, len(CURVES)), self.config.learning_rate.dtype)
-        return jax.lax.while_loop(
+        state, curves = jax.lax.while_loop(
             lambda c: ~c[0].stopped & (c[0].epoch < last), one, (state, curves)
         )
+        if self.config.post_processes:
+            ended, best = state.stopped | (state.epoch >= self.config.epochs), state.best
+            scores = jax.lax.cond(
+                ended, lambda: self._final_scores(best, data), lambda: best.scores
+            )
+            state = state._replace(best=best._replace(scores=scores))
+        return state, curves
+
+    def _final_scores(self, best: Best, data: DeviceData) -> jax.Array:
+        """After Correct & Smooth. The losses and the training score stay the model's own."""
+        nodes = data.split_of(self.config.seed).scored.nodes
+        scores = self._scores(_rows(self.final_outputs(best.variables, data), nodes), data)
+        kept = Scores._fields.index("valid_score")
+        return jnp.concatenate([best.scores[:kept], jnp.stack(scores[kept:])])
 
     def _logits(
-        self, variables: Any, data: DeviceData, targets: Targets, key: jax.Array | None
+        self,
+        variables: Any,
+        data: DeviceData,
+        targets: Targets,
+        key: jax.Array | None = None,
+        drop_node_key: jax.Array | None = None,
     ) -> tuple[jax.Array, Any]:
         """The logits of the targets: in training mode if there is a dropout key."""
         train, ours = key is not None, isinstance(self.model, GraphModel)
-        every_node = targets.nodes is None
+        x, rate = self.features(data), self.config.drop_node_rate
+        if drop_node_key is not None and rate is not None:
+            x = methods.drop_nodes(x, drop_node_key, rate)
         logits, updates = self.model.apply(
-            variables,
-            data.graph,
-            data.features,
-            train,
-            *([targets] if ours and not every_node else []),
+            *(variables, data.graph, x, train),
+            *([targets] if ours and targets.nodes is not None else []),
             rngs=None if key is None else {"dropout": key},
             mutable=[name for name in variables if train and name != "params"],
         )
+        logits = logits.astype(self.config.learning_rate.dtype)
+        if registry.takes_labels(self.model):
+            shape = self._known_labels(data).shape[1:]
+            logits = self.objective.outputs_of(logits.reshape(-1, *shape))
         shape = data.graph.num_nodes, self.model.num_classes
         if not ours and logits.shape != shape:
             raise ValueError(f"The model must return logits of shape {shape}, got {logits.shape}.")
-        logits = logits if ours or every_node else logits[targets.nodes]
-        return logits.astype(self.config.learning_rate.dtype), updates
+        return logits if ours else _rows(logits, targets.nodes), updates
 
-    def _class_weights(self, data: DeviceData, logits: jax.Array) -> jax.Array | None:
+    def _known_labels(self, data: DeviceData) -> jax.Array:
+        train, dtype = data.split_of(self.config.seed).train, self.config.learning_rate.dtype
+        sizes = data.graph.num_nodes, self.model.num_classes
+        return methods.known_labels(self.objective, train, *sizes, dtype)
+
+    def _class_weights(self, data: DeviceData) -> jax.Array | None:
         if self.config.class_weight == "none":
             return None
-        train = data.split_of(self.config.seed).train
-        return self.objective.balanced_weights(train, logits.shape[1], logits.dtype)
+        train, dtype = data.split_of(self.config.seed).train, self.config.learning_rate.dtype
+        return self.objective.balanced_weights(train, self.model.num_classes, dtype)
+
+
+def _rows(outputs: jax.Array, nodes: jax.Array | None) -> jax.Array:
+    return outputs if nodes is None else outputs[nodes]

@@ -13,13 +13,14 @@ import jax
 from jgcn import settings
 from jgcn.models import registry
 from jgcn.training import optimizers, probe
-from jgcn.training.config import TRAINING_SETTINGS
+from jgcn.training.config import METHODS, TRAINING_SETTINGS
 
 _DECAYS = {
     "input_weight_decay": 'no parameter has the role "input" or "first_layer"',
     "layer_weight_decay": 'no parameter has the role "layer"',
     "weight_decay": "input_weight_decay and layer_weight_decay cover all of its parameters",
 }
+_SCORING = ("metric", "threshold", "select", "correct_alpha", "smooth_alpha")
 _logger = logging.getLogger(__name__)
 
 Configuration = tuple[nn.Module, Mapping[str, Any]]  # A model, and its training settings.
@@ -31,7 +32,8 @@ def warn(
     """Warns of each setting in `given` whose values matter to none of the configurations."""
     programs = functools.cache(lambda index: _Replay(configurations[index][0]))
     for name, values in given.items():
-        if name in TRAINING_SETTINGS:
+        is_own = name in METHODS and hasattr(configurations[0][0], name)
+        if name in TRAINING_SETTINGS and not is_own:
             if set(values) == {TRAINING_SETTINGS[name].default}:
                 continue
             reasons = (_why_not_in_training(name, *one) for one in configurations)
@@ -51,6 +53,10 @@ def _shared(reasons: Iterator[str | None]) -> str | None:
 
 
 def _why_not_in_training(name: str, model: nn.Module, chosen: Mapping[str, Any]) -> str | None:
+    if registry.takes_labels(model) and registry.is_built_in(type(model)) and name not in _SCORING:
+        return "it has nothing to train"
+    if name.startswith("consistency_") and not chosen.get("consistency"):
+        return "consistency is 0"
     if name in ("stop_rule", "min_epochs") and not chosen["patience"]:
         return "patience is 0, so no run stops early"
     if name == "min_epochs" and chosen["min_epochs"] <= chosen["patience"]:

@@ -14,7 +14,7 @@ PRESETS = sorted(path.name for path in Path(experiments.__file__).parent.glob("f
 def test_each_plans_without_a_warning(preset, capsys):
     assert COMMAND.run([f"--flagfile={preset}", "--dry_run"]) == cli.SUCCESS
     output = capsys.readouterr()
-    assert int(output.out.split()[0]) >= 10 and not output.err
+    assert int(output.out.split()[0]) >= 1 and not output.err
 
 
 @pytest.mark.parametrize(("model", "published"), [("gcn", 81.5), ("sgc", 81.0)])

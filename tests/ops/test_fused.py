@@ -3,11 +3,13 @@
 import dataclasses
 import functools
 import itertools
+import os
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
+import scipy.sparse
 
 import jgcn
 from jgcn import settings
@@ -15,7 +17,7 @@ from jgcn.hashing import hash_key
 from jgcn.models.families import RESIDUALS
 from jgcn.models.norms import NORMS
 from jgcn.models.registry import BUILT_IN, model_class
-from jgcn.ops import fused_dense, fused_mix
+from jgcn.ops import fused_dense, fused_mix, fused_wide
 from jgcn.ops.kernels import library
 from jgcn.ops.rows import ALL_ROWS, Targets, hops_to, traced_hops_to
 from jgcn.training import compiling
@@ -55,24 +57,26 @@ def lowered(model, problem, fused):
     """
     graph, x, targets = problem
     graph = graph if fused else graph.with_implementation("segment_sum")
+    if is_sparse := isinstance(x, jgcn.SparseMatrix):
+        x = dataclasses.replace(x, implementation=graph.operator.implementation)
     declared = settings.declared(type(model))
     real = {n: getattr(model, n) for n in declared if declared[n].traced and "dropout" not in n}
     real = {n: np.float32(value) for n, value in real.items() if value}
 
     def everything(variables, graph, x):
-        def logits(params, values, x, fields, train):
+        def logits(params, values, features, fields, train):
             own = dataclasses.replace(graph, operator=graph.operator.with_values(values))
             nodes = (targets if train else targets.nodes) if fused else None
             found, statistics = model.clone(**fields).apply(
                 {**variables, "params": params},
-                *(own, x, train, nodes),
+                *(own, x.with_values(features) if is_sparse else features, train, nodes),
                 rngs={"dropout": hash_key(3)},
                 mutable=["batch_stats"],
             )
             found = found if fused else found[targets.nodes]
             return jnp.sin(found).sum(), (found, statistics)
 
-        inputs = variables["params"], graph.operator.values, x, real
+        inputs = variables["params"], graph.operator.values, x.values if is_sparse else x, real
         return jax.grad(logits, (0, 1, 2, 3), has_aux=True)(*inputs, True), logits(*inputs, False)[
             1
         ]
@@ -92,19 +96,24 @@ def assert_close(actual, expected, tolerance=2e-5):
     jax.tree.map(close, actual, expected)
 
 
-@pytest.mark.parametrize(
-    ("name", "family"),
-    [(name, family) for name in BUILT_IN for family in model_class(name).families],
-)
-def test_every_model_family_norm_and_residual_equals_its_plain_twin(problem, name, family):
+def switches(cls):
+    """All of them with JGCN_SLOW set. Otherwise each family, and each norm and residual once."""
+    if os.environ.get("JGCN_SLOW"):
+        return itertools.product(cls.families, NORMS, RESIDUALS)
+    pairs = itertools.zip_longest(NORMS[1:], RESIDUALS[1:])
+    return [*((family, None, None) for family in cls.families), *(("plain", *p) for p in pairs)]
+
+
+@pytest.mark.parametrize("name", BUILT_IN)
+def test_every_model_family_norm_and_residual_equals_its_plain_twin(problem, name):
     cls, seen = model_class(name), set()
-    for norm, residual in itertools.product(NORMS, RESIDUALS):
+    for family, norm, residual in switches(cls):
         model = cls(3, 16, 5, family=family, norm=norm, residual=residual, dropout=0.3)
         program, arguments = lowered(model, problem, fused=True)
         if (text := program.as_text()) in seen:  # The switch has no place in this model.
             continue
         seen.add(text)
-        assert "jgcn_csr_mix" in text or "jgcn_dense_backward" in text
+        assert any(f"jgcn_{kernel}" in text for kernel in ("csr_mix", "dense", "attention"))
         twin = lowered(model, problem, fused=False)
         assert "jgcn_" not in twin[0].as_text()
         assert_close(result(program, arguments), result(*twin))
@@ -133,14 +142,54 @@ class TwoHops(jgcn.GCN):
         jgcn.GCNII(4, 48, 5, dropout=0.6, family="original", active_depth=3, kernel_weight=0.4),
         jgcn.DGCN(3, 16, 5, own_weight=0.5, stem_relu=True, head_dropout=0.2, stem_dropout=0.1),
         jgcn.JKNet(3, 16, 5, jump="max"),
+        jgcn.GAT(3, 32, 5, heads=4, family="tuned", norm="layer", residual="linear", dropout=0.3),
+        jgcn.GAT(3, 16, 5, heads=1, family="ogb", active_depth=2),
         TwoHops(2, 16, 5),
     ],
     ids=lambda model: type(model).__name__,
 )
 def test_other_options_equal_their_twins(problem, model):
     program, arguments = lowered(model, problem, fused=True)
-    assert "jgcn_csr_mix" in program.as_text()
+    kernel = "attention_backward" if isinstance(model, jgcn.GAT) else "csr_mix"
+    assert f"jgcn_{kernel}" in program.as_text()
     assert_close(result(program, arguments), result(*lowered(model, problem, fused=False)))
+
+
+@pytest.mark.parametrize(("rows", "inputs", "width"), [(1, 256, 16), (1601, 301, 112), (122, 258, 64)])
+def test_the_product_of_wide_features(rows, inputs, width):
+    rng = np.random.default_rng(0)
+    sizes = (rows, inputs), (inputs, width), (rows, width)
+    x, kernel, cotangent = (rng.normal(size=size).astype("f") for size in sizes)
+    found, pull_back = jax.vjp(lambda kernel: fused_wide.product(x, kernel), kernel)
+    assert_close((found, *pull_back(cotangent)), (x @ kernel, x.T @ cotangent))
+
+
+def test_a_layer_takes_that_product(problem):
+    graph, x, targets = problem
+    model, wide = jgcn.SAGE(1, 16, 5, norm="layer"), (graph, np.tile(x / 9, 17)[:, 3:], targets)
+    fused, twin = (lowered(model, wide, fused) for fused in (True, False))
+    assert "jgcn_wide_forward" in fused[0].as_text()
+    assert_close(result(*fused), result(*twin))
+
+
+@pytest.mark.parametrize("norm", ["none", "batch"])
+def test_grand_averages_sparse_features_in_strips(problem, norm):
+    graph, _, targets = problem
+    x = scipy.sparse.random_array((graph.num_nodes, 150), density=0.1, dtype="f", rng=0)
+    model = jgcn.GRAND(3, 16, 5, mean_dropout=0.3, norm=norm)
+    x = jgcn.SparseMatrix.from_scipy(x)
+    variables = drawn(model, graph, x)
+
+    def loss(params, graph):
+        options = {"rngs": {"dropout": hash_key(3)}, "mutable": ["batch_stats"]}
+        logits, _ = model.apply({**variables, "params": params}, graph, x, True, **options)
+        return jnp.sin(logits).sum(), logits
+
+    step, params = jax.jit(jax.grad(loss, has_aux=True)), variables["params"]
+    assert "jgcn_power_mean" in step.lower(params, graph).as_text()
+    assert_close(step(params, graph), step(params, graph.with_implementation("segment_sum")))
+    wide = graph, x, targets  # With gradients for X and P too.
+    assert_close(*(result(*lowered(model, wide, fused)) for fused in (True, False)))
 
 
 @pytest.mark.parametrize("family", ["plain", "ogb"])

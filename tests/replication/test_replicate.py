@@ -9,7 +9,6 @@ import pytest
 from experiments import cli, report
 from experiments.replicate import COMMAND
 from jgcn.replication import ogb
-from jgcn.replication.claims import CLAIMS
 
 SLOW = pytest.mark.skipif(not os.environ.get("JGCN_SLOW"), reason="takes minutes: set JGCN_SLOW=1")
 
@@ -72,6 +71,23 @@ def test_table_3_is_not_run_without_features_and_is_filled_in_with_them(tmp_path
     assert COMMAND.run([*arguments, "--quick"]) == cli.SUCCESS and finding(out, 14) == measured
 
 
+def test_table_3_on_another_graph_has_a_verdict_of_its_own(tmp_path, monkeypatch, capsys):
+    monkeypatch.setattr(ogb, "STAND_IN", "csbm:nodes=100:features=16")
+    monkeypatch.setattr(ogb, "STAND_IN_PROTOCOL", ogb.Protocol((1, 2), 0.5, 3))
+    arguments = ["--claims=14", f"--data_dir={tmp_path}", f"--out={tmp_path}", "--num_seeds=2"]
+    assert COMMAND.run(arguments) == cli.SUCCESS
+    found = json.loads((tmp_path / "claims/14-amazon-photo.json").read_text())
+    assert finding(tmp_path, 14)["verdict"] == "not run" != found["verdict"]
+    records = [json.loads(path.read_text()) for path in tmp_path.glob("sweeps/*/runs/*.json")]
+    dgcn = np.zeros((2, 2))
+    for r in (r for r in records if r["model"] == "dgcn"):
+        dgcn[r["settings"]["depth"] - 1, r["settings"]["seed"]] = 100 * r["result"]["test_score"]
+    assert found["table"][-1] == ["DGCN, ours", *(f"{d.mean():.2f} ± {d.std():.2f}" for d in dgcn)]
+    assert f"vs {np.mean(dgcn[0] - dgcn[1]):.3g} ±" in found["checks"][0]["ours"]
+    assert len(records) == 20 and "14. On another graph" in capsys.readouterr().out
+    assert "Claim 14 on another graph" in (tmp_path / "report.html").read_text()
+
+
 @SLOW
 def test_every_claim_runs(data_dir, tmp_path, monkeypatch):
     shutil.copytree(data_dir / "planetoid", tmp_path / "data/planetoid")
@@ -80,7 +96,7 @@ def test_every_claim_runs(data_dir, tmp_path, monkeypatch):
     assert COMMAND.run([*common, "--quick", f"--out={tmp_path / 'out'}"]) == cli.SUCCESS
     monkeypatch.setitem(ogb.PROTOCOLS, "ogbn-arxiv", ogb.Protocol((2,), 0.5, 2))
     assert COMMAND.run([*common, "--claims=13", f"--out={tmp_path / 'out'}"]) == cli.SUCCESS
-    found = [finding(tmp_path / "out", number) for number in CLAIMS]
+    found = [finding(tmp_path / "out", number) for number in range(1, 15)]
     assert all(claim["checks"] and claim["panels"] for claim in found[:13])
     assert "without ogbn-products" in found[12]["cuts"]
 

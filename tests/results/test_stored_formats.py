@@ -34,6 +34,18 @@ def test_its_command_has_nothing_left_to_train(folder, capsys):
     assert "0 of 2 runs to train" in capsys.readouterr().err
 
 
+def test_it_takes_runs_with_a_metric_that_it_did_not_know(folder):
+    arguments = [f"--flagfile={folder}/config.flags", f"--out={folder}", "--models=gcn"]
+    assert report.COMMAND.run([f"--results={folder}"]) == 0
+    before = pd.read_csv(folder / "runs.csv")
+    assert depth_sweep.COMMAND.run([*arguments, "--metric=micro_f1"]) == 0
+    after, columns = pd.read_csv(folder / "runs.csv"), ["test_score", "majority_score"]
+    assert after.metric[0] == "micro_f1"  # With one class per node, that is the accuracy.
+    np.testing.assert_allclose(
+        after.loc[0, columns].astype(float), before.loc[0, columns].astype(float), atol=1e-6
+    )
+
+
 def test_its_checkpoints_carry_on_as_an_unbroken_run_would(folder, tmp_path, capsys):
     for out in (folder, tmp_path / "unbroken"):
         arguments = [f"--flagfile={folder}/config.flags", "--epochs=12", f"--out={out}"]

@@ -53,6 +53,9 @@ def test_many_tasks_skip_one_with_a_single_value(seed):
     subset.labels[:, 3] = 0
     y, z = subset.labels[:REAL], logits[:REAL]
     assert many_score("roc_auc", logits, subset) == near(oracle.roc_auc_score(y[:, :3], z[:, :3]))
+    assert many_score("micro_f1", logits, subset) == near(
+        oracle.f1_score(y, z > 0, average="micro")
+    )
     assert many_score("accuracy", logits, subset) == near(np.mean((z > 0) == y))
     expected = oracle.log_loss(y.ravel(), scipy.special.expit(z.ravel()))
     assert jax.jit(MANY.loss)(logits, subset) == near(expected)

@@ -73,8 +73,8 @@ def read(options: Options) -> RawData:
 
     blocks = _encode_columns(data, ids, tables, rows, options)
     if graph.features is not None:
-        own = tables["graph" if options.nodes else "nodes"]
-        blocks.append(graph.features[_rows(own, ids, [], needs_all=True)])
+        of_graph = tables["graph" if options.nodes else "nodes"]
+        blocks.append(graph.features[_rows(of_graph, ids, [], needs_all=True)])
     if array is not None:
         blocks.append(_aligned(array, _path(options.features), roster, notes))
     if entries:

@@ -17,7 +17,7 @@ from jgcn.errors import InputError
 
 
 class Labels(NamedTuple):
-    """`cells` is [rows] of text, or [rows, tasks] of 0 and 1, with -1 in a row without labels."""
+    """`cells` is [rows] of text or floats, or [rows, tasks] of 0 and 1 (a row of -1 for none)."""
 
     column: str
     cells: np.ndarray
@@ -27,7 +27,7 @@ class Labels(NamedTuple):
     def of_rows(self, rows: np.ndarray) -> np.ndarray:
         """The labels of those rows. Row -1 has none."""
         cells = self.cells[rows]
-        cells[rows < 0] = "" if cells.dtype == object else -1
+        cells[rows < 0] = {"O": "", "f": np.nan}.get(cells.dtype.kind, -1)
         return cells
 
 
@@ -60,8 +60,16 @@ def read_labels(nodes: NodeTable, options: Options, notes: list[str]) -> Labels 
 
     column = nodes.frame[columns[0]]
     cells = [values.texts(nodes.frame[k]) for k in columns]
+    if len(columns) == 1 and (numbers := _as_numbers(nodes, column, options)) is not None:
+        return Labels(name, numbers)
+    if len(columns) == 1 and options.task == "classification" and "[" not in cells[0][0]:
+        return Labels(name, cells[0])
+    if options.task == "regression":
+        raise InputError("Regression takes one target. Name one --label_column.")
     may_be_several = encoding.get("multilabel", not encoding)
     separator = encoding.get("label_separator") if encoding else _separator(cells[0])
+    if options.task == "multilabel" and not (encoding or separator):
+        separator = next((mark for mark in ";|," if any(mark in cell for cell in cells[0])), None)
     has_lists = not options.is_version_1 and all(map(lists.is_list, filter(None, cells[0])))
     has_repeats = _repeat_but_for(nodes, columns)
     if len(columns) == 1 and not (
@@ -106,6 +114,33 @@ def read_labels(nodes: NodeTable, options: Options, notes: list[str]) -> Labels 
     return Labels(name, flags, tasks, separator)
 
 
+def _as_numbers(nodes: NodeTable, column: pd.Series, options: Options) -> np.ndarray | None:
+    """The column as floats, if it is a regression target."""
+    if options.unlabelled_values:
+        column = column.mask(np.isin(values.texts(column), options.unlabelled_values))
+    is_open = options.task == "auto" and not options.encoding
+    if options.task != "regression" and not (is_open and _are_fractions(column)):
+        return None
+    fix = "If it marks a missing label, give it to --unlabelled_values."
+    fix += " If the labels are classes, add --task=classification." * is_open
+    return values.finite_numbers(nodes.table, column, fix, may_lack=True)
+
+
+def _are_fractions(column: pd.Series) -> bool:
+    """With commas, `1,2` may be two labels, so there must be a pair that no list would have."""
+    if not values.is_numeric(column):
+        return False
+    cells = set(values.texts(column))
+    pairs = [match for cell in cells if (match := re.search(r"(\d+),(\d+)", cell))]
+    if any(re.search(r"\.\d*[1-9]|\d[eE]-\d|\d ?%", cell) for cell in cells):
+        return True
+    is_no_list = any(pair[1] == pair[2] or re.match("0.", pair[2]) for pair in pairs)
+    # In lists, what stands before a comma also stands after one.
+    long_firsts = {pair[1] for pair in pairs if len(pair[1]) > 1}
+    is_no_list |= len(long_firsts) > 5 and all(len(pair[2]) == 1 for pair in pairs)
+    return bool(pairs) and (is_no_list or not _separator(np.array([*cells], object)))
+
+
 def _find(nodes: NodeTable, asked: str, required: bool) -> list[int]:
     table = nodes.table
     names = [asked] if "," not in asked or asked in table.names else asked.split(",")
@@ -138,7 +173,11 @@ def _guess(nodes: NodeTable, options: Options) -> list[int]:
     for candidates in (named, free if len(free) <= 2 else []):
         # Gephi's "Label" is each node's display name.
         cells = {k: values.texts(frame[k]) for k in candidates}
-        found = [k for k in cells if _may_be_labels(cells[k])]
+        found = [
+            k
+            for k in cells
+            if _may_be_labels(cells[k]) or (candidates is named and _is_target(frame[k], options))
+        ]
         # Beside another column of numbers, the one with fewer values need not be the label.
         rest = [k for k in candidates if k not in found and candidates is not named]
         if len(found) == 1 and not any(values.is_numeric(frame[k]) for k in rest):
@@ -146,6 +185,10 @@ def _guess(nodes: NodeTable, options: Options) -> list[int]:
         if found:
             return []
     return free if nodes.role == "labels" and len(free) == 1 and options.for_training else []
+
+
+def _is_target(column: pd.Series, options: Options) -> bool:
+    return values.is_numeric(column) if options.task == "regression" else _are_fractions(column)
 
 
 def _may_be_labels(cells: np.ndarray) -> bool:

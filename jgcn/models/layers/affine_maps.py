@@ -88,6 +88,7 @@ def _chain(steps: Sequence[Step], start: Any, end: Any) -> Any:
 def _is_affine(layer: Layer, start: Any) -> bool:
     return (
         layer.parts <= _KNOWN
+        and not (layer.aggregation and layer.aggregation.attention)
         and layer.activation in (None, jax.nn.relu)
         and [type(norm) for norm in layer.norms] in ([], [BatchNormalization])
         and (layer.residual is None or layer.residual is start)
@@ -95,7 +96,7 @@ def _is_affine(layer: Layer, start: Any) -> bool:
 
 
 def _as_map(layer: Layer) -> AffineMap:
-    _, anchor, alpha = layer.aggregation or (None, None, None)
+    _, anchor, alpha, _ = layer.aggregation or (None,) * 4
     gain, shift = None, None if layer.bias is None else layer.bias[0]
     norm: Any
     for norm in layer.norms:

@@ -13,7 +13,7 @@ from jgcn.errors import InputError
 from jgcn.graph import Graph
 from jgcn.models.families import RESIDUALS
 from jgcn.models.layers.dropout import Dropout
-from jgcn.models.layers.linear import Linear
+from jgcn.models.layers.linear import GraphLinear
 from jgcn.models.layers.norm import describe_norm
 from jgcn.models.norms import NORMS
 from jgcn.ops.dropout import Scalar
@@ -28,8 +28,9 @@ class Block(nn.Module):
     Attributes:
         width: of the output.
         aggregate: whether to multiply by P.
-        norm: "none" or "batch". In training, batch norm needs `mutable=["batch_stats"]`.
-        residual: "identity" adds H, which must have this width. Or "none".
+        norm: "none", "batch" or "layer". In training, batch norm needs `mutable=["batch_stats"]`.
+        residual: "identity" adds H, which must have this width. "linear" adds a learned map of H
+            before the norm. Or "none".
         activation: any function, or None. Only ReLU is fused.
         dropout: the rate, which may be traced. In training it draws on the `dropout` stream.
         use_bias: whether there is a b. W and b start as U(±1/√fan-in), as in PyTorch.
@@ -66,7 +67,7 @@ class Block(nn.Module):
             )
         given = jax.dtypes.canonicalize_dtype(h.dtype)
         dtype = self.dtype or jnp.result_type(given, self.param_dtype)
-        sparse, skips = isinstance(h, SparseMatrix), self.residual != "none"
+        sparse, skips = isinstance(h, SparseMatrix), self.residual == "identity"
         if skips and (sparse or h.shape[1] != self.width):
             raise InputError(
                 f"A residual needs a dense input of width {self.width}, got shape {h.shape}. Put a "
@@ -74,10 +75,17 @@ class Block(nn.Module):
             )
         inputs: Any = h if sparse else jnp.asarray(h, dtype)
         bias = "uniform" if self.use_bias else None
+        options = bias, False, dtype, self.param_dtype
+        linear = GraphLinear(
+            h.shape[1], self.width, *options, skip=self.residual == "linear", name="conv"
+        )
+        weights = linear(own=inputs)
         layer = Layer(
             inputs,
             Aggregation(graph) if self.aggregate else None,
-            *Linear(h.shape[1], self.width, bias, False, dtype, self.param_dtype, name="conv")(),
+            weights.kernel,
+            weights.bias,
+            side=weights.side,
             norms=describe_norm(self.norm, self.width, self.param_dtype, graph.node_mask, train),
             activation=self.activation,
             dropout=Dropout(self.dropout).mask(train),

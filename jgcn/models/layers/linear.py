@@ -1,13 +1,14 @@
 """The linear map of every model: PyTorch's initialisation, and GCNII's identity mapping."""
 
 import math
-from typing import Any
+from typing import Any, NamedTuple
 
 import flax.linen as nn
 import jax
 import jax.numpy as jnp
 
 from jgcn.ops.dropout import Scalar
+from jgcn.ops.layer import Side
 
 
 def uniform(bound: float) -> nn.initializers.Initializer:
@@ -48,3 +49,45 @@ class Linear(nn.Module):
             kernel = beta * kernel + (1 - beta) * jnp.eye(*shape, dtype=kernel.dtype)
             bias = None if bias is None else beta * bias
         return kernel.astype(self.dtype), None if bias is None else bias.astype(self.dtype)
+
+
+class LayerWeights(NamedTuple):
+    kernel: jax.Array
+    bias: jax.Array | None
+    side: Side | None
+    attention: jax.Array | None
+
+
+class GraphLinear(Linear):
+    """A graph layer's kernel and bias, with the other weights of that layer under the same name.
+
+    Attributes:
+        root: whether a node's own state has a kernel, as in SAGE.
+        skip: whether it has a kernel and a bias as a linear residual.
+        heads: of attention, if there is any.
+    """
+
+    root: bool = False
+    skip: bool = False
+    heads: int = 0
+
+    @nn.compact
+    def __call__(self, beta: Scalar | None = None, own: Any = None) -> Any:
+        """Returns `LayerWeights`. `own` is the input of the root and of the residual."""
+        kernel, bias = super().__call__(beta)
+        size, side, attention = self.out_features, None, None
+
+        def drawn(name: str, shape: tuple[int, ...], bound: float) -> jax.Array:
+            return self.param(name, uniform(bound), shape, self.param_dtype).astype(self.dtype)
+
+        if names := [name for name in ("root", "skip") if getattr(self, name)]:
+            bound = 1 / math.sqrt(own.shape[1])
+            first, *others = (drawn(name, (own.shape[1], size), bound) for name in names)
+            side = Side(own, sum(others, first))
+        if self.skip:
+            added = drawn("skip_bias", (size,), bound)[None]
+            bias = added if bias is None else bias + added
+        if self.heads:
+            shape = 2, self.heads, size // self.heads
+            attention = drawn("attention", shape, math.sqrt(6 / sum(shape[1:])))
+        return LayerWeights(kernel, bias, side, attention)

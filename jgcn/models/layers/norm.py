@@ -39,9 +39,14 @@ class Norm(nn.Module):
 
 
 def describe_norm(
-    name: str, width: int, param_dtype: Any, node_mask: jax.Array | None, train: bool
+    name: str,
+    width: int,
+    param_dtype: Any,
+    node_mask: jax.Array | None,
+    train: bool,
+    prefix: str = "",
 ) -> tuple[Callable[..., jax.Array], ...]:
     """Creates the named norm in the calling module, and returns it as a `Layer`'s `norms`."""
     if (cls := norm_class(name)) is None:
         return ()
-    return (cls(width, param_dtype, name=cls.scope_name).describe(node_mask, train),)
+    return (cls(width, param_dtype, name=prefix + cls.scope_name).describe(node_mask, train),)

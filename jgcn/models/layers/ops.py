@@ -19,14 +19,15 @@ from jgcn.graph import Graph
 from jgcn.models.families import Family
 from jgcn.models.layers import affine_maps
 from jgcn.models.layers.dropout import Dropout
-from jgcn.models.layers.linear import Linear
+from jgcn.models.layers.linear import GraphLinear, Linear
 from jgcn.models.layers.norm import describe_norm
 from jgcn.models.layers.pair_norm import pair_norm
 from jgcn.models.layers.stack import scan_layers, sow_hidden
 from jgcn.models.norms import norm_class
 from jgcn.ops.dropout import Scalar
 from jgcn.ops.executor import Executor, kernels_serve
-from jgcn.ops.layer import Aggregation, Features, Layer, to_dense
+from jgcn.ops.layer import Aggregation, Attention, Features, Layer, to_dense
+from jgcn.ops.propagation import renormalized
 
 # (the layer's own operations, its input, its number) -> (the next layer's input, Hˡ)
 LayerFormula = Callable[["Ops", Any, jax.Array], tuple[Any, jax.Array]]
@@ -55,6 +56,7 @@ class Ops:
     inspected: bool
     layer_name: str = "conv"
     finished: bool = False
+    is_renormalized: bool = False
 
     @classmethod
     def of(
@@ -89,9 +91,13 @@ class Ops:
         """α·P·H + (1 − α)·H⁰"""
         return self.executor.run(Layer(h, self._aggregation(h0, alpha)))
 
-    def norm(self, h: jax.Array) -> jax.Array:
-        """The family's norm, then PairNorm if it is on."""
-        return self.executor.run(Layer(h, norms=self._norms(h.shape[1])))
+    def norm(self, h: jax.Array, prefix: str = "") -> jax.Array:
+        """The family's norm, then PairNorm if it is on. A `prefix` tells several apart."""
+        return self.executor.run(Layer(h, norms=self._norms(h.shape[1], prefix)))
+
+    def renormalize(self, by: str, loops: bool = True) -> None:
+        """Makes P from the edges' weights anew, for all that follows. See `renormalized`."""
+        self.graph, self.is_renormalized = renormalized(self.graph, by, loops), True
 
     def drop(self, h: Any, at: str | None = None) -> Any:
         """δ; or, given a place, δ if the family has dropout there."""
@@ -102,8 +108,8 @@ class Ops:
         return self.executor.run(Layer(h, dropout=Dropout(rate, name=name).mask(self.train)))
 
     def residual(self, new: jax.Array, h: jax.Array) -> jax.Array:
-        """`new` + H, if the family has residuals. A layer that reads X has none."""
-        if self.family.residual == "none" or self.layer_name == "first":
+        """`new` + H, if the family has identity residuals. A layer that reads X has none."""
+        if self.family.residual != "identity" or self.layer_name == "first":
             return new
         return self.executor.run(Layer(new, residual=h))
 
@@ -123,23 +129,33 @@ class Ops:
         shape = h.shape[1], width or self.model.width
         return self.multiply(h, *self.weights(name, shape, self.family.outer_bias))
 
-    def layer(self, s: Features, beta: Scalar | None = None, name: str | None = None) -> Layer:
-        """δσ norm(S·W + b) as a description. Given β, W and b are the identity mapping's."""
-        width = self.model.width
-        kernel, bias = self.weights(
-            name or self.layer_name, (s.shape[1], width), self.family.bias, beta
-        )
-        return Layer(s, None, kernel, bias, self._norms(width), nn.relu, self._mask("layer"))
+    def layer(
+        self,
+        s: Features,
+        beta: Scalar | None = None,
+        name: str | None = None,
+        skipped: Features | None = None,
+        **kind: Any,
+    ) -> Layer:
+        """δσ norm(S·W + b) as a description. Given β, W and b are the identity mapping's.
 
-    def transform(self, s: Features, beta: Scalar | None = None) -> jax.Array:
+        A linear residual, if the family has those, maps `skipped`. For `kind`, see `convolve`.
+        """
+        width, activation = self.model.width, getattr(nn, self.family.activation)
+        layer = self._affine(name or self.layer_name, s, width, beta, skipped, **kind)
+        return dataclasses.replace(
+            layer, norms=self._norms(width), activation=activation, dropout=self._mask("layer")
+        )
+
+    def transform(
+        self, s: Features, beta: Scalar | None = None, skipped: Features | None = None
+    ) -> jax.Array:
         """δσ norm(S·W + b)"""
-        return self.executor.run(self.layer(s, beta))
+        return self.executor.run(self.layer(s, beta, skipped=skipped))
 
-    def convolve(self, h: Features) -> jax.Array:
-        """δσ norm(P·H·W + b)"""
-        return self.executor.run(
-            dataclasses.replace(self.layer(h), aggregation=self._aggregation())
-        )
+    def convolve(self, h: Features, root: bool = False, heads: int = 0) -> jax.Array:
+        """δσ norm(P·H·W + b). A `root` adds H·R, and with `heads` attention takes P's place."""
+        return self.executor.run(self.layer(h, skipped=h, aggregates=True, root=root, heads=heads))
 
     def stem(self, x: Features) -> Any:
         """H⁰, as the family makes it from X."""
@@ -158,13 +174,12 @@ class Ops:
         run = self.executor.run_last if self.finished and self.is_formula else self.executor.run
         return run(Layer(h, kernel=kernel, bias=bias))
 
-    def last_layer(self, h: Features) -> jax.Array:
+    def last_layer(self, h: Features, **kind: Any) -> jax.Array:
         """Layer L as the logits P·H·W + b, or P·H in a model without classes."""
 
         def layer(ops: Ops, h: Features, _: jax.Array) -> tuple[jax.Array, jax.Array]:
             if classes := self.model.num_classes:
-                weights = ops.weights("last", (h.shape[1], classes), self.family.bias)
-                z = ops.executor.run(Layer(h, ops._aggregation(), *weights))
+                z = ops.executor.run(ops._affine("last", h, classes, None, h, True, **kind))
             else:
                 z = ops.propagate(to_dense(h, self.dtype))
             return z, z
@@ -196,6 +211,21 @@ class Ops:
         done = self.executor.propagated(self.graph, h, self.model.depth if fixed else 0)
         self.finished = True
         return self._stacked(layer, to_dense(h, self.dtype), 1)[0] if done is None else done
+
+    def average(self, h: Features, rate: Scalar = 0.0) -> jax.Array:
+        """Hˡ = (H + P·H + … + Pˡ·H) / (ℓ + 1) for the layers 1 to L, then a dropout of `rate`."""
+        self.finished, mask = True, Dropout(rate, name="drop_average").mask(self.train)
+        if self.model.active_depth is None:
+            done = self.executor.averaged(self.graph, h, self.model.depth, mask)
+            if done is not None:
+                return done
+        start = to_dense(h, self.dtype)
+
+        def layer(ops: Ops, h: jax.Array, number: jax.Array) -> tuple[jax.Array, jax.Array]:
+            h = ops.mix(h, start, (number / (number + 1)).astype(ops.graph.operator.dtype))
+            return h, h
+
+        return self.executor.run(Layer(self._stacked(layer, start, 1)[0], dropout=mask))
 
     def sum_hops(
         self,
@@ -250,6 +280,7 @@ class Ops:
         new, hidden = layer(self, carry, number)
         self._check_aggregations(most=1)
         maps = affine_maps.of_layer(self.model, self.executor.steps, carry, new, hidden)
+        maps = None if self.is_renormalized else maps  # They are maps by the graph's own P.
         return new, (hidden, maps)
 
     def _check_aggregations(self, most: int) -> None:
@@ -291,15 +322,37 @@ class Ops:
         sow_hidden(self.model, hidden)
         affine_maps.sow(self.model, carry, new, maps)
 
+    def _affine(
+        self,
+        name: str,
+        s: Features,
+        width: int,
+        beta: Scalar | None,
+        own: Features | None,
+        aggregates: bool = False,
+        root: bool = False,
+        heads: int = 0,
+    ) -> Layer:
+        family, skip = self.family, own is not None and self.family.residual == "linear"
+        options = family.bias, family.glorot and name != "stem", self.dtype, self.model.param_dtype
+        weights = GraphLinear(s.shape[1], width, *options, root, skip, heads, name=name)(beta, own)
+        aggregation = None
+        if heads:
+            attention = Attention(weights.attention, self._mask("edges"))
+            aggregation = Aggregation(self.graph, attention=attention)
+        elif aggregates:
+            aggregation = self._aggregation()
+        return Layer(s, aggregation, weights.kernel, weights.bias, side=weights.side)
+
     def _aggregation(self, anchor: jax.Array | None = None, alpha: Scalar = 1.0) -> Aggregation:
         graph = self.graph
         if "edges" in self.family.dropout_at:
             graph = dataclasses.replace(graph, operator=self.drop(graph.operator))
         return Aggregation(graph, anchor, alpha)
 
-    def _norms(self, width: int) -> tuple[Callable[..., jax.Array], ...]:
+    def _norms(self, width: int, prefix: str = "") -> tuple[Callable[..., jax.Array], ...]:
         model, mask = self.model, self.graph.node_mask
-        norms = describe_norm(self.family.norm, width, model.param_dtype, mask, self.train)
+        norms = describe_norm(self.family.norm, width, model.param_dtype, mask, self.train, prefix)
         if model.pair_norm == "none":
             return norms
         options = {"mode": model.pair_norm, "scale": model.pair_norm_scale, "mask": mask}

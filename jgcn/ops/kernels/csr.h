@@ -15,7 +15,7 @@ namespace jgcn::csr {
 
 constexpr int64_t kTaskCost = 4096;             // rows plus entries in a task
 constexpr int64_t kWorkPerThread = 1 << 20;     // multiply-adds that repay waking a thread
-constexpr int64_t kPrefetchAboveBytes = 1 << 24;  // a smaller x stays in the cache anyway
+constexpr int64_t kPrefetchAboveBytes = 1 << 20;  // a smaller x stays in a core's own cache
 constexpr int64_t kPrefetchEntries = 8;         // how far ahead to ask for rows of x
 constexpr int kMaxVectors = 8;                  // sums held in registers at once
 

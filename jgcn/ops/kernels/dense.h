@@ -1,8 +1,8 @@
-// out = dropout(relu(norm(s W + b))) and its gradient, in float32 with AVX2.
+// out = dropout(relu(norm([s, side] W + b))) and its gradient, in float32 with AVX2.
 //
 // Rows go through in blocks that stay in the cache from the product to the mask. All that the
 // backward pass needs besides s is a bit per element. Sums over rows are taken per task and then
-// in order, so the result has the same bits on any number of threads. Both widths are multiples
+// in order, so the result has the same bits on any number of threads. All widths are multiples
 // of kStrip.
 #pragma once
 
@@ -19,22 +19,32 @@ constexpr int64_t kWorkPerThread = 1 << 22;
 constexpr uint32_t kGolden = 0x9E3779B9;
 
 struct Layer {
-  int64_t rows, in, out;
-  const float *s, *kernel, *bias;
-  const float* norm;  // [2, out]: batch norm's scale and offset, or none
+  int64_t rows, in, out;   // `in` counts the columns of s and of side
+  int64_t side_columns;
+  const float *s, *side;
+  const float* kernel;     // none is the identity
+  const float* bias;
+  const float* norm;       // [2, out]: batch norm's scale and offset, or none
+  const float* row_norm;   // the same for layer norm
   float epsilon, keep_scale;
   Reach reach;
+  int64_t most_tasks = 64;
 
-  int64_t Tasks() const { return std::clamp<int64_t>(rows / 768, 1, 64); }
-};
-
-struct Dropout {
-  uint32_t key[2], dropped;  // an element stays if the top 24 bits of its hash reach `dropped`
+  int64_t Tasks() const { return std::clamp<int64_t>(rows / 768, 1, most_tasks); }
 };
 
 // The hash of hashing.py, for one word or a vector of them.
 #define JGCN_MIX(h) \
   (h = (h ^ (h >> 16)) * 0x7FEB352Du, h = (h ^ (h >> 15)) * 0x846CA68Bu, h ^= h >> 16)
+
+struct Dropout {
+  uint32_t key[2], dropped;  // an element stays if the top 24 bits of its hash reach `dropped`
+
+  uint32_t OfRow(int64_t row) const {
+    uint32_t h = uint32_t(row) + key[0];
+    return JGCN_MIX(h), h ^= key[1], JGCN_MIX(h);
+  }
+};
 
 JGCN_AVX2 JGCN_INLINE void Copy(float* to, const float* from, int64_t count) {
   for (int64_t j = 0; j < count; j += 16) {
@@ -48,6 +58,7 @@ struct Blocks {
   const Layer& layer;
   int64_t next, end, count = 0;
   int64_t rows[kBlock];
+  Upcoming upcoming;
   // The steps are padded so that a column's elements fall into different cache sets.
   const int64_t s_step = layer.in + kStrip, y_step = layer.out + kStrip;
   Floats memory = Floats(kBlock * (s_step + y_step));
@@ -59,35 +70,75 @@ struct Blocks {
         next(layer.rows * task / layer.Tasks()),
         end(layer.rows * (task + 1) / layer.Tasks()) {}
 
-  // Moves to the next block. The rows that it skips are set to zero in `result`, if there is one.
-  JGCN_AVX2 bool Next(float* result = nullptr, int64_t width = 0) {
+  // Moves to the next block. The rows that it skips are set to zero in the results that are given.
+  JGCN_AVX2 bool Next(float* result = nullptr, int64_t width = 0, float* d_side = nullptr) {
     for (count = 0; count < kBlock && next < end; ++next) {
       if (layer.reach.Has(next)) {
-        Copy(s + count * s_step, layer.s + next * layer.in, layer.in);
+        const int64_t side = layer.side_columns, own = layer.in - side;
+        Copy(s + count * s_step, layer.s + next * own, own);
+        if (side) Copy(s + count * s_step + own, layer.side + next * side, side);
         rows[count++] = next;
-      } else if (result) {
-        std::memset(result + next * width, 0, width * sizeof(float));
+      } else {
+        if (result) std::fill_n(result + next * width, width, 0);
+        if (d_side) std::fill_n(d_side + next * layer.side_columns, layer.side_columns, 0);
       }
     }
+    upcoming.Clear();
     return count > 0;
+  }
+
+  // Has the products fetch an array's rows of this block, or of the next one.
+  void Fetch(const float* array, int64_t width) {
+    if (array) upcoming.Add(array + rows[0] * width, count * width);
+  }
+  void FetchNext(const float* array, int64_t width) {
+    if (array) upcoming.Add(array + next * width, std::min(kBlock, end - next) * width);
+  }
+  void FetchNextInputs() {
+    FetchNext(layer.s, layer.in - layer.side_columns), FetchNext(layer.side, layer.side_columns);
   }
 
   int64_t EvenCount() const { return count + count % 2; }
 
   // y = s W, without the bias.
   JGCN_AVX2 void Multiply(const Floats& strips) {
+    if (!layer.kernel) return Copy(y, s, count * s_step);
     const View kernel{strips.data(), kStrip, kStrip * layer.in};
-    Product<false>({s, s_step, 1}, kernel, EvenCount(), layer.in, layer.out, y, y_step);
+    Product<false>({s, s_step, 1}, kernel, EvenCount(), layer.in, layer.out, y, y_step, upcoming);
   }
 };
+
+// Replaces each row of the block's y by y + b, standardised. `inverses` gets 1 / each deviation.
+JGCN_AVX2 inline void StandardiseRows(Blocks& block, float* inverses) {
+  const int64_t width = block.layer.out;
+  float means[kBlock];
+  for (int64_t r = 0; r < block.count; ++r) {
+    float* const y = block.y + r * block.y_step;
+    __m256 sum = {};
+    for (int64_t j = 0; j < width; j += 8) {
+      const __m256 v = _mm256_loadu_ps(y + j) + _mm256_loadu_ps(block.layer.bias + j);
+      _mm256_storeu_ps(y + j, v), sum += v;
+    }
+    means[r] = Total(sum) / width;
+  }
+  for (int64_t r = 0; r < block.count; ++r) {
+    __m256 squares = {};
+    for (int64_t j = 0; j < width; j += 8) {
+      const __m256 v = _mm256_loadu_ps(block.y + r * block.y_step + j) - means[r];
+      squares += v * v;
+    }
+    inverses[r] = 1 / std::sqrt(Total(squares) / width + block.layer.epsilon);
+  }
+  for (int64_t r = 0; r < block.count; ++r)
+    for (float *y = block.y + r * block.y_step, *end = y + width; y < end; y += 8)
+      _mm256_storeu_ps(y, (_mm256_loadu_ps(y) - means[r]) * inverses[r]);
+}
 
 // Writes a row of dropout(relu(y gain + shift)), and its mask. Without `gain` that is 1.
 JGCN_AVX2 inline void Activate(const Layer& layer, Dropout dropout, int64_t row, const float* y,
                                const float* gain, const float* shift, float* out, uint8_t* mask) {
   typedef uint32_t Words __attribute__((vector_size(32)));
-  uint32_t by_row = uint32_t(row) + dropout.key[0];
-  JGCN_MIX(by_row), by_row ^= dropout.key[1], JGCN_MIX(by_row);
-  Words counters = by_row + Words{0, 1, 2, 3, 4, 5, 6, 7} * kGolden;
+  Words counters = dropout.OfRow(row) + Words{0, 1, 2, 3, 4, 5, 6, 7} * kGolden;
   const int64_t width = layer.out;
   const __m256 keep_scale = _mm256_set1_ps(layer.keep_scale);
   const __m256i dropped = _mm256_set1_epi32(dropout.dropped);
@@ -158,17 +209,20 @@ auto SumOverTasks(ffi::ThreadPool& pool, const Layer& layer, int64_t size, Body 
 inline void Forward(ffi::ThreadPool& pool, const Layer& layer, Dropout dropout, float* out,
                     uint8_t* mask, float* moments) {
   const int64_t width = layer.out;
-  const auto strips = Strips(layer.kernel, layer.in, width, width, 1);
+  const auto strips = Strips(layer.kernel, layer.kernel ? layer.in : 0, width, width, 1);
   PreferHugePages(out, layer.rows * width * sizeof(float));
   const auto sums = SumOverTasks<double>(pool, layer, 2 * width, [&](int64_t task, double* sums) {
     for (Blocks block(layer, task); block.Next(out, width);) {
+      block.Fetch(out, width), block.FetchNextInputs();
       block.Multiply(strips);
       if (layer.norm) AddMoments(block, sums);
+      if (float inverses[kBlock]; layer.row_norm) StandardiseRows(block, inverses);
+      const float* shift = layer.row_norm ? layer.row_norm + width : layer.bias;
       for (int64_t r = 0; r < block.count; ++r) {
         const int64_t row = block.rows[r], at = row * width;
         const float* y = block.y + r * block.y_step;
         if (layer.norm) std::memcpy(out + at, y, width * sizeof(float));
-        else Activate(layer, dropout, row, y, nullptr, layer.bias, out + at, mask + at / 8);
+        else Activate(layer, dropout, row, y, layer.row_norm, shift, out + at, mask + at / 8);
       }
     }
   });
@@ -193,7 +247,7 @@ inline void Forward(ffi::ThreadPool& pool, const Layer& layer, Dropout dropout, 
 
 struct Gradients {
   const float* out;
-  float* s;  // none if it is not wanted
+  float *s, *side;  // none if it is not wanted
   float *kernel, *bias, *norm;
 };
 
@@ -245,11 +299,40 @@ JGCN_AVX2 inline void ProductGradient(Blocks& block, const uint8_t* mask, const 
   }
 }
 
+// The same with layer norm, from s W in the block's y. `sums` [3, out] gets the gradients of the
+// bias, the scale and the offset.
+JGCN_AVX2 inline void RowNormGradient(Blocks& block, const uint8_t* mask, const float* gradient, float* sums) {
+  const int64_t width = block.layer.out;
+  const float keep_scale = block.layer.keep_scale, *scale = block.layer.row_norm;
+  float inverses[kBlock], plain[kBlock], weighted[kBlock];
+  StandardiseRows(block, inverses);
+  for (int64_t r = 0; r < block.count; ++r) {
+    const float* y = block.y + r * block.y_step;
+    __m256 total = {}, along = {};
+    for (int64_t j = 0, at = block.rows[r] * width; j < width; j += 8, at += 8) {
+      const __m256 g = Masked(gradient + at, mask[at / 8], keep_scale), gy = g * _mm256_loadu_ps(y + j);
+      _mm256_storeu_ps(sums + width + j, _mm256_loadu_ps(sums + width + j) + gy);
+      _mm256_storeu_ps(sums + 2 * width + j, _mm256_loadu_ps(sums + 2 * width + j) + g);
+      total += g * _mm256_loadu_ps(scale + j), along += gy * _mm256_loadu_ps(scale + j);
+    }
+    plain[r] = Total(total) / width, weighted[r] = Total(along) / width;
+  }
+  for (int64_t r = 0; r < block.count; ++r) {
+    float* const y = block.y + r * block.y_step;
+    for (int64_t j = 0, at = block.rows[r] * width; j < width; j += 8, at += 8) {
+      const __m256 g = Masked(gradient + at, mask[at / 8], keep_scale) * _mm256_loadu_ps(scale + j);
+      const __m256 d = (g - plain[r] - _mm256_loadu_ps(y + j) * weighted[r]) * inverses[r];
+      _mm256_storeu_ps(y + j, d), _mm256_storeu_ps(sums + j, _mm256_loadu_ps(sums + j) + d);
+    }
+  }
+}
+
 // Whether so little of a block's gradient passes the mask that MaskedProduct is faster. After ReLU
 // and a dropout of one half, a quarter does.
 JGCN_AVX2 inline bool MostlyMasked(const Blocks& block, const uint8_t* mask) {
   const Layer& layer = block.layer;
-  if (layer.norm || layer.in % kWord || layer.out % kWord) return false;
+  if (layer.norm || layer.row_norm || layer.side || !layer.kernel) return false;
+  if (layer.in % kWord || layer.out % kWord) return false;
   int64_t kept = 0;
   for (int64_t r = 0; r < block.count; ++r)
     for (int64_t j = 0; j < layer.out; j += kWord)
@@ -278,26 +361,31 @@ JGCN_AVX2 inline void MaskedGradients(const Blocks& block, const uint8_t* mask,
 }
 
 // The same for any g. It overwrites the block's s.
-JGCN_AVX2 inline void DenseGradients(Blocks& b, const Floats& strips, float* d_kernel, float* d_s) {
-  const int64_t in = b.layer.in, width = b.layer.out;
-  Product<true>({b.y, 1, b.y_step}, {b.s, b.s_step, kStrip}, width, b.count, in, d_kernel, in);
-  if (!d_s) return;
+JGCN_AVX2 inline void DenseGradients(Blocks& b, const Floats& strips, float* d_kernel, const Gradients& d) {
+  const int64_t in = b.layer.in, width = b.layer.out, side = b.layer.side_columns, own = in - side;
+  if (b.layer.kernel) Product<true>({b.y, 1, b.y_step}, {b.s, b.s_step, kStrip}, width, b.count, in, d_kernel, in, b.upcoming);
+  if (!d.s && !d.side) return;
   const View kernel{strips.data(), kStrip, kStrip * width};
-  Product<false>({b.y, b.y_step, 1}, kernel, b.EvenCount(), width, in, b.s, b.s_step);
-  for (int64_t r = 0; r < b.count; ++r) Copy(d_s + b.rows[r] * in, b.s + r * b.s_step, in);
+  if (b.layer.kernel) Product<false>({b.y, b.y_step, 1}, kernel, b.EvenCount(), width, in, b.s, b.s_step, b.upcoming);
+  for (int64_t r = 0; r < b.count; ++r) {
+    const float* row = (b.layer.kernel ? b.s : b.y) + r * b.s_step;
+    if (d.s) Copy(d.s + b.rows[r] * own, row, own);
+    if (d.side) Copy(d.side + b.rows[r] * side, row + own, side);
+  }
 }
 
 // `centred` [rows, out] is scratch for a layer with a norm. It may be the memory of `d.s`.
 inline void Backward(ffi::ThreadPool& pool, const Layer& layer, const uint8_t* mask,
                      const float* moments, float* centred, const Gradients& d) {
-  const int64_t in = layer.in, width = layer.out;
-  if (d.s) PreferHugePages(d.s, layer.rows * in * sizeof(float));
+  const int64_t in = layer.kernel ? layer.in : 0, width = layer.out, own = layer.in - layer.side_columns;
+  if (d.s) PreferHugePages(d.s, layer.rows * own * sizeof(float));
   std::vector<float> terms(3 * width);
+  const auto forward = Strips(layer.kernel, layer.norm || layer.row_norm ? in : 0, width, width, 1);
   if (layer.norm) {
-    const auto strips = Strips(layer.kernel, in, width, width, 1);
     const auto sums = SumOverTasks<double>(pool, layer, 2 * width, [&](int64_t task, double* sums) {
       for (Blocks block(layer, task); block.Next();) {
-        block.Multiply(strips);
+        block.Fetch(d.out, width), block.Fetch(centred, width), block.FetchNextInputs();
+        block.Multiply(forward);
         NormSums(block, moments, mask, d.out, centred, sums);
       }
     });
@@ -314,16 +402,22 @@ inline void Backward(ffi::ThreadPool& pool, const Layer& layer, const uint8_t* m
   const auto strips = Strips(layer.kernel, width, in, 1, width);
   Floats transposed(width * in);
   Transpose(layer.kernel, in, width, transposed.data());
-  const auto sums = SumOverTasks<float>(pool, layer, (in + 1) * width, [&](int64_t task, float* sums) {
+  const auto sums = SumOverTasks<float>(pool, layer, (in + 3) * width, [&](int64_t task, float* sums) {
     const float* own_terms = layer.norm ? terms.data() : nullptr;
-    for (Blocks block(layer, task); block.Next(d.s, in);) {
-      ProductGradient(block, mask, d.out, centred, own_terms, sums + in * width);
+    for (Blocks block(layer, task); block.Next(d.s, own, d.side);) {
+      block.FetchNextInputs(), block.FetchNext(d.out, width);
+      if (layer.norm) block.FetchNext(centred, width);
+      if (!layer.norm || d.s != centred) block.Fetch(d.s, own);
+      block.Fetch(d.side, layer.side_columns);
+      if (layer.row_norm) block.Multiply(forward), RowNormGradient(block, mask, d.out, sums + in * width);
+      else ProductGradient(block, mask, d.out, centred, own_terms, sums + in * width);
       if (MostlyMasked(block, mask)) MaskedGradients(block, mask, transposed.data(), sums, d.s);
-      else DenseGradients(block, strips, sums, d.s);
+      else DenseGradients(block, strips, sums, d);
     }
   });
   Transpose(sums.data(), width, in, d.kernel);
   std::copy_n(sums.data() + in * width, width, d.bias);
+  if (layer.row_norm) std::copy_n(sums.data() + (in + 1) * width, 2 * width, d.norm);
 }
 
 }  // namespace jgcn::dense

@@ -2,7 +2,10 @@
 
 #include "csr.h"
 #if defined(__x86_64__)
+#include "attention.h"
 #include "dense.h"
+#include "power_mean.h"
+#include "wide.h"
 #endif
 
 #define JGCN_EXPORT extern "C" __attribute__((visibility("default")))
@@ -76,41 +79,108 @@ ffi::Error Hops(ffi::ThreadPool, Indices starts, Indices columns, Indices nodes,
 }
 
 #if defined(__x86_64__)
-dense::Layer Layer(Floats s, Floats kernel, Floats bias, Floats norm, Floats keep_scale,
-                   Indices hops, Indices limit, float epsilon) {
-  return {s.dimensions()[0], s.dimensions()[1], kernel.dimensions()[1], s.typed_data(),
-          kernel.typed_data(), bias.typed_data(), Optional(norm), epsilon, *keep_scale.typed_data(),
+dense::Layer Layer(Floats s, Floats side, Floats kernel, Floats bias, Floats norm, Floats keep_scale,
+                   Indices hops, Indices limit, float epsilon, bool per_row) {
+  const int64_t more = side.element_count() ? side.dimensions()[1] : 0;
+  return {s.dimensions()[0], s.dimensions()[1] + more, bias.dimensions()[0], more, s.typed_data(),
+          Optional(side), Optional(kernel), bias.typed_data(), per_row ? nullptr : Optional(norm),
+          per_row ? norm.typed_data() : nullptr, epsilon, *keep_scale.typed_data(),
           {Optional(hops), *limit.typed_data()}};
 }
 
-ffi::Error Forward(ffi::ThreadPool pool, Floats s, Floats kernel, Floats bias, Floats norm,
-                   Floats keep_scale, Indices hops, Indices limit, Words key, Words dropped,
-                   Result<Floats> out, Result<Bytes> mask, Result<Floats> moments, float epsilon) {
-  dense::Forward(pool, Layer(s, kernel, bias, norm, keep_scale, hops, limit, epsilon),
-                 {{key.typed_data()[0], key.typed_data()[key.element_count() - 1]}, *dropped.typed_data()},
-                 out->typed_data(), mask->typed_data(), moments->typed_data());
+dense::Dropout Dropout(Words key, Words dropped) {
+  return {{key.typed_data()[0], key.typed_data()[key.element_count() - 1]}, *dropped.typed_data()};
+}
+
+ffi::Error PowerMean(ffi::ThreadPool pool, Indices starts, Indices columns, Floats values,
+                     Indices x_starts, Indices x_nodes, Floats x_values, Words key, Words dropped,
+                     Floats keep_scale, Result<Floats> y, int32_t steps) {
+  const auto matrix = [&](Indices starts, Indices columns, Floats values) {
+    return Product<float>(starts, columns, values.typed_data(), nullptr, nullptr, y->dimensions());
+  };
+  power_mean::Run(pool, matrix(starts, columns, values), matrix(x_starts, x_nodes, x_values), steps,
+                  Dropout(key, dropped), *keep_scale.typed_data(), y->typed_data());
   return ffi::Error::Success();
 }
 
-ffi::Error Backward(ffi::ThreadPool pool, Floats s, Floats kernel, Floats bias, Floats norm,
-                    Floats keep_scale, Indices hops, Indices limit, Bytes mask, Floats moments,
-                    Floats d_out, Result<Floats> d_s, Result<Floats> d_kernel, Result<Floats> d_bias,
-                    Result<Floats> d_norm, Result<Floats> scratch, float epsilon) {
-  dense::Backward(pool, Layer(s, kernel, bias, norm, keep_scale, hops, limit, epsilon),
-                  mask.typed_data(), moments.typed_data(),
-                  scratch->element_count() ? scratch->typed_data() : d_s->typed_data(),
-                  {d_out.typed_data(), Optional(*d_s), d_kernel->typed_data(), d_bias->typed_data(),
-                   d_norm->typed_data()});
+ffi::Error Forward(ffi::ThreadPool pool, Floats s, Floats side, Floats kernel, Floats bias, Floats norm,
+                   Floats keep_scale, Indices hops, Indices limit, Words key, Words dropped,
+                   Result<Floats> out, Result<Floats> moments, Result<Bytes> mask, float epsilon,
+                   int32_t per_row) {
+  dense::Forward(pool, Layer(s, side, kernel, bias, norm, keep_scale, hops, limit, epsilon, per_row),
+                 Dropout(key, dropped), out->typed_data(), mask->typed_data(), moments->typed_data());
   return ffi::Error::Success();
 }
+
+ffi::Error Backward(ffi::ThreadPool pool, Floats s, Floats side, Floats kernel, Floats bias, Floats norm,
+                    Floats keep_scale, Indices hops, Indices limit, Floats moments, Bytes mask,
+                    Floats d_out, Result<Floats> d_s, Result<Floats> d_side, Result<Floats> d_kernel,
+                    Result<Floats> d_bias, Result<Floats> d_norm, Result<Floats> scratch,
+                    float epsilon, int32_t per_row) {
+  dense::Backward(pool, Layer(s, side, kernel, bias, norm, keep_scale, hops, limit, epsilon, per_row),
+                  mask.typed_data(), moments.typed_data(),
+                  scratch->element_count() ? scratch->typed_data() : d_s->typed_data(),
+                  {d_out.typed_data(), Optional(*d_s), Optional(*d_side), d_kernel->typed_data(),
+                   d_bias->typed_data(), d_norm->typed_data()});
+  return ffi::Error::Success();
+}
+
+dense::Layer Wide(Floats x, Floats other) {
+  return {x.dimensions()[0], x.dimensions()[1], other.dimensions()[1], 0, x.typed_data(), nullptr,
+          other.typed_data()};
+}
+
+ffi::Error WideForward(ffi::ThreadPool pool, Floats x, Floats kernel, Result<Floats> y) {
+  wide::Forward(pool, Wide(x, kernel), y->typed_data());
+  return ffi::Error::Success();
+}
+
+ffi::Error WideBackward(ffi::ThreadPool pool, Floats x, Floats d_y, Result<Floats> d_kernel) {
+  wide::Backward(pool, Wide(x, d_y), d_y.typed_data(), d_kernel->typed_data());
+  return ffi::Error::Success();
+}
+
+auto BindWide() { return ffi::Ffi::Bind().Ctx<ffi::ThreadPool>().Arg<Floats>().Arg<Floats>().Ret<Floats>(); }
 
 auto BindLayer() {
   return ffi::Ffi::Bind().Ctx<ffi::ThreadPool>().Arg<Floats>().Arg<Floats>().Arg<Floats>()
-      .Arg<Floats>().Arg<Floats>().Arg<Indices>().Arg<Indices>();
+      .Arg<Floats>().Arg<Floats>().Arg<Floats>().Arg<Indices>().Arg<Indices>();
+}
+
+attention::Pattern Pattern(Indices starts, Indices columns) {
+  return {starts.typed_data(), columns.typed_data(), int64_t(starts.element_count()) - 1,
+          int64_t(columns.element_count())};
+}
+
+attention::Problem Problem(Floats z, Floats scores, Floats weights, Indices hops, Indices limit) {
+  return {z.typed_data(), scores.typed_data(), weights.typed_data(), z.dimensions()[1],
+          scores.dimensions()[2], {Optional(hops), *limit.typed_data()}};
+}
+
+ffi::Error Attend(ffi::ThreadPool pool, Indices starts, Indices columns, Floats z, Floats scores,
+                  Floats weights, Indices hops, Indices limit, Result<Floats> out,
+                  Result<Floats> log_sums) {
+  attention::Forward(pool, Pattern(starts, columns), Problem(z, scores, weights, hops, limit),
+                     out->typed_data(), log_sums->typed_data());
+  return ffi::Error::Success();
+}
+
+ffi::Error AttendBackward(ffi::ThreadPool pool, Indices starts, Indices columns, Floats z, Floats scores,
+                          Floats weights, Indices hops, Indices limit, Indices order, Floats out,
+                          Floats log_sums, Floats d_out, Result<Floats> d_z, Result<Floats> d_scores,
+                          Result<Floats> scratch) {
+  attention::Backward(pool, Pattern(starts, columns), Problem(z, scores, weights, hops, limit),
+                      {out.typed_data(), log_sums.typed_data(), d_out.typed_data(), order.typed_data(),
+                       d_z->typed_data(), d_scores->typed_data(), scratch->typed_data()});
+  return ffi::Error::Success();
 }
 #endif
 
 auto BindMatrix() { return ffi::Ffi::Bind().Ctx<ffi::ThreadPool>().Arg<Indices>().Arg<Indices>(); }
+
+auto BindAttention() {
+  return BindMatrix().Arg<Floats>().Arg<Floats>().Arg<Floats>().Arg<Indices>().Arg<Indices>();
+}
 
 }  // namespace
 
@@ -128,11 +198,21 @@ JGCN_HANDLER(jgcn_csr_mix, Mix,
 JGCN_HANDLER(jgcn_csr_hops, Hops, BindMatrix().Arg<Indices>().Ret<Indices>().Attr<int32_t>("most"))
 #if defined(__x86_64__)
 JGCN_HANDLER(jgcn_dense_forward, Forward,
-             BindLayer().Arg<Words>().Arg<Words>().Ret<Floats>().Ret<Bytes>().Ret<Floats>()
-                 .Attr<float>("epsilon"))
+             BindLayer().Arg<Words>().Arg<Words>().Ret<Floats>().Ret<Floats>().Ret<Bytes>()
+                 .Attr<float>("epsilon").Attr<int32_t>("per_row"))
 JGCN_HANDLER(jgcn_dense_backward, Backward,
-             BindLayer().Arg<Bytes>().Arg<Floats>().Arg<Floats>().Ret<Floats>().Ret<Floats>()
-                 .Ret<Floats>().Ret<Floats>().Ret<Floats>().Attr<float>("epsilon"))
+             BindLayer().Arg<Floats>().Arg<Bytes>().Arg<Floats>().Ret<Floats>().Ret<Floats>()
+                 .Ret<Floats>().Ret<Floats>().Ret<Floats>().Ret<Floats>().Attr<float>("epsilon")
+                 .Attr<int32_t>("per_row"))
+JGCN_HANDLER(jgcn_wide_forward, WideForward, BindWide())
+JGCN_HANDLER(jgcn_wide_backward, WideBackward, BindWide())
+JGCN_HANDLER(jgcn_power_mean, PowerMean,
+             BindMatrix().Arg<Floats>().Arg<Indices>().Arg<Indices>().Arg<Floats>().Arg<Words>()
+                 .Arg<Words>().Arg<Floats>().Ret<Floats>().Attr<int32_t>("steps"))
+JGCN_HANDLER(jgcn_attention_forward, Attend, BindAttention().Ret<Floats>().Ret<Floats>())
+JGCN_HANDLER(jgcn_attention_backward, AttendBackward,
+             BindAttention().Arg<Indices>().Arg<Floats>().Arg<Floats>().Arg<Floats>().Ret<Floats>()
+                 .Ret<Floats>().Ret<Floats>())
 #endif
 
 JGCN_EXPORT int jgcn_has_avx2() { return HasAvx2(); }

@@ -19,7 +19,7 @@ from jgcn.cache import cache_dir
 from jgcn.ops.kernels import build
 
 # Programs in the persistent cache name their kernels with this: raise it when a signature changes.
-_VERSION = 1
+_VERSION = 2
 _LOCK = threading.Lock()
 _logger = logging.getLogger(__name__)
 
@@ -30,7 +30,7 @@ def available() -> bool:
 
 
 def has_dense() -> bool:
-    """Whether the fused dense kernel can run too. It needs AVX2."""
+    """Whether the fused dense and attention kernels can run too. They need AVX2."""
     library = _library()
     return library is not None and bool(library.jgcn_has_avx2())
 
@@ -90,8 +90,9 @@ def _register(path: Path) -> ctypes.CDLL | None:
         library.jgcn_source_checksum.restype = ctypes.c_uint32
         if library.jgcn_source_checksum() != build.source_checksum():
             return None
-        dense = ["dense_forward", "dense_backward"] if library.jgcn_has_avx2() else []
-        for name in ("csr_product", "csr_mix", "csr_hops", *dense):
+        fused = ["dense_forward", "dense_backward", "attention_forward", "attention_backward"]
+        fused += ["wide_forward", "wide_backward", "power_mean"]
+        for name in ("csr_product", "csr_mix", "csr_hops", *fused * library.jgcn_has_avx2()):
             handler = jax.ffi.pycapsule(getattr(library, f"jgcn_{name}"))
             jax.ffi.register_ffi_target(f"jgcn_{name}_v{_VERSION}", handler, platform="cpu")
     except (OSError, AttributeError, jax.errors.JaxRuntimeError) as error:

@@ -16,6 +16,7 @@
 
 #define JGCN_INLINE inline __attribute__((always_inline))
 #define JGCN_AVX2 __attribute__((target("avx2,fma,bmi,popcnt")))
+#define JGCN_AVX512 __attribute__((target("avx512f,avx2,fma,bmi,popcnt")))
 
 namespace jgcn {
 
@@ -28,6 +29,16 @@ inline bool HasAvx2() {
 #if defined(__x86_64__)
   static const bool has = __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma") &&
                           __builtin_cpu_supports("bmi") && !std::getenv("JGCN_KERNEL_BASELINE");
+  return has;
+#else
+  return false;
+#endif
+}
+
+// Only the dense products use it. They add in the same order with it, and so give the same bits.
+inline bool HasAvx512() {
+#if defined(__x86_64__)
+  static const bool has = __builtin_cpu_supports("avx512f") && !std::getenv("JGCN_KERNEL_AVX2");
   return has;
 #else
   return false;

@@ -1,9 +1,10 @@
-// Products of small float32 matrices that are in the cache, with AVX2.
+// Products of small float32 matrices that are in the cache, with AVX2 or AVX-512.
 #pragma once
 
 #include <immintrin.h>
 
 #include <new>
+#include <utility>
 #include <vector>
 
 #include "parallel.h"
@@ -40,10 +41,41 @@ inline void Transpose(const float* m, int64_t rows, int64_t columns, float* to) 
     for (int64_t c = 0; c < columns; ++c) to[c * rows + r] = m[r * columns + c];
 }
 
+JGCN_AVX2 JGCN_INLINE float Total(__m256 v) {
+  __m128 half = _mm256_castps256_ps128(v) + _mm256_extractf128_ps(v, 1);
+  half += _mm_movehl_ps(half, half);
+  return half[0] + half[1];
+}
+
 // A matrix in memory, with a step for each axis.
 struct View {
   const float* data;
   int64_t row_step, column_step;
+};
+
+// Memory that will soon be needed. A wide tile fetches a cache line of it in each step, so that the
+// wait passes behind the arithmetic.
+class Upcoming {
+ public:
+  void Add(const float* from, int64_t count) {
+    if (next_ == size_) next_ = size_ = 0;
+    if (from && count > 0 && size_ < kMost) ranges_[size_++] = {from, from + count};
+  }
+  void Clear() { next_ = size_ = 0; }
+
+  // The start of the next so many lines, or null.
+  const float* Take(int64_t lines) {
+    if (next_ == size_) return nullptr;
+    auto& [from, end] = ranges_[next_];
+    const float* taken = from;
+    if (end - from > lines * kStrip) from += lines * kStrip; else ++next_;
+    return taken;
+  }
+
+ private:
+  static constexpr int kMost = 8;
+  std::pair<const float*, const float*> ranges_[kMost];
+  int next_ = 0, size_ = 0;
 };
 
 // c[kRows, kStrip] = a b, plus c itself if kAdd, with the sums in registers.
@@ -73,11 +105,63 @@ JGCN_AVX2 JGCN_INLINE void Tile(View a, const float* b, int64_t b_step, int64_t 
   }
 }
 
+// As Tile, for kStrips strips at once.
+template <int kRows, int kStrips, bool kAdd>
+JGCN_AVX512 JGCN_INLINE void WideTile(View a, View b, int64_t inner, float* c, int64_t c_step,
+                                      const float* fetched) {
+  const int64_t fetch_step = fetched ? kStrip : 0;
+  if (!fetched) fetched = c;
+  __m512 sums[kRows][kStrips];
+#pragma GCC unroll 24
+  for (int i = 0; i < kRows * kStrips; ++i) {
+    const int r = i / kStrips, s = i % kStrips;
+    sums[r][s] = kAdd ? _mm512_loadu_ps(c + r * c_step + s * kStrip) : _mm512_setzero_ps();
+  }
+  for (int64_t k = 0; k < inner; ++k, a.data += a.column_step, b.data += b.row_step) {
+    __builtin_prefetch(fetched + k * fetch_step, 0, 2);
+    __m512 row[kStrips];
+#pragma GCC unroll 4
+    for (int s = 0; s < kStrips; ++s) row[s] = _mm512_loadu_ps(b.data + s * b.column_step);
+#pragma GCC unroll 6
+    for (int r = 0; r < kRows; ++r) {
+      const __m512 value = _mm512_set1_ps(a.data[r * a.row_step]);
+#pragma GCC unroll 4
+      for (int s = 0; s < kStrips; ++s) sums[r][s] = _mm512_fmadd_ps(value, row[s], sums[r][s]);
+    }
+  }
+#pragma GCC unroll 24
+  for (int i = 0; i < kRows * kStrips; ++i)
+    _mm512_storeu_ps(c + i / kStrips * c_step + i % kStrips * kStrip, sums[i / kStrips][i % kStrips]);
+}
+
+// Does the columns from `j` on that fill tiles of kStrips, and returns the first that is left.
+template <int kStrips, bool kAdd>
+JGCN_AVX512 inline int64_t WideProduct(View a, View b, int64_t rows, int64_t inner, int64_t j,
+                                       int64_t columns, float* c, int64_t c_step, Upcoming& upcoming) {
+  for (; j + kStrips * kStrip <= columns; j += kStrips * kStrip) {
+    const View strips{b.data + j / kStrip * b.column_step, b.row_step, b.column_step};
+    for (int64_t r = 0; r < rows; r += 6) {
+      const View part{a.data + r * a.row_step, a.row_step, a.column_step};
+      float* to = c + r * c_step + j;
+      const float* fetched = upcoming.Take(inner);
+      if (rows - r >= 6) WideTile<6, kStrips, kAdd>(part, strips, inner, to, c_step, fetched);
+      else if (rows - r == 4) WideTile<4, kStrips, kAdd>(part, strips, inner, to, c_step, fetched);
+      else WideTile<2, kStrips, kAdd>(part, strips, inner, to, c_step, fetched);
+    }
+  }
+  return j;
+}
+
 // c[rows, columns] = a b. `rows` is even, and b's strips are `b.column_step` apart.
 template <bool kAdd>
 JGCN_AVX2 inline void Product(View a, View b, int64_t rows, int64_t inner, int64_t columns, float* c,
-                              int64_t c_step) {
-  for (int64_t j = 0; j < columns; j += kStrip, b.data += b.column_step) {
+                              int64_t c_step, Upcoming& upcoming) {
+  int64_t j = 0;
+  if (HasAvx512()) {
+    j = WideProduct<4, kAdd>(a, b, rows, inner, j, columns, c, c_step, upcoming);
+    j = WideProduct<2, kAdd>(a, b, rows, inner, j, columns, c, c_step, upcoming);
+  }
+  for (b.data += j / kStrip * b.column_step; j < columns; j += kStrip, b.data += b.column_step) {
     for (int64_t r = 0; r < rows; r += 6) {
       const View part{a.data + r * a.row_step, a.row_step, a.column_step};
       float* to = c + r * c_step + j;

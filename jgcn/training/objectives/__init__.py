@@ -9,8 +9,24 @@ from typing import Any, NamedTuple
 
 
 class Metric(NamedTuple):
+    """`higher_is_better` marks shares, which are shown in percent. The others are errors."""
+
     title: str
     higher_is_better: bool = True
+
+    @property
+    def factor(self) -> int:
+        return 100 if self.higher_is_better else 1
+
+    @property
+    def label(self) -> str:
+        """For an axis."""
+        return self.title + " (%)" * self.higher_is_better
+
+    def text(self, score: float) -> str:
+        if self.higher_is_better:
+            return f"{100 * score:.2f}"
+        return f"{score:.0f}" if 1e3 <= score < 1e9 else f"{score:.4g}"
 
     @property
     def sign(self) -> int:
@@ -24,8 +40,12 @@ class Metric(NamedTuple):
 METRICS = {
     "accuracy": Metric("accuracy"),
     "macro_f1": Metric("macro-F1"),
+    "micro_f1": Metric("micro-F1"),
     "roc_auc": Metric("ROC-AUC"),
     "average_precision": Metric("average precision"),
+    "r2": Metric("R²"),
+    "rmse": Metric("RMSE", higher_is_better=False),
+    "mae": Metric("MAE", higher_is_better=False),
 }
 
 

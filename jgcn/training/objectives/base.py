@@ -9,6 +9,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from jgcn.data import Dataset
+from jgcn.data.target_scale import TargetScale
 from jgcn.errors import InputError, check_choice
 from jgcn.ops.rows import Targets
 from jgcn.training import objectives
@@ -21,11 +22,13 @@ class Subset(NamedTuple):
         nodes: [n] indices, or None for all nodes in their order.
         labels: [n, …], as the objective's `targets` gives them.
         present: [n]. False marks padding. [k, n] makes k subsets of the same nodes.
+        scale: for regression, the `TargetScale` of the labels, as a vector.
     """
 
     nodes: Any
     labels: jax.Array
     present: jax.Array
+    scale: Any = None
 
 
 class Objective(abc.ABC):
@@ -36,12 +39,14 @@ class Objective(abc.ABC):
         default_metric: for data that names none.
         mean_metrics: those that are means over nodes, and so score stacked subsets at once.
         one_class_per_node: whether the labels are class indices.
+        has_classes: False for regression.
     """
 
     metrics: tuple[str, ...]
     default_metric: str
     mean_metrics: tuple[str, ...] = ()
     one_class_per_node: bool = False
+    has_classes: bool = True
 
     def checked(self, settings: Mapping[str, Any], dataset: Dataset) -> dict[str, Any]:
         """Returns the settings with the metric filled in, if they suit the data."""
@@ -51,21 +56,29 @@ class Objective(abc.ABC):
             _check_unvalidated(settings, dataset.name)
         two_classes = self.one_class_per_node and dataset.num_classes == 2
         if settings["threshold"] == "valid" and not two_classes:
+            found = "more" if self.has_classes else "none"
             raise InputError(
-                f"A threshold needs two classes, and {dataset.name} has more. Leave it out."
+                f"A threshold needs two classes, and {dataset.name} has {found}. Leave it out."
             )
-        if metric in ("roc_auc", "average_precision") and not all(
+        if settings["class_weight"] != "none" and not self.has_classes:
+            raise InputError(f"{dataset.name} has no classes to weigh. Leave out class_weight.")
+        if metric in ("roc_auc", "average_precision", "r2") and not all(
             np.ptp(dataset.labels[split.valid], axis=0).any()
             for split in dataset.splits
             if len(split.valid)
         ):
+            kind = "class" if self.has_classes else "value"
             raise InputError(
-                f"The validation nodes of {dataset.name} all have one class, so {metric} is "
+                f"The validation nodes of {dataset.name} all have one {kind}, so {metric} is "
                 "undefined. Choose another split or metric."
             )
         return {**settings, "metric": metric}
 
-    def targets(self, labels: np.ndarray) -> np.ndarray:
+    def target_scale(self, labels: np.ndarray) -> TargetScale | None:
+        """Of the training nodes' labels."""
+        return None
+
+    def targets(self, labels: np.ndarray, scale: Any = None) -> np.ndarray:
         """A data set's labels as the loss takes them. Unlabelled nodes get any valid value."""
         return np.maximum(labels, 0).astype(np.int32)
 
@@ -77,13 +90,40 @@ class Objective(abc.ABC):
         """For `threshold="valid"`, where `checked` allows it."""
         raise NotImplementedError
 
+    def balanced_weights(self, train: Subset, num_classes: int, dtype: Any) -> jax.Array:
+        """The `weights` of `loss` that give each class the same share of it."""
+        raise NotImplementedError
+
+    def logits(self, outputs: jax.Array) -> jax.Array:
+        """[…, groups, outcomes], whose softmax is a distribution. By default, of no and yes."""
+        return jnp.stack([jnp.zeros_like(outputs), outputs], axis=-1)
+
+    def outputs_of(self, weights: jax.Array) -> jax.Array:
+        """The inverse of the softmax of `logits`. The weights need not add up to 1."""
+        logs = safe_log(weights)
+        return logs[..., 1] - logs[..., 0]
+
+    def disagreement(self, views: jax.Array, temperature: jax.Array) -> jax.Array:
+        """[n]: the mean squared distance of [views, n, …] outputs from their sharpened mean."""
+        each = jax.nn.softmax(self.logits(views))
+        target = jax.nn.softmax(safe_log(each.mean(axis=0)) / temperature)
+        return jnp.square(each - jax.lax.stop_gradient(target)[None]).sum(-1).mean(axis=(0, 2))
+
+    def linear_targets(self, targets: np.ndarray, num_classes: int) -> np.ndarray:
+        """[n, classes], which a linear probe can be fitted to."""
+        return self.indicators(targets, num_classes) - 0.5
+
+    def indicators(self, labels: np.ndarray, num_classes: int) -> np.ndarray:
+        """Labels or decisions as [n, classes] of booleans."""
+        raise NotImplementedError
+
+    @abc.abstractmethod
+    def label_distributions(self, targets: jax.Array, num_classes: int) -> jax.Array:
+        """Shaped as `logits` are."""
+
     @abc.abstractmethod
     def target_shape(self, num_classes: int) -> tuple[int, ...]:
         """Of one node's target."""
-
-    @abc.abstractmethod
-    def balanced_weights(self, train: Subset, num_classes: int, dtype: Any) -> jax.Array:
-        """The `weights` of `loss` that give each class the same share of it."""
 
     @abc.abstractmethod
     def loss(self, outputs: jax.Array, subset: Subset, weights: Any = None) -> jax.Array:
@@ -102,16 +142,12 @@ class Objective(abc.ABC):
         """How many different answers it gives. One is the sign of a model that learned nothing."""
 
     @abc.abstractmethod
-    def probabilities(self, outputs: np.ndarray) -> np.ndarray:
-        """What an ensemble averages."""
+    def predictions(self, outputs: np.ndarray, scale: Any = None) -> np.ndarray:
+        """What an ensemble averages: probabilities, or values in the target's units."""
 
     @abc.abstractmethod
-    def decide(self, probabilities: np.ndarray) -> np.ndarray:
-        """Predictions, shaped as labels are."""
-
-    @abc.abstractmethod
-    def indicators(self, labels: np.ndarray, num_classes: int) -> np.ndarray:
-        """Labels or predictions as [n, classes], which a linear probe can be fitted to."""
+    def decide(self, predictions: np.ndarray) -> np.ndarray:
+        """Answers, shaped as labels are."""
 
     @abc.abstractmethod
     def chance(self, metric: str, labels: np.ndarray) -> float:
@@ -144,6 +180,10 @@ def _check_unvalidated(settings: Mapping[str, Any], name: str) -> None:
 def objective_for(task: str) -> Objective:
     """Takes a `Dataset.task`."""
     return objectives.load(task)
+
+
+def safe_log(weights: jax.Array) -> jax.Array:
+    return jnp.log(jnp.maximum(weights, 1e-30))
 
 
 def subset_mean(values: jax.Array, subset: Subset, weights: jax.Array | None = None) -> jax.Array:

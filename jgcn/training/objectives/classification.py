@@ -8,7 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from jgcn.training import metrics
-from jgcn.training.objectives.base import Objective, Subset, subset_mean
+from jgcn.training.objectives.base import Objective, Subset, safe_log, subset_mean
 
 
 class Classification(Objective):
@@ -18,9 +18,9 @@ class Classification(Objective):
     are means over the classes that have both members and non-members in the subset.
     """
 
-    metrics = ("accuracy", "macro_f1", "roc_auc", "average_precision")
+    metrics = ("accuracy", "macro_f1", "micro_f1", "roc_auc", "average_precision")
     default_metric = "accuracy"
-    mean_metrics = ("accuracy",)
+    mean_metrics = ("accuracy", "micro_f1")
     one_class_per_node = True
 
     def target_shape(self, num_classes: int) -> tuple[int, ...]:
@@ -39,7 +39,7 @@ class Classification(Objective):
         self, metric: str, outputs: jax.Array, subset: Subset, threshold: Any = None
     ) -> jax.Array:
         predicted, classes = _predict(outputs, threshold), outputs.shape[1]
-        if metric == "accuracy":
+        if metric in self.mean_metrics:
             return subset_mean((predicted == subset.labels).astype(outputs.dtype), subset)
         truth = _one_hot(subset.labels, subset, classes)
         if metric == "macro_f1":
@@ -49,6 +49,7 @@ class Classification(Objective):
         return metrics.area(metric, jax.nn.log_softmax(outputs), truth, subset.present)
 
     def best_threshold(self, metric: str, outputs: jax.Array, subset: Subset) -> jax.Array:
+        metric = "accuracy" if metric in self.mean_metrics else metric
         return metrics.best_threshold(
             metric, _log_odds(outputs), subset.labels == 1, subset.present
         )
@@ -58,13 +59,22 @@ class Classification(Objective):
     ) -> jax.Array:
         return _one_hot(_predict(outputs, threshold), subset, outputs.shape[1]).any(axis=0).sum()
 
-    def probabilities(self, outputs: np.ndarray) -> np.ndarray:
+    def logits(self, outputs: jax.Array) -> jax.Array:
+        return outputs[..., None, :]
+
+    def outputs_of(self, weights: jax.Array) -> jax.Array:
+        return safe_log(weights[:, 0])
+
+    def label_distributions(self, targets: jax.Array, num_classes: int) -> jax.Array:
+        return targets[:, None, None] == jnp.arange(num_classes)[None, None]
+
+    def predictions(self, outputs: np.ndarray, scale: Any = None) -> np.ndarray:
         from scipy.special import softmax
 
         return softmax(outputs, axis=-1)
 
-    def decide(self, probabilities: np.ndarray) -> np.ndarray:
-        return probabilities.argmax(axis=1)
+    def decide(self, predictions: np.ndarray) -> np.ndarray:
+        return predictions.argmax(axis=1)
 
     def indicators(self, labels: np.ndarray, num_classes: int) -> np.ndarray:
         return labels[:, None] == np.arange(num_classes)
@@ -73,7 +83,7 @@ class Classification(Objective):
         shares = np.bincount(labels) / len(labels)
         if metric == "roc_auc":
             return 0.5
-        if metric == "accuracy":
+        if metric in self.mean_metrics:
             return float(shares.max())
         if metric == "average_precision" and len(shares) == 2:
             return float(shares[1])
@@ -88,7 +98,7 @@ class Classification(Objective):
         commonest, truth = np.bincount(known).argmax(), self.indicators(scored, num_classes)
         shares = truth.mean(axis=0)
         return {
-            "accuracy": shares[commonest],
+            **dict.fromkeys(self.mean_metrics, shares[commonest]),
             "macro_f1": metrics.constant_macro_f1(np.arange(num_classes) == commonest, truth),
             "roc_auc": 0.5,
             "average_precision": shares[1] if num_classes == 2 else shares[shares > 0].mean(),

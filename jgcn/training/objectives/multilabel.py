@@ -15,7 +15,7 @@ from jgcn.training.objectives.base import Objective, Subset, subset_mean
 class MultiLabel(Objective):
     """Labels are [n, tasks] of 0 and 1. Metrics are means over the tasks that define them."""
 
-    metrics = ("accuracy", "macro_f1", "roc_auc", "average_precision")
+    metrics = ("accuracy", "macro_f1", "micro_f1", "roc_auc", "average_precision")
     default_metric = "roc_auc"
     mean_metrics = ("accuracy",)
 
@@ -42,8 +42,10 @@ class MultiLabel(Objective):
             return subset_mean(right.mean(axis=1, dtype=outputs.dtype), subset)
         present = subset.present[:, None]
         truth = (subset.labels > 0) & present
-        if metric == "macro_f1":
-            return metrics.macro_f1((outputs > 0) & present, truth, outputs.dtype)
+        if metric in ("macro_f1", "micro_f1"):
+            shape = (-1, 1) if metric == "micro_f1" else truth.shape
+            chosen = ((outputs > 0) & present).reshape(shape)
+            return metrics.macro_f1(chosen, truth.reshape(shape), outputs.dtype)
         return metrics.area(metric, outputs, truth, subset.present)
 
     def count_predicted(
@@ -53,13 +55,16 @@ class MultiLabel(Objective):
         answers = jnp.stack([outputs > 0, ~(outputs > 0)]) & subset.present[None, :, None]
         return answers.any(axis=(1, 2)).sum()
 
-    def probabilities(self, outputs: np.ndarray) -> np.ndarray:
+    def label_distributions(self, targets: jax.Array, num_classes: int) -> jax.Array:
+        return jnp.stack([targets == 0, targets > 0], axis=-1)
+
+    def predictions(self, outputs: np.ndarray, scale: Any = None) -> np.ndarray:
         from scipy.special import expit
 
         return expit(outputs)
 
-    def decide(self, probabilities: np.ndarray) -> np.ndarray:
-        return probabilities > 0.5
+    def decide(self, predictions: np.ndarray) -> np.ndarray:
+        return predictions > 0.5
 
     def indicators(self, labels: np.ndarray, num_classes: int) -> np.ndarray:
         return labels > 0
@@ -70,8 +75,9 @@ class MultiLabel(Objective):
             return 0.5
         if metric == "accuracy":
             return float(np.maximum(shares, 1 - shares).mean())
+        shares = shares.mean(keepdims=True) if metric == "micro_f1" else shares
         shares = shares[shares > 0]
-        if metric == "macro_f1":
+        if metric in ("macro_f1", "micro_f1"):
             shares = 2 * shares / (1 + shares)  # By saying yes to all.
         return float(shares.mean()) if shares.size else 1.0
 
@@ -86,6 +92,9 @@ class MultiLabel(Objective):
         return {
             "accuracy": np.mean(truth == chosen),
             "macro_f1": metrics.constant_macro_f1(chosen, truth),
+            "micro_f1": 2
+            * np.sum(truth & chosen)
+            / max(truth.sum() + len(truth) * chosen.sum(), 1),
             "roc_auc": 0.5,
             "average_precision": shares[shares > 0].mean(),
         }

@@ -1,0 +1,123 @@
+"""A trained run, and how it is applied to a graph."""
+
+from __future__ import annotations
+
+import dataclasses
+from collections.abc import Sequence
+from typing import Any
+
+import flax.linen as nn
+import jax
+import numpy as np
+
+from jgcn.data import Dataset
+from jgcn.data.dataset import as_input
+from jgcn.data.target_scale import TargetScale
+from jgcn.errors import InputError
+from jgcn.models import registry
+from jgcn.training.config import TrainConfig
+from jgcn.training.device_data import DeviceData, Subsets
+from jgcn.training.objectives.base import Subset, objective_for
+from jgcn.training.trainer import Trainer
+
+
+@dataclasses.dataclass(frozen=True)
+class TrainedRun:
+    """A model with the variables of its selected epoch: call `model.apply(variables, graph, x)`.
+
+    Attributes:
+        model: the Flax module.
+        variables: its variables, as NumPy arrays.
+        settings: how it was trained.
+        result: `status`, `epochs`, `best_epoch`, `train_score`, `valid_score`, `test_score`, …
+        curves: per epoch, `train_loss`, `valid_loss`, `train_score` and `valid_score` in evaluation
+            mode after the step, and `step_loss` in training mode before it.
+    """
+
+    model: nn.Module
+    variables: dict[str, Any]
+    settings: dict[str, Any]
+    result: dict[str, Any]
+    curves: dict[str, np.ndarray]
+    _fit: Any = dataclasses.field(default=None, repr=False)
+
+    def predict(self, dataset: Dataset, labelled: Any = None) -> np.ndarray:
+        """[nodes, classes] of probabilities, or for regression [nodes, 1] in the target's units.
+
+        Args:
+            dataset: with the features of training.
+            labelled: the nodes whose labels Correct & Smooth and label propagation start from. By
+                default, the training nodes of the split that this run's seed picks.
+
+        >>> import jgcn
+        >>> data = jgcn.load_dataset("csbm:nodes=200:features=16")
+        >>> jgcn.train(jgcn.LabelPropagation(depth=4, num_classes=2), data).predict(data).shape
+        (200, 2)
+        """
+        return predictions(self, outputs([self], dataset, labelled)[0])
+
+
+@dataclasses.dataclass(frozen=True)
+class Fit:
+    """What turns a model's outputs into predictions."""
+
+    task: str
+    config: TrainConfig
+    target_scale: TargetScale | None
+
+
+def reads_labels(run: TrainedRun) -> bool:
+    return registry.takes_labels(run.model) or run._fit.config.post_processes
+
+
+def predictions(run: TrainedRun, own_outputs: np.ndarray) -> np.ndarray:
+    objective = objective_for(run._fit.task)
+    return objective.predictions(own_outputs.astype(np.float64), run._fit.target_scale)
+
+
+def embeddings(run: TrainedRun, dataset: Dataset) -> np.ndarray:
+    config = dataclasses.replace(run._fit.config, correct_alpha=None, smooth_alpha=None)
+    fit, model = dataclasses.replace(run._fit, config=config), run.model.clone(num_classes=None)
+    return outputs([dataclasses.replace(run, model=model, _fit=fit)], dataset)[0]
+
+
+def outputs(runs: Sequence[TrainedRun], dataset: Dataset, labelled: Any = None) -> np.ndarray:
+    """[runs, nodes, …] in the runs' precision, for runs that differ in their seeds alone."""
+    model, objective = runs[0].model, objective_for(runs[0]._fit.task)
+    precision = runs[0].settings.get("precision", runs[0]._fit.config.learning_rate.dtype.name)
+    on_cpu = jax.default_backend() == "cpu"
+
+    @jax.jit
+    def apply(config: TrainConfig, variables: Any, data: DeviceData) -> Any:
+        if not reads_labels(runs[0]):
+            return model.apply(variables, data.graph, data.features, False)
+        return Trainer(model, objective, config).final_outputs(variables, data)
+
+    with jax.enable_x64(precision == "float64"):
+        x = as_input(dataset, precision, registry.takes_sparse_input(model) and on_cpu)
+        datas = (DeviceData(dataset.graph, x, _known(run, dataset, labelled)) for run in runs)
+        found = [apply(r._fit.config, r.variables, d) for r, d in zip(runs, datas, strict=True)]
+    stacked = np.stack(found).astype(np.float64 if precision == "float64" else np.float32)
+    if not np.isfinite(stacked).all():
+        raise InputError(
+            f"The model's output on {dataset.name} is not finite. Check that its features and "
+            "edge weights are on the scale of those in training."
+        )
+    return stacked
+
+
+def _known(run: TrainedRun, dataset: Dataset, labelled: Any) -> Any:
+    """A split that has training nodes alone."""
+    if not reads_labels(run):
+        return None
+    if labelled is None and dataset.splits:
+        labelled = dataset.splits[run.settings["seed"] % len(dataset.splits)].train
+    present = np.zeros(dataset.graph.num_nodes, bool)
+    present[[] if labelled is None else labelled] = True
+    if not (present := present & dataset.is_labelled).any():
+        raise InputError(
+            f"This run spreads known labels over the graph, and {dataset.name} has none. Give "
+            "labels, or choose a run without label propagation or Correct & Smooth."
+        )
+    labels = objective_for(run._fit.task).targets(dataset.labels, run._fit.target_scale)
+    return Subsets(Subset(None, labels[None], present[None]), *[None] * 5)  # type: ignore[arg-type]

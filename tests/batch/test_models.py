@@ -1,0 +1,72 @@
+"""SAGE, GAT, GRAND, label propagation and the training methods, batched, sharded and resumed."""
+
+import os
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from experiments import cli, diagnose, predict
+from experiments.depth_sweep import COMMAND
+
+SLOW = pytest.mark.skipif(not os.environ.get("JGCN_SLOW"), reason="takes minutes: set JGCN_SLOW=1")
+METHODS = "drop_node_rate=0.3:consistency=0.5:correct_alpha=0.5:smooth_alpha=0.5"
+CASES = [
+    (f"gat:family=tuned:norm=layer:residual=linear:heads=2:{METHODS}", "regression"),
+    ("label_propagation", "classification"),
+    *(
+        pytest.param(*case, marks=SLOW)
+        for case in [
+            (f"sage:family=tuned:norm=batch:residual=linear:{METHODS}", "classification"),
+            ("sage:family=original:drop_edge_rate=0.3", "multilabel"),
+            ("gat:family=original:drop_edge_rate=0.3", "classification"),
+            ("grand:mean_dropout=0.3:norm=batch", "classification"),
+            ("grand", "multilabel"),
+            ("label_propagation", "regression"),
+        ]
+    ),
+]
+
+
+@pytest.fixture
+def grid(tmp_path, model, task):
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=(131, 3))
+    target = {
+        "regression": np.exp(x[:, 0]),
+        "classification": x.argmax(axis=1),
+        "multilabel": np.where(x[:, 0] > 0, "a;b", np.where(x[:, 1] > 0, "b", "c")),
+    }[task]
+    nodes = pd.DataFrame(x, columns=[*"abc"]).assign(label=target)
+    nodes.to_csv(tmp_path / "nodes.csv", index_label="id")
+    edges = pd.DataFrame(rng.integers(131, size=(400, 2)), columns=["source", "target"])
+    edges.to_csv(tmp_path / "edges.csv", index=False)
+    files = [f"--{name}={tmp_path / name}.csv" for name in ("edges", "nodes")]
+    sizes = ["--width=8", "--depths=3", "--num_seeds=2", "--epochs=8", "--precision=float64"]
+    return [*files, *sizes, f"--models={model}"]
+
+
+@pytest.mark.parametrize(("model", "task"), CASES)
+def test_shards_resume_what_one_device_began(tmp_path, grid, launch, assert_same):
+    whole, resumed = tmp_path / "whole", tmp_path / "resumed"
+    assert COMMAND.run([*grid, f"--out={whole}"]) == cli.SUCCESS
+    assert COMMAND.run([*grid, f"--out={resumed}", "--epochs=4", "--num_seeds=1"]) == cli.SUCCESS
+    process = launch(*grid, f"--out={resumed}", "--graph_shards=3", "--batching=seeds", devices=3)
+    output = process.communicate(timeout=600)[0]
+    assert process.returncode == cli.SUCCESS, output
+    assert_same(resumed, whole, tolerance=1e-8)
+
+
+@SLOW
+@pytest.mark.parametrize(("model", "task"), CASES)
+def test_padded_depths_tracking_diagnosis_and_predictions(tmp_path, grid, assert_same):
+    grid += ["--depths=2,3", "--track=relative_subspace_distance,gradient_norm"]
+    for batching in ("none", "depths"):
+        out = tmp_path / batching
+        assert COMMAND.run([*grid, f"--out={out}", f"--batching={batching}"]) == cli.SUCCESS
+    assert_same(out, tmp_path / "none", tolerance=1e-8)
+    assert diagnose.COMMAND.run([f"--results={out}", "--longer_epochs=9"]) == cli.SUCCESS
+    assert pd.read_csv(out / "verdicts.csv").depth.tolist() == [2, 3]
+    arguments = [f"--results={out}", "--average_seeds", f"--output={tmp_path / 'found.csv'}"]
+    assert predict.COMMAND.run(arguments) == cli.SUCCESS
+    assert len(pd.read_csv(tmp_path / "found.csv")) == 131
