@@ -14,6 +14,7 @@ PARTS = {
     "small": "peers.small_epochs",
     "command": "peers.whole_command",
     "large": "peers.large_epochs",
+    "tuned": "tuned.epochs",
     "batching": "scaling.batching",
     "growth": "scaling.growth",
     "compilation": "scaling.compilation",

@@ -30,10 +30,14 @@ def export(job: Job, dataset: jgcn.Dataset) -> None:
         arrays |= {"features": dataset.features, "labels": dataset.labels}
         np.savez(path, **arrays, **dataset.splits[0]._asdict())
 
-    model = model_class(job.model)(job.depth, job.width, dataset.num_classes, family=job.family)
+    model = model_class(job.model)(job.depth, job.width, dataset.num_classes, **job.switches)
     params = jax.jit(model.init)(init_key(0), dataset.graph, dataset.features)["params"]
     first = 2 if "first" in params else 1
-    outer = {"first": "conv1", "last": f"conv{job.depth}", "bn": f"bn{first - 1}"}
+    outer = {
+        "first": "conv1",
+        "last": f"conv{job.depth}",
+    }
+    outer |= {norm: f"{norm}{first - 1}" for norm in ("bn", "ln")}
     named: dict[str, Any] = {}
     for (part, *rest), value in flatten_dict(jax.device_get(params)).items():
         if part == "layers":

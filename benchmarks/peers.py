@@ -1,7 +1,6 @@
 """jgcn beside its peers: the same loss, the time of an epoch, peak memory, and a whole command."""
 
 import collections
-import subprocess
 import sys
 import tempfile
 import time
@@ -9,7 +8,7 @@ from statistics import median
 from typing import Any, NamedTuple
 
 from benchmarks.own_code import own_loop
-from benchmarks.processes import CORES, ON_GPU, command, print_table, run_side, spread, timed
+from benchmarks.processes import CORES, ON_GPU, export, print_table, run_side, spread, timed
 from benchmarks.sides.job import Job
 
 PEERS = {"pyg": "PyG", "tuned_torch": "tuned PyTorch", "textbook_jax": "textbook JAX"}
@@ -63,7 +62,7 @@ def check_losses(folder: str, rounds: int) -> None:
     """Every model that is timed, on Cora, without dropout, from the same parameters."""
     kinds = [(model, "plain", 8) for model in MODELS] + [("gcn", "ogb", 4), ("dgcn", "ogb", 12)]
     jobs = [Job(folder, "cora", m, family, depth, 64, 0.0, epochs=2) for m, family, depth in kinds]
-    _export(jobs)
+    export(jobs)
     losses = {
         side: [report["loss"] for report in run_side(side, jobs)] for side in ("ours", *PEERS)
     }
@@ -91,7 +90,7 @@ def large_epochs(folder: str, rounds: int) -> None:
 def whole_command(folder: str, rounds: int) -> None:
     """Cora, 5 models × depths 2 and 8 × 4 seeds × 200 epochs."""
     jobs = [Job(folder, "cora", m, "plain", d, 64, 0.5, epochs=20) for m in MODELS for d in (2, 8)]
-    _export(jobs)
+    export(jobs)
     flags = ["--dataset=cora", f"--models={','.join(MODELS)}", "--depths=2,8", "--num_seeds=4"]
     seconds = collections.defaultdict(list)
     for turn in range(rounds):
@@ -123,7 +122,7 @@ _AGAINST = [f"against {name}" for name in PEERS.values()]
 
 
 def _epochs(folder: str, rounds: int, cases: list[Case]) -> None:
-    _export([case.job(folder, "ours") for case in cases])
+    export([case.job(folder, "ours") for case in cases])
     times, memory = [], []
     for case in cases:
         seconds, peaks = collections.defaultdict(list), collections.defaultdict(list)
@@ -163,7 +162,3 @@ def _cores(side: str, large: bool) -> list[int]:
 
 def _ratios(seconds: dict[str, Any]) -> list[str]:
     return [f"{median(seconds[side]) / median(seconds['ours']):.1f}×" for side in PEERS]
-
-
-def _export(jobs: list[Job]) -> None:
-    subprocess.run(command("benchmarks.export", jobs), check=True)

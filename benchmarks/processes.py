@@ -22,6 +22,10 @@ def command(module: str, jobs: Sequence[Job]) -> list[str]:
     return [sys.executable, "-m", module, json.dumps([dataclasses.asdict(job) for job in jobs])]
 
 
+def export(jobs: Sequence[Job]) -> None:
+    subprocess.run(command("benchmarks.export", jobs), check=True)
+
+
 def run_side(
     side: str,
     jobs: Sequence[Job],

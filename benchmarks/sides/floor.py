@@ -43,6 +43,10 @@ def floor(job: Job) -> float:
     if np.count_nonzero(x) < SPARSE_BELOW * x.size:
         kernel = np.ones((x.shape[1], job.width), np.float32)
         first = best_seconds(multiply, SparseMatrix.from_scipy(x), kernel)
+    if job.family == "tuned":  # SAGE's root and a linear residual count as one map.
+        passes = 4 if job.model == "gat" else 3  # Attention's gradient is a product per edge.
+        later = 2 * (job.depth - 1) * dense(job.width, job.width) + dense(job.width, classes)
+        return 3 * 2 * first + passes * job.depth * propagation(job.width) + 4 * later
     last_is_conv = job.model == "gcn" and job.family == "ogb"
     hidden = job.depth - (job.model == "gcn") - last_is_conv
     sparse = (job.depth - last_is_conv) * propagation(job.width)

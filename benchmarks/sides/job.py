@@ -7,6 +7,7 @@ import sys
 import time
 from collections.abc import Callable
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import scipy.sparse
@@ -32,6 +33,8 @@ class Job:
     dropout: float
     epochs: int
     warm_up: int = 1
+    norm: str | None = None  # This and the next are for the family `tuned`.
+    heads: int = 0
     compile: bool = False  # For tuned PyTorch.
     seeds: int = 1  # This and the rest are for jgcn.
     batching: str = "auto"
@@ -40,6 +43,12 @@ class Job:
     @property
     def name(self) -> str:
         return f"{self.dataset}-{self.family}-{self.model}-{self.depth}-{self.width}"
+
+    @property
+    def switches(self) -> dict[str, Any]:
+        """The model's settings, by jgcn's names."""
+        tuned = {"norm": self.norm, "residual": "linear"} if self.family == "tuned" else {}
+        return {"family": self.family} | tuned | ({"heads": self.heads} if self.heads else {})
 
     @functools.cached_property
     def data(self) -> dict[str, np.ndarray]:

@@ -13,9 +13,10 @@ from jgcn.sweep.runner import Runner
 
 
 def measure(job: Job) -> None:
-    settings = {"family": job.family, "width": job.width, "dropout": job.dropout}
+    settings = job.switches | {"width": job.width, "dropout": job.dropout}
     settings |= {"learning_rate": protocol.LEARNING_RATE, "epochs": job.warm_up + job.epochs}
-    runs = Grid([job.model], [job.depth], settings, range(job.seeds)).runs(warn=False)
+    model = f"{job.model}:heads={settings.pop('heads')}" if job.heads else job.model
+    runs = Grid([model], [job.depth], settings, range(job.seeds)).runs(warn=False)
     sweep = Runner(load(job.dataset), Execution(job.batching, job.implementation)).plan(runs)
     marks: list[tuple[float, float]] = []
     protocol.wait_for_start()

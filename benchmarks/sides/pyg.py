@@ -4,7 +4,7 @@ import warnings
 
 import torch
 import torch.nn.functional as F
-from torch_geometric.nn import APPNP, GCN2Conv, GCNConv
+from torch_geometric.nn import APPNP, GATConv, GCN2Conv, GCNConv, SAGEConv
 from torch_geometric.utils import spmm
 
 from benchmarks.sides import job as protocol
@@ -72,11 +72,59 @@ class Net(torch.nn.Module):
         return parts["head"](h)
 
 
+class TunedNet(torch.nn.Module):
+    """Luo et al.'s layers: a convolution plus a linear map, a norm, ReLU and dropout."""
+
+    def __init__(self, job: Job) -> None:
+        super().__init__()
+        self.job, self.layers = job, torch.nn.ModuleList()
+        start = {name: torch.tensor(value) for name, value in job.parameters().items()}
+        for number in range(1, job.depth + 1):
+            own = {
+                name.partition(".")[2]: value
+                for name, value in start.items()
+                if name.startswith(f"conv{number}.")
+            }
+            norm = torch.nn.LayerNorm if job.norm == "layer" else torch.nn.BatchNorm1d
+            parts = self._convolution(own), _linear(own["skip"], own["skip_bias"]), norm(job.width)
+            self.layers.append(torch.nn.ModuleList(parts))
+        self.head = _linear(start["head.kernel"], start["head.bias"])
+
+    def _convolution(self, own: dict[str, torch.Tensor]) -> torch.nn.Module:
+        (inputs, width), heads = own["kernel"].shape, self.job.heads
+        if self.job.model == "sage":
+            layer = SAGEConv(inputs, width)
+            state = {"lin_l.bias": own["bias"], "lin_r.weight": own["root"].T}
+            layer.load_state_dict(state | {"lin_l.weight": own["kernel"].T})
+            return layer
+        if self.job.model == "gat":
+            layer = GATConv(inputs, width // heads, heads, add_self_loops=False, bias=False)
+            state = {"att_src": own["attention"][:1], "att_dst": own["attention"][1:]}
+        else:
+            layer, state = GCNConv(inputs, width, normalize=False), {"bias": own["bias"]}
+        layer.load_state_dict(state | {"lin.weight": own["kernel"].T})
+        return layer
+
+    def forward(self, h: torch.Tensor, adj_t: torch.Tensor) -> torch.Tensor:
+        for conv, skip, norm in self.layers:
+            h = F.dropout(norm(conv(h, adj_t) + skip(h)).relu(), self.job.dropout, self.training)
+        return self.head(h)
+
+
+def _linear(kernel: torch.Tensor, bias: torch.Tensor) -> torch.nn.Module:
+    layer = torch.nn.Linear(*kernel.shape)
+    layer.load_state_dict({"weight": kernel.T, "bias": bias})
+    return layer
+
+
 def prepare(job: Job) -> Epoch:
     data = {name: torch.from_numpy(value).to(DEVICE) for name, value in job.data.items()}
-    adj_t = torch.sparse_csr_tensor(data["starts"].long(), data["columns"].long(), data["values"])
+    values = torch.ones_like(data["values"]) if job.model == "sage" else data["values"]
+    adj_t = torch.sparse_csr_tensor(data["starts"].long(), data["columns"].long(), values)
+    if job.model == "gat":  # It works on the edges, and would convert a matrix in every call.
+        adj_t = adj_t.to_sparse_coo().indices().flip(0)
     x, y = data["features"], data["labels"].long()
-    model = Net(job).to(DEVICE)
+    model = (TunedNet if job.family == "tuned" else Net)(job).to(DEVICE)
     optimizer = torch.optim.Adam(model.parameters(), lr=protocol.LEARNING_RATE)
 
     def epoch() -> float:
