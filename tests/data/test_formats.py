@@ -238,7 +238,7 @@ def test_pickles_cannot_run_code(tmp_path):
         (benchmark, {"attr_shape": [6, 2**31 - 1]}, "would take"),
         (benchmark, {"attr_data": np.full(9, np.nan)}, "feature 0 of node 0 is nan"),
         (benchmark, {"labels": [0, 1]}, "one label to each node"),
-        (benchmark, {"labels": [0.5] * 6}, "integers or text"),
+        (benchmark, {"labels": [0.5] * 6}, "every label is 0.5"),
         (heterophilous, {"edges": [(0, -1)]}, "is -1, outside"),
         (heterophilous, {"val_masks": MASKS[:1]}, "overlap.*training and validation"),
         (heterophilous, {"val_masks": MASKS[:1, :5]}, "each of the 6 nodes"),
@@ -249,6 +249,13 @@ def test_bad_arrays(tmp_path, monkeypatch, writer, changes, message):
     writer(tmp_path, **changes)
     with pytest.raises(InputError, match=message):
         load_dataset(tmp_path)
+
+
+def test_fractional_labels_of_an_npz_are_values(tmp_path):
+    values = [0.5, 1.25, -2.0, 3.5, 0.75, 1.0]
+    benchmark(tmp_path, labels=values)
+    data = load_dataset(tmp_path)
+    assert data.task == "regression" and np.ravel(data.labels).tolist() == values
 
 
 def test_npz_weights_are_used_on_request(tmp_path, edges_of):
