@@ -57,8 +57,11 @@ def read_edges(table: Table, options: Options, notes: list[str]) -> EdgeList:
         notes.append(f"Columns of the edges that are not used: {listed(unread)}.")
 
     codes, spellings, weights = _scan(table, columns, weight)
-    merged, ids = pd.factorize(np.array(values.cleaned(spellings), object))
-    ends = merged.astype(np.int32)[codes].reshape(-1, 2)
+    ids = np.array(values.cleaned(spellings), object)
+    if ids.tolist() != spellings:  # Several spellings may now be one id.
+        merged, ids = pd.factorize(ids)
+        codes = merged.astype(np.int32)[codes]
+    ends = codes.reshape(-1, 2)
     if len(ends) > 1 and (word := _total(ids, ends)):
         notes.append(f"Skipped the row {word!r} at the end of {table.path.name}.")
         ends = ends[:-1]

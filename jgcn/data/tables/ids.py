@@ -87,8 +87,9 @@ def choose(
         may_repeat: whether an id may have several rows.
     """
     own = {k: set(values.texts(frame[k])) for k in likely}
-    usual = max(likely, key=lambda k: len(own[k] & graph_ids))
-    name, found, rows = table.names[usual], len(own[usual] & graph_ids), len(frame)
+    matches = {k: len(own[k] & graph_ids) for k in likely}
+    usual = max(likely, key=matches.__getitem__)
+    name, found, rows = table.names[usual], matches[usual], len(frame)
     is_named = table.has_header and is_id_name(name)
     if not graph_ids:
         return (

@@ -69,6 +69,9 @@ def _distinct(column: pd.Series) -> tuple[np.ndarray, np.ndarray]:
 
 
 def texts(column: pd.Series) -> np.ndarray:
+    cells = column.to_numpy(object)
+    if pd.api.types.infer_dtype(cells, skipna=False) == "string" and len(set(cells[:100])) == 100:
+        return np.array(cleaned(cells), object)  # Without repeats, hashing would save no work.
     codes, distinct = _distinct(column)
     return np.array(cleaned(distinct), object)[codes]
 
