@@ -75,6 +75,7 @@ def forbidden_in_models(source, is_formula):
     allowed = ["jgcn.ops.layer.", "jgcn.ops.dropout."]
     if not is_formula:
         allowed += ["jgcn.ops.executor.", "jgcn.ops.precomputed.", "jgcn.ops.propagate"]
+        allowed += ["jgcn.ops.propagation.renormalized"]  # A graph from a graph, in plain JAX.
     names = [
         name for name in imported(source) if name.startswith(("jgcn.ops", "jax.ffi", "ctypes"))
     ]

@@ -14,7 +14,15 @@ import jax.numpy as jnp
 from jax.ad_checkpoint import checkpoint_name
 
 from jgcn.graph import Graph
-from jgcn.ops import attention, fused_attention, fused_dense, fused_mean, fused_mix, fused_wide, primitive
+from jgcn.ops import (
+    attention,
+    fused_attention,
+    fused_dense,
+    fused_mean,
+    fused_mix,
+    fused_wide,
+    primitive,
+)
 from jgcn.ops.kernels import library
 from jgcn.ops.layer import (
     STATISTIC,

@@ -1,4 +1,5 @@
 import os
+import signal
 import subprocess
 import sys
 from pathlib import Path
@@ -19,7 +20,10 @@ def launch():
         environment = os.environ | {"JAX_NUM_CPU_DEVICES": str(devices), "JAX_PLATFORMS": "cpu"}
         pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT, "text": True}
         root = Path(__file__).parents[2]
+        # A shell's background job ignores SIGINT, and would pass that on.
+        previous = signal.signal(signal.SIGINT, signal.default_int_handler)
         started.append(subprocess.Popen(command, env=environment, cwd=root, **pipes))
+        signal.signal(signal.SIGINT, previous)
         return started[-1]
 
     yield start

@@ -165,9 +165,15 @@ def test_several_labels_in_a_cell(load, cells):
     ]
 
 
-@pytest.mark.parametrize("names", [("Arts, Film", "Arts, Music"), ("a;b", "c;d"), ("0,5", "1,5")])
+@pytest.mark.parametrize("names", [("Arts, Film", "Arts, Music"), ("a;b", "c;d")])
 def test_a_class_may_have_a_separator_in_its_name(load, names):
     assert load(label=names * 3).class_names == names
+
+
+def test_labels_with_a_decimal_comma_are_one_value_or_one_class(load):
+    cells = ("0,5", "1,5")
+    assert load(label=cells * 3).labels.ravel().tolist() == [0.5, 1.5] * 3
+    assert load(label=cells * 3, options={"task": "classification"}).class_names == cells
 
 
 def test_one_hot_label_columns_are_classes(load):

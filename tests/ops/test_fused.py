@@ -107,8 +107,9 @@ def switches(cls):
 @pytest.mark.parametrize("name", BUILT_IN)
 def test_every_model_family_norm_and_residual_equals_its_plain_twin(problem, name):
     cls, seen = model_class(name), set()
+    heads = {"heads": 2} if hasattr(cls, "heads") else {}  # Narrower heads are not fused.
     for family, norm, residual in switches(cls):
-        model = cls(3, 16, 5, family=family, norm=norm, residual=residual, dropout=0.3)
+        model = cls(3, 16, 5, family=family, norm=norm, residual=residual, dropout=0.3, **heads)
         program, arguments = lowered(model, problem, fused=True)
         if (text := program.as_text()) in seen:  # The switch has no place in this model.
             continue
@@ -155,7 +156,9 @@ def test_other_options_equal_their_twins(problem, model):
     assert_close(result(program, arguments), result(*lowered(model, problem, fused=False)))
 
 
-@pytest.mark.parametrize(("rows", "inputs", "width"), [(1, 256, 16), (1601, 301, 112), (122, 258, 64)])
+@pytest.mark.parametrize(
+    ("rows", "inputs", "width"), [(1, 256, 16), (1601, 301, 112), (122, 258, 64)]
+)
 def test_the_product_of_wide_features(rows, inputs, width):
     rng = np.random.default_rng(0)
     sizes = (rows, inputs), (inputs, width), (rows, width)
