@@ -1,6 +1,7 @@
 """Tells from their names which of a folder's files make up its graph."""
 
 import re
+from itertools import product
 from pathlib import Path
 
 from jgcn.data import files
@@ -29,29 +30,9 @@ _NO_DATA = re.compile(
 
 def main_file(folder: Path) -> Path:
     """Returns the file that stands for the one graph in a folder, or in its `raw/`."""
-    for place in (folder, folder / "raw"):
-        names = _file_names(place)
-        kinds = (
-            [name for name in names if re.fullmatch(r"ind\..+\.x", name)],
-            [name for name in names if re.fullmatch(r".*\.content(\.\w+)?", name)],
-            [name for name in names if name == geom_gcn.EDGES],
-            [name for name in names if name.startswith("edge.csv")][:1],
-            [
-                name
-                for name in names
-                if _role(name) == "edges" and re.search("edge|link", name.lower())
-            ],
-            [name for name in names if name.endswith(".npz") and _role(name) in (None, "edges")],
-            [name for name in names if _role(name) == "edges"],
-            [name for name in names if _GRAPH.fullmatch(name.lower()) and not _role(name)],
-            [name for name in names if name.endswith(".npz")],
-            [
-                name
-                for name in names
-                if _TABLE.fullmatch(name.lower()) and not _role(name) and not _NO_DATA.match(name)
-            ],
-        )
-        found = next(filter(None, kinds), [])
+    # A file that is named as a graph's, even in `raw/`, goes before one that merely could be one.
+    for candidates, place in product((_named_graphs, _possible_graphs), (folder, folder / "raw")):
+        found = candidates(_file_names(place))
         if len(found) > 1:
             raise InputError(f"{place} holds several graphs. Give one file of {listed(found)}.")
         if found:
@@ -59,6 +40,26 @@ def main_file(folder: Path) -> Path:
     raise InputError(
         f"{folder} holds no graph in a known format. Give a file, or name your tables with "
         "--edges and --nodes."
+    )
+
+
+def _named_graphs(names: list[str]) -> list[str]:
+    return (
+        [name for name in names if re.fullmatch(r"ind\..+\.x", name)]
+        or [name for name in names if re.fullmatch(r".*\.content(\.\w+)?", name)]
+        or [name for name in names if name == geom_gcn.EDGES]
+        or [name for name in names if name.startswith("edge.csv")][:1]
+        or [n for n in names if _role(n) == "edges" and re.search("edge|link", n.lower())]
+        or [name for name in names if name.endswith(".npz") and _role(name) in (None, "edges")]
+    )
+
+
+def _possible_graphs(names: list[str]) -> list[str]:
+    return (
+        [name for name in names if _role(name) == "edges"]
+        or [name for name in names if _GRAPH.fullmatch(name.lower()) and not _role(name)]
+        or [name for name in names if name.endswith(".npz")]
+        or [n for n in names if _TABLE.fullmatch(n.lower()) and not (_role(n) or _NO_DATA.match(n))]
     )
 
 

@@ -146,6 +146,13 @@ def test_every_format_gives_the_same_graph(tmp_path, edges_of, writer):
         assert [part.tolist() for part in data.splits[0]] == [[0, 1], [2, 3], [4, 5]]
 
 
+@pytest.mark.parametrize("stray", ["RELEASE_v1.txt", "scores.csv", "drawing.graphml"])
+def test_a_graph_in_raw_goes_before_a_stray_file(tmp_path, edges_of, stray):
+    ogb(tmp_path)
+    (tmp_path / stray).write_text("1 2\n2 3\n")
+    assert sorted(edges_of(load_dataset(tmp_path, symmetrize="none"))) == EDGES
+
+
 def damaged(content, rng):
     start = rng.integers(len(content))
     stop = start + rng.integers(4)
