@@ -246,7 +246,8 @@ def _train_copies(
             changes.max(axis=1),
             *(mean_loss(logits[0], nodes) for nodes in (train, test)),
             *(_error(logits[0][nodes], labels[nodes]) for nodes in (train, test)),
-            jax.tree.map(lambda values: values.max(axis=0), jax.vmap(monitor)(params)),
+            # Run by run, since batched SVDs can deadlock a CPU (docs/theory.md).
+            jax.tree.map(lambda values: values.max(axis=0), jax.lax.map(monitor, params)),
         )
 
     def step(runs: Tree, epoch: jax.Array) -> tuple[Tree, Tree]:

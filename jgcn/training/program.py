@@ -135,7 +135,13 @@ class Program:
             "observe": (self._measures, (0, None, 0)),
         }
         function, axes = functions[name]
-        return jax.vmap(function, axes) if self.size > 1 else function
+        if self.size == 1:
+            return function
+        if name == "observe":  # Run by run, since batched SVDs can deadlock a CPU (docs/theory.md).
+            return lambda inputs, data, state: jax.lax.map(
+                lambda run: function(run[0], data, run[1]), (inputs, state)
+            )
+        return jax.vmap(function, axes)
 
     def _trainer(self, inputs: Inputs) -> Trainer:
         return Trainer(self._build(**inputs.fields), self._objective, inputs.config)

@@ -1,4 +1,5 @@
 import json
+import re
 import shutil
 import signal
 import subprocess
@@ -12,6 +13,7 @@ import pytest
 import jgcn
 from experiments import cli
 from experiments.depth_sweep import COMMAND
+from jgcn.training import compiling
 
 DATA = "csbm:nodes=200:features=16"
 SMALL = [f"--dataset={DATA}", "--width=16", "--epochs=20", "--num_seeds=2", "--depths=2"]
@@ -81,6 +83,25 @@ def test_tracked_measures_are_stored_per_epoch_and_layer(tmp_path):
     first = np.maximum(data.graph.operator.to_scipy() @ data.features @ kernel, 0)
     assert stored["track/norm"][-1, 0] == pytest.approx(np.linalg.norm(first), rel=1e-4)
     assert stored["track/lambda_w"][-1, 0] == pytest.approx(np.linalg.norm(kernel, 2), rel=1e-4)
+
+
+def test_a_batch_is_tracked_like_single_runs_and_with_no_batched_svd(tmp_path, monkeypatch):
+    programs, compiled = [], compiling.compiled
+
+    def recorded(lowered, *rest):
+        programs.append(lowered.as_text())
+        return compiled(lowered, *rest)
+
+    monkeypatch.setattr(compiling, "compiled", recorded)
+    arguments = [*SMALL, "--models=gcn", "--num_seeds=2", "--track=lambda_w", "--track_every=8"]
+    for batching in ("seeds", "none"):
+        out = f"--out={tmp_path / batching}"
+        assert COMMAND.run([*arguments, f"--batching={batching}", out]) == cli.SUCCESS
+    operands = re.findall(r"gesdd.* : \(tensor<([^>]*)>\)", "".join(programs))
+    assert operands and all(shape.count("x") == 2 for shape in operands)
+    first, second = (sorted(tmp_path.glob(f"{name}/runs/*.npz")) for name in ("seeds", "none"))
+    for pair in zip(first, second, strict=True):
+        np.testing.assert_allclose(*(np.load(path)["track/lambda_w"] for path in pair), rtol=1e-4)
 
 
 USERS_MODEL = """

@@ -1,4 +1,5 @@
 import functools
+import re
 
 import flax.linen as nn
 import jax
@@ -8,8 +9,9 @@ import pytest
 
 from jgcn.errors import InputError
 from jgcn.graph import Graph
+from jgcn.models import GCN
 from jgcn.ops import propagate
-from jgcn.theory import TheoremModel, measure_stability, theorem_stability
+from jgcn.theory import TheoremModel, lambda_w, measure_stability, theorem_stability
 
 RULES = ["gcn", "resgcn", "appnp", "gcnii", "dgcn"]
 TRAIN, TEST = np.split(np.arange(12, dtype=np.int32), [7])
@@ -211,3 +213,22 @@ def test_bad_input(random_graph):
         run_practical(model, graph, x, labels, test=np.arange(6, 12))
     with pytest.raises(InputError, match="at least one node"):
         run_practical(model, graph, x, labels, test=np.arange(0))
+
+
+def test_a_monitor_takes_no_batched_svd_since_those_can_deadlock_a_cpu():
+    graph, (x, labels) = Graph.from_edges(np.arange(11), np.arange(1, 12), num_nodes=12), task(0)
+    model, key = GCN(num_classes=2, depth=2, width=4), jax.random.key(0)
+
+    def peaks(variables):
+        return measure_stability(
+            *(model, variables, graph, x, labels, TRAIN, TEST),
+            optimizer=optax.sgd(0.1),
+            epochs=2,
+            key=key,
+            num_swaps=2,
+            monitor=lambda_w,
+        ).peaks
+
+    program = jax.jit(peaks).lower(model.init(key, graph, x, False)).as_text()
+    operands = re.findall(r"gesdd.* : \(tensor<([^>]*)>\)", program)
+    assert operands and all(shape.count("x") == 2 for shape in operands)
