@@ -15,8 +15,8 @@ def launch():
     """Starts depth_sweep in a process of its own, on so many virtual devices."""
     started = []
 
-    def start(*arguments, devices=1):
-        command = [sys.executable, "-m", "experiments.depth_sweep", *map(str, arguments)]
+    def start(*arguments, devices=1, program=("-m", "experiments.depth_sweep")):
+        command = [sys.executable, *program, *map(str, arguments)]
         environment = os.environ | {"JAX_NUM_CPU_DEVICES": str(devices), "JAX_PLATFORMS": "cpu"}
         pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT, "text": True}
         root = Path(__file__).parents[2]

@@ -3,8 +3,6 @@
 import math
 import os
 import re
-import subprocess
-import sys
 from importlib.util import find_spec
 
 import pytest
@@ -47,17 +45,12 @@ def assert_small_with_nothing_that_a_tpu_is_slow_at(output, dump):
     assert max(per_layer) < min(ENTRIES / 8, NODES) * 128
 
 
-def test_a_sharded_program_for_virtual_devices(dump):
+def test_a_sharded_program_for_virtual_devices(launch, dump):
     flags = [*ARXIV, "--target=v5e:2x4", "--graph_shards=8", "--implementation=segment_sum"]
-    done = subprocess.run(
-        [sys.executable, "-c", ON_VIRTUAL_DEVICES, *flags],
-        env=os.environ | {"JAX_NUM_CPU_DEVICES": "8", "JAX_PLATFORMS": "cpu"},
-        capture_output=True,
-        text=True,
-        check=False,
-    )
-    assert done.returncode == cli.SUCCESS and "8 × cpu" in done.stdout, done.stderr
-    assert_small_with_nothing_that_a_tpu_is_slow_at(done.stdout, dump)
+    process = launch(*flags, devices=8, program=("-c", ON_VIRTUAL_DEVICES))
+    output = process.communicate()[0]
+    assert process.returncode == cli.SUCCESS and "8 × cpu" in output, output
+    assert_small_with_nothing_that_a_tpu_is_slow_at(output, dump)
 
 
 @needs_libtpu
