@@ -101,6 +101,7 @@ class Graph:
             weight = adjacency.data.mean() if weights is not None and adjacency.nnz else 1.0
             adjacency = _with_loops(adjacency, weight, mask)
         adjacency.sum_duplicates()
+        adjacency.data = adjacency.data.astype(np.float64, copy=False)
         return cls(
             operator=SparseMatrix.from_scipy(_normalized(adjacency, normalization)),
             weights=jax.device_put(adjacency.data),
@@ -221,7 +222,7 @@ def _adjacency(
     mask: np.ndarray | None,
     symmetrize: str,
 ) -> scipy.sparse.csr_array:
-    """Returns A[receiver, sender], with repeated edges merged."""
+    """Returns A[receiver, sender], with repeated edges merged: in int8 if there are no weights."""
     import scipy.sparse
 
     columns = _checked_indices("senders", senders, num_nodes)
@@ -231,28 +232,16 @@ def _adjacency(
             f"senders has shape {columns.shape} and receivers {rows.shape}; they must be equal."
         )
     kept = slice(None) if mask is None else mask[rows] & mask[columns]
+    shape = num_nodes, num_nodes
     if weights is None:
-        adjacency = _unweighted(rows[kept], columns[kept], num_nodes, symmetrize == "max")
-        return adjacency if symmetrize == "max" else _symmetrized(adjacency, symmetrize)
+        # Repeated booleans merge into one, and SciPy moves bytes faster than floats.
+        cells = rows[kept], columns[kept]
+        edges = scipy.sparse.csr_array((np.ones(len(cells[0]), np.bool_), cells), shape)
+        return _symmetrized(edges.astype(np.int8), symmetrize)
     values = _checked_weights(weights, len(rows)) * (1 if mask is None else kept)
-    adjacency = scipy.sparse.csr_array((values, (rows, columns)), shape=(num_nodes, num_nodes))
+    adjacency = scipy.sparse.csr_array((values, (rows, columns)), shape)
     adjacency.eliminate_zeros()
     return _symmetrized(adjacency.astype(np.float64), symmetrize)
-
-
-def _unweighted(
-    rows: np.ndarray, columns: np.ndarray, size: int, both_ways: bool
-) -> scipy.sparse.csr_array:
-    """Each edge counts once. On large graphs one sort is several times faster than SciPy."""
-    import scipy.sparse
-
-    pairs = [(rows, columns), (columns, rows)][: 1 + both_ways]
-    keys = np.concatenate([r.astype(np.int64) << 32 | c.astype(np.int64) for r, c in pairs])
-    keys.sort()
-    keys = keys[np.append(True, keys[1:] != keys[:-1])[: len(keys)]]
-    starts = np.searchsorted(keys, np.arange(size + 1) << 32)
-    starts = starts.astype(np.int32 if len(keys) < 2**31 else np.int64)
-    return scipy.sparse.csr_array((np.ones(len(keys)), keys.astype(np.int32), starts), (size, size))
 
 
 def _symmetrized(adjacency: scipy.sparse.csr_array, how: str) -> scipy.sparse.csr_array:
@@ -261,7 +250,8 @@ def _symmetrized(adjacency: scipy.sparse.csr_array, how: str) -> scipy.sparse.cs
     if how == "max":
         return adjacency.maximum(adjacency.T)
     if how == "sum":
-        return adjacency + (adjacency - scipy.sparse.diags_array(adjacency.diagonal())).T
+        loops = scipy.sparse.diags_array(adjacency.diagonal(), dtype=adjacency.dtype)
+        return adjacency + (adjacency - loops).T
     return adjacency
 
 
@@ -273,7 +263,8 @@ def _with_loops(
     missing = adjacency.diagonal() == 0
     if mask is not None:
         missing &= mask
-    return adjacency + scipy.sparse.diags_array(weight * missing, format="csr")
+    loops = scipy.sparse.diags_array(weight * missing, format="csr", dtype=adjacency.dtype)
+    return adjacency + loops
 
 
 def _normalized(adjacency: scipy.sparse.csr_array, how: str) -> scipy.sparse.csr_array:

@@ -73,8 +73,9 @@ class SparseMatrix:
             csr = csr.copy()
             csr.sum_duplicates()
         pattern = _pattern(csr.indptr, csr.indices)
-        order, starts = _by_column(csr)
-        columns = np.repeat(np.arange(csr.shape[0], dtype=np.int32), np.diff(csr.indptr))[order]
+        positions = np.arange(csr.nnz, dtype=np.int32)
+        by_column = scipy.sparse.csr_array((positions, csr.indices, csr.indptr), csr.shape).tocsc()
+        order, columns, starts = by_column.data, by_column.indices, by_column.indptr
         same_pattern = np.array_equal(csr.indptr, starts) and np.array_equal(csr.indices, columns)
         values = csr.data.astype(
             jax.dtypes.canonicalize_dtype(np.result_type(csr.dtype, np.float32))
@@ -121,14 +122,6 @@ class SparseMatrix:
             .at[order]
             .set(jnp.arange(len(order), dtype=order.dtype)),
         )
-
-
-def _by_column(csr: Any) -> tuple[np.ndarray, np.ndarray]:
-    """The entries' positions by column, and where each column starts. Faster than `tocsc`."""
-    keys = np.left_shift(csr.indices, 32, dtype=np.int64)
-    keys |= np.arange(csr.nnz, dtype=np.int32)
-    keys.sort()
-    return keys.astype(np.int32), np.searchsorted(keys, np.arange(csr.shape[1] + 1) << 32)
 
 
 def _pattern(starts: np.ndarray, columns: np.ndarray) -> Pattern:

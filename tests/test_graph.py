@@ -147,3 +147,10 @@ def test_padding_has_no_edges_and_no_degree(transform):
 def test_bad_edges_are_refused(arguments, message):
     with pytest.raises(jgcn.InputError, match=message):
         jgcn.Graph.from_edges(*arguments)
+
+
+@pytest.mark.parametrize(("symmetrize", "weight"), [("max", 1), ("sum", 2), ("none", 1)])
+def test_an_edge_counts_once_however_often_it_repeats(symmetrize, weight):
+    senders, receivers = [0] * 256 + [1] * 128, [1] * 256 + [0] * 128
+    graph = jgcn.Graph.from_edges(senders, receivers, 2, None, symmetrize, normalization="none")
+    np.testing.assert_array_equal(graph.operator.to_scipy().toarray(), [[1, weight], [weight, 1]])

@@ -3,6 +3,7 @@
 import contextlib
 
 import numpy as np
+import scipy.sparse
 
 from jgcn.data import checks, limits
 from jgcn.data.dataset import Dataset, Split, is_labelled, task_of
@@ -136,6 +137,5 @@ def _check_weights(raw: RawData, weights: np.ndarray) -> None:
 
 
 def _count_repeats(senders: np.ndarray, receivers: np.ndarray, num_nodes: int) -> int:
-    keys = senders.astype(np.int64) * num_nodes + receivers
-    keys.sort()
-    return int(np.sum(keys[1:] == keys[:-1]))
+    ones, shape = np.ones(len(senders), np.bool_), (num_nodes, num_nodes)
+    return len(senders) - scipy.sparse.csr_array((ones, (senders, receivers)), shape).nnz

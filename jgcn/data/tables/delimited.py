@@ -15,6 +15,8 @@ from jgcn.data.raw import count
 from jgcn.data.tables import base, layout
 from jgcn.errors import InputError
 
+_BLOCK_BYTES = 2**20
+
 
 class TextTable(base.Table):
     """See `find_layout`. If `ragged`, rows without a header may have any number of fields."""
@@ -94,7 +96,11 @@ class TextTable(base.Table):
         """Blanks rows of empty cells, and cuts empty cells off the end of the others."""
         # The bytes around line ends show, far faster than a search, whether there is work to do.
         codes = np.frombuffer(body, np.uint8)
-        breaks = np.flatnonzero(codes[:-1] == ord("\n"))
+        blocks = (
+            start + np.flatnonzero(codes[:-1][start : start + _BLOCK_BYTES] == ord("\n"))
+            for start in range(0, len(codes) + 1, _BLOCK_BYTES)
+        )
+        breaks = np.concatenate(list(blocks))
         delimiter = self.layout.delimiter.encode()
         if np.isin(np.append(codes[:1], codes[breaks + 1]), list(b' \t,;|"\xc2')).any():
             body = re.sub(rb'\n(?:[ \t,;|]|""|\xc2\xa0)++(?=\n|\Z)', b"\n", b"\n" + body)[1:]

@@ -1,5 +1,6 @@
 """Reads an edge list in chunks, in time and memory linear in its length."""
 
+import concurrent.futures
 import contextlib
 import re
 from typing import NamedTuple
@@ -208,10 +209,14 @@ def _scan(
 
     def scan(numbers: numbering.ByHash | numbering.ByValue, text_type: str) -> tuple:
         codes, weights = [np.zeros(0, np.int32)], [np.zeros(0)]
-        for frame in table.chunks(columns, text_type):
-            codes.append(numbers.add([frame[column].to_numpy() for column in columns]))
-            if weight is not None:
-                weights.append(_weights(table, frame[weight]))
+        with concurrent.futures.ThreadPoolExecutor(1) as parser:
+            chunks = table.chunks(columns, text_type)
+            ahead = parser.submit(next, chunks, None)  # Parsing takes about as long as numbering.
+            while (frame := ahead.result()) is not None:
+                ahead = parser.submit(next, chunks, None)
+                codes.append(numbers.add([frame[column].to_numpy() for column in columns]))
+                if weight is not None:
+                    weights.append(_weights(table, frame[weight]))
         return (
             np.concatenate(codes),
             numbers.distinct(),

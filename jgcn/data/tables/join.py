@@ -60,7 +60,7 @@ def read(options: Options) -> RawData:
         data.source = str(_path(options.labels))
 
     rows = {role: _rows(nodes, ids, notes) for role, nodes in tables.items()}
-    data.listed = ids.isin(entries.ids if entries else []) | (array is not None)
+    data.listed = ids.isin(entries.ids) if entries else np.full(len(ids), array is not None)
     for own in rows.values():
         data.listed |= own >= 0
     data.encoding["id_columns"] = {role: nodes.id_column for role, nodes in tables.items()}
@@ -236,9 +236,7 @@ def _without_header(
 
 def _rows(nodes: NodeTable, ids: pd.Index, notes: list[str], needs_all: bool = False) -> np.ndarray:
     """Returns each node's row in the table, or -1."""
-    rows = np.full(len(ids) + 1, -1)  # The last place takes the rows of unknown nodes.
-    rows[ids.get_indexer(_index(nodes.ids))] = np.arange(len(nodes.ids))
-    rows = rows[:-1]
+    rows = nodes.rows_of(ids)
     if rows.max() < 0:
         raise InputError(
             f"{nodes.table.path} names none of the nodes: it has {listed(nodes.ids[:3])}, and they "

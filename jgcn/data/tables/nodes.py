@@ -33,7 +33,6 @@ class NodeTable:
         taken: the job of each special column, by position.
     """
 
-    ids: np.ndarray
     id_column: str
 
     def __init__(
@@ -93,6 +92,14 @@ class NodeTable:
         ]
 
     @property
+    def ids(self) -> np.ndarray:
+        return self._index.to_numpy()
+
+    @ids.setter
+    def ids(self, cells: np.ndarray) -> None:
+        self._index = pd.Index(cells, dtype=object)  # It hashes them once for all questions.
+
+    @property
     def likely_ids(self) -> np.ndarray:
         return (
             values.texts(self.frame[self._likely[0]])
@@ -137,10 +144,8 @@ class NodeTable:
         self.ids = values.texts(self.frame[reading])
         self._drop_footer(graph_ids)
         # One NA may be Namibia.
-        cells = pd.Series(self.ids, dtype=object)
-        lacking = (cells == "") | cells[cells.duplicated(keep=False)].str.lower().isin(
-            values.MISSING
-        ).reindex(cells.index, fill_value=False)
+        lacking, repeated = self.ids == "", self.repeated()
+        lacking[repeated] = [cell.lower() in values.MISSING for cell in self.ids[repeated]]
         if lacking.any() and not lacking.all():
             self._notes.append(
                 f"Warning: dropped {count(lacking.sum(), 'row')} without an id in "
@@ -197,9 +202,18 @@ class NodeTable:
     def keep(self, rows: np.ndarray) -> None:
         self.frame, self.ids = self.frame.iloc[rows], self.ids[rows]
 
+    def repeated(self) -> np.ndarray:
+        """Marks the rows that share their id with another."""
+        is_unique = self._index.is_unique
+        return np.zeros(len(self._index), bool) if is_unique else self._index.duplicated(False)
+
+    def rows_of(self, wanted: pd.Index) -> np.ndarray:
+        """The row of each id, or -1. `check_repeats` must have passed."""
+        return self._index.get_indexer(wanted)
+
     def check_repeats(self) -> None:
-        if (repeats := pd.Index(self.ids, dtype=object).duplicated()).any():
-            row = np.argmax(repeats)
+        if not self._index.is_unique:
+            row = np.argmax(self._index.duplicated())
             earlier, later = self.frame.index[[np.argmax(self.ids == self.ids[row]), row]]
             raise InputError(
                 f"{self.table.path}, {self.table.place(later)}, column {self.id_column!r}: the id "

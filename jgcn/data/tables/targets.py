@@ -219,7 +219,7 @@ def _separator(cells: np.ndarray) -> str | None:
 
 def _repeat_but_for(nodes: NodeTable, columns: list[int]) -> bool:
     """Whether ids repeat, on rows that differ in nothing but their labels."""
-    if not (repeats := pd.Index(nodes.ids, dtype=object).duplicated(keep=False)).any():
+    if not (repeats := nodes.repeated()).any():
         return False
     others = [k for k in nodes.frame if k not in (*columns, *nodes.table.row_labels)]
     rows = set(zip(*(values.texts(nodes.frame[k][repeats]) for k in others), strict=True))
