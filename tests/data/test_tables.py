@@ -137,6 +137,15 @@ def test_parquet_with_ids_in_its_index(tmp_path, write):
     assert (data.node_ids.tolist(), data.features.shape) == (list("123456"), (6, 1))
 
 
+def test_parquet_with_damaged_text(tmp_path):
+    pytest.importorskip("pyarrow")
+    path = tmp_path / "e.parquet"
+    pd.DataFrame({"from": ["ash", "elm"], "to": ["oak", "ash"]}).to_parquet(path, compression=None)
+    path.write_bytes(path.read_bytes().replace(b"oak", b"o\xffk"))
+    with pytest.raises(InputError, match=r"e\.parquet is damaged"):
+        load_dataset(edges=path, for_training=False)
+
+
 def test_parquet(tmp_path, load):
     pytest.importorskip("pyarrow")
     expected = load(weight_column="weight")
@@ -302,3 +311,31 @@ def test_bad_tables_get_one_message(load, arguments, message):
     with pytest.raises(InputError, match=message) as caught:
         load(**arguments, weight_column="weight")
     assert "\n" not in str(caught.value)
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("row", [0, 1, 2])
+@pytest.mark.parametrize("more", [",x", ",x,y", ",,y", ", , ,y"])
+def test_a_row_with_too_many_cells_is_refused_wherever_it_is(write, row, more):
+    rows = ["a,b", "b,c", "c,d"]
+    rows[row] += more
+    with pytest.raises(InputError, match=rf"line {row + 2}: \d fields, where the table has 2"):
+        load_dataset(edges=write("e.csv", "\n".join(["source,target", *rows])), for_training=False)
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("row", [0, 1, 2])
+@pytest.mark.parametrize("more", [",", ",,,", " , , ", ',"",""', ', "", ""'])
+def test_empty_cells_at_the_end_of_a_row_are_no_fields(write, edges_of, row, more):
+    rows = ["a,b", "b,c", "c,d"]
+    rows[row] += more
+    path = write("e.csv", "\n".join(["source,target", *rows]))
+    data = load_dataset(edges=path, symmetrize="none", for_training=False)
+    assert set(edges_of(data)) == {("a", "b"), ("b", "c"), ("c", "d")}
+
+
+@pytest.mark.filterwarnings("error")
+def test_an_infinite_feature_gets_one_message_while_the_ids_are_sought(write):
+    nodes = write("n.csv", "id,a,b,c,label\n0,1,1,1,x\n1,2,2,inf,y\n7,3,3,3,x\n")
+    with pytest.raises(InputError, match="line 3, column 'c': the value is infinite"):
+        load_dataset(edges=write("e.csv", "from,to\n0,1\n1,9\n"), nodes=nodes)

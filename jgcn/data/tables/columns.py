@@ -162,7 +162,7 @@ def _identifies(name: str, cells: np.ndarray) -> bool:
     """Whether whole numbers, under an identifier's name, differ from row to row."""
     cells = cells[~np.isnan(cells)]
     is_distinct = len(cells) > 2 and len(np.unique(cells)) >= 0.9 * len(cells)
-    return ids.is_id_name(name) and is_distinct and not (cells % 1).any()
+    return ids.is_id_name(name) and is_distinct and np.array_equal(np.floor(cells), cells)
 
 
 def _gives_away(cells: np.ndarray, classes: np.ndarray, is_ordered: bool) -> bool:

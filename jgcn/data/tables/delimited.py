@@ -93,7 +93,7 @@ class TextTable(base.Table):
         return b"\n".join(lines)
 
     def _without_blank_rows(self, body: bytes) -> bytes:
-        """Blanks rows of empty cells, and cuts empty cells off the end of the others."""
+        """Blanks rows of empty cells, and cuts all empty cells but one off the others' ends."""
         # The bytes around line ends show, far faster than a search, whether there is work to do.
         codes = np.frombuffer(body, np.uint8)
         blocks = (
@@ -104,8 +104,11 @@ class TextTable(base.Table):
         delimiter = self.layout.delimiter.encode()
         if np.isin(np.append(codes[:1], codes[breaks + 1]), list(b' \t,;|"\xc2')).any():
             body = re.sub(rb'\n(?:[ \t,;|]|""|\xc2\xa0)++(?=\n|\Z)', b"\n", b"\n" + body)[1:]
-        if delimiter != b" " and ord(delimiter) in np.append(codes[-2:], codes[breaks - 1]):
-            body = re.sub(b"(?<!%b)%b{2,}+(?=\n)" % ((re.escape(delimiter),) * 2), b"", body)
+        lasts = np.append(codes[-2:], codes[breaks - 1])
+        has_blank_end = np.isin(lasts, [*delimiter, *b" "]).any()
+        if delimiter != b" " and (has_blank_end or b'""\n' in body or body.endswith(b'""')):
+            run = rb'(?<![D ])(?<!D"") *+(?:D *+(?:"")?+){2,}+(?=\n|\Z)'
+            body = re.sub(run.replace(b"D", re.escape(delimiter)), delimiter, body)
         return body
 
     def _check_end(self) -> None:
@@ -124,7 +127,10 @@ class TextTable(base.Table):
         types = dict.fromkeys(as_text, text_type)
         if self.has_semicolons and b"." in self.body:  # 1.234 may be above a thousand.
             types = dict.fromkeys(range(len(self.names)), "O") | types
-        # One spare field catches rows that are too long, which pandas would cut silently.
+        # One spare field catches rows that are too long, which pandas would cut silently. In the
+        # first row it cuts even more fields than that.
+        if any(len(row.cells) > found.width for row in found.sample[:1]):
+            raise self._malformed()
         spare = [*range(found.margin), found.width]
         limits.check_dense(
             f"{self.path}: a table", (self.body.count(b"\n"), found.width), "Make it smaller."

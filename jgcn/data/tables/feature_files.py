@@ -121,7 +121,7 @@ def read_json(path: Path, are_indices: bool | None, notes: list[str]) -> Entries
     if are_indices is None:
         are_indices = len(set(map(len, rows))) > 1 or lists.are_indices(rows, in_any_order=True)
     if are_indices:
-        refuse_any([bool(((row < 0) | (row >= 2**31 - 1) | (row % 1 > 0)).any()) for row in rows])
+        refuse_any([bool(_is_no_index(row).any()) for row in rows])
         return Entries(path, ids, owners, cells, None)
     notes.append(f"{path.name} holds vectors of {len(rows[0]):,}.")
     return Entries(path, ids, owners, np.concatenate([np.arange(len(row)) for row in rows]), cells)
@@ -140,7 +140,7 @@ def from_long_table(nodes: NodeTable) -> Entries | None:
         return None
     fix = "Give each row a node, a feature's index from 0, and a value."
     columns, *cells = (values.finite_numbers(table, nodes.frame[k], fix) for k in free)
-    if (bad := (columns < 0) | (columns >= 2**31 - 1) | (columns % 1 > 0)).any():
+    if (bad := _is_no_index(columns)).any():
         raise InputError(
             f"{table.where(nodes.frame.index[np.argmax(bad)], free[0])} is no index. {fix}"
         )
@@ -148,3 +148,7 @@ def from_long_table(nodes: NodeTable) -> Entries | None:
     return Entries(
         table.path, ids, entries[0].astype(int), entries[1], entries[2] if cells else None
     )
+
+
+def _is_no_index(numbers: np.ndarray) -> np.ndarray:
+    return (numbers < 0) | (numbers >= 2**31 - 1) | (np.floor(numbers) < numbers)

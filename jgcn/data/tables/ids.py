@@ -164,5 +164,5 @@ def _rival_columns(table: Table, frame: pd.DataFrame, usual: int, graph_ids: set
 
 def _may_be_ids(column: pd.Series) -> bool:
     if column.dtype.kind in "biuf":
-        return column.is_unique and not np.any(column.to_numpy(float) % 1)
+        return column.is_unique and bool(column.astype(float).mod(1).eq(0).all())
     return isinstance(column.iloc[0], str | int) and len(set(values.texts(column))) == len(column)

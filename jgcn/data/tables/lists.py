@@ -72,7 +72,7 @@ def numbers(cell: Any) -> np.ndarray | None:
 
 def are_indices(rows: Sequence[np.ndarray], in_any_order: bool = False) -> bool:
     """Whether lists say which features are 1. Equally long ones must ascend, or else not repeat."""
-    if not all(((row >= 0) & (row < 2**53) & (row % 1 == 0)).all() for row in rows):
+    if not all(((row >= 0) & (row < 2**53) & (np.floor(row) == row)).all() for row in rows):
         return False
     if len(set(map(len, rows))) > 1:
         return max(row.max(initial=0) for row in rows) > 1 or max(map(len, rows)) <= 2

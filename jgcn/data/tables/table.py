@@ -74,7 +74,9 @@ def _parquet(path: Path) -> pd.DataFrame:
         parts = [group.column(k) for group in groups for k in range(group.num_columns)]
         size = sum(max(part.total_uncompressed_size, 8 * part.num_values) for part in parts)
         limits.check_bytes(f"Reading {path}", size, "Use a smaller file.")
-        frame = file.read().flatten().to_pandas(integer_object_nulls=True, ignore_metadata=True)
+        table = file.read().flatten()
+        table.validate(full=True)  # Otherwise damaged text fails only where it is first used.
+        frame = table.to_pandas(integer_object_nulls=True, ignore_metadata=True)
         frame = frame.rename(columns=lambda name: re.sub("^__index_level_.*", "", name))
         # pandas stores an index of evenly spaced integers in the metadata, not as a column.
         for index in (file.schema_arrow.pandas_metadata or {}).get("index_columns", ()):
