@@ -120,6 +120,15 @@ def test_every_model_family_norm_and_residual_equals_its_plain_twin(problem, nam
         assert_close(result(program, arguments), result(*twin))
 
 
+def test_mixing_rows_wide_enough_for_strips():
+    rng = np.random.default_rng(0)
+    graph = jgcn.Graph.from_edges(*rng.integers(3000, size=(2, 45_000)), 3000)
+    h, anchor = rng.normal(size=(2, 3000, 523)).astype(np.float32)
+    mixed = jax.jit(fused_mix.mix)(graph.operator, h, anchor, 0.3, ALL_ROWS)
+    expected = 0.3 * (graph.operator.to_scipy() @ h) + 0.7 * anchor
+    np.testing.assert_allclose(mixed, expected, atol=1e-5)
+
+
 class TwoHops(jgcn.GCN):
     """Breaks what row skipping assumes, in two ways, and so must not inherit it."""
 

@@ -81,6 +81,14 @@ def test_kernel_at_every_width(float64, dtype):
         np.testing.assert_allclose(y, p @ x, atol=100 * np.finfo(dtype).eps)
 
 
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_kernel_on_a_dense_graph_and_rows_wide_enough_for_strips(float64, dtype):
+    graph, p = random_graph(0, 3000, 90_000)
+    x = np.random.default_rng(0).normal(size=(2, 3000, 523)).astype(dtype)
+    y = jax.vmap(lambda x: propagate(graph, x, implementation="csr"))(x)
+    np.testing.assert_allclose(y, [p @ x[0], p @ x[1]], atol=1000 * np.finfo(dtype).eps)
+
+
 @each_back_end
 def test_hub_that_spans_many_tasks_and_chunks(float64, back_end, monkeypatch):
     monkeypatch.setattr(segments, "_SMALL", 1)

@@ -18,6 +18,9 @@ constexpr int64_t kWorkPerThread = 1 << 20;     // multiply-adds that repay waki
 constexpr int64_t kPrefetchAboveBytes = 1 << 20;  // a smaller x stays in a core's own cache
 constexpr int64_t kPrefetchEntries = 8;         // how far ahead to ask for rows of x
 constexpr int kMaxVectors = 8;                  // sums held in registers at once
+constexpr int64_t kStripBytes = 128;            // of each row of x, in one strip
+constexpr int64_t kCacheBytes = 4 << 20;        // about what stays near a core
+constexpr int64_t kReadsPerCopy = 24;           // of a row of x, that repay copying it to a strip
 
 template <typename T>
 struct Product {
@@ -30,6 +33,7 @@ struct Product {
   T scale = 1;
   const T* anchor = nullptr;  // shaped like y; none counts as zero
   Reach reach;                // the other rows are set to zero
+  int64_t stride = width;     // from row to row of y and the anchor
 
   int64_t Start(int64_t row) const { return std::clamp<int64_t>(starts[row], 0, num_entries); }
 };
@@ -107,8 +111,8 @@ JGCN_INLINE void SumRows(const Product<T> p, Cut from, Cut to, T* open) {
   for (int64_t row = from.row; row <= to.row; ++row) {
     const bool closed = row < to.row;
     const int64_t end = closed ? p.Start(row + 1) : to.entry;
-    T* out = closed ? p.y + row * p.width : open;
-    const T* anchor = closed && p.anchor ? p.anchor + row * p.width : nullptr;
+    T* out = closed ? p.y + row * p.stride : open;
+    const T* anchor = closed && p.anchor ? p.anchor + row * p.stride : nullptr;
     if (row < p.num_rows && p.reach.Has(row)) {
       SumRow<T, kBytes, kPrefetch>(p, begin, end, anchor, out);
     } else {
@@ -154,6 +158,31 @@ Task<T> BestTask() {
   return BaselineTask<T>;
 }
 
+// A wide x whose rows are read many times each, as with sparse features, is cut into strips of
+// columns. A copy of one strip stays in the cache, where x does not.
+template <typename T>
+int64_t CountStrips(const Product<T>& p) {
+  const int64_t strips = p.width * sizeof(T) / kStripBytes, bytes = p.num_columns * kStripBytes;
+  const bool repays = p.num_entries >= kReadsPerCopy * std::max(p.num_columns, p.num_rows);
+  return repays && strips >= 4 && bytes <= kCacheBytes && strips * bytes > kCacheBytes ? strips : 1;
+}
+
+// The product for `width` columns from `offset` on. It holds until this thread's next call.
+template <typename T>
+Product<T> Strip(Product<T> p, int64_t offset, int64_t width) {
+  struct alignas(64) Line {
+    T values[64 / sizeof(T)];
+  };
+  thread_local std::vector<Line> memory;
+  memory.resize(p.num_columns * width * sizeof(T) / sizeof(Line) + 1);
+  T* copy = reinterpret_cast<T*>(memory.data());
+  for (int64_t row = 0; row < p.num_columns; ++row)
+    std::copy_n(p.x + row * p.width + offset, width, copy + row * width);
+  p.x = copy, p.width = width, p.y += offset;
+  if (p.anchor) p.anchor += offset;
+  return p;
+}
+
 template <typename T>
 void Multiply(ffi::ThreadPool& pool, const Product<T>& first, int64_t batch, bool shared_values) {
   static const Task<T> task = BestTask<T>();
@@ -164,14 +193,27 @@ void Multiply(ffi::ThreadPool& pool, const Product<T>& first, int64_t batch, boo
 
   std::vector<T> open(batch * tasks * width);
   PreferHugePages(first.y, batch * first.num_rows * width * sizeof(T));
-  ParallelFor(pool, batch * cost * width / kWorkPerThread, batch * tasks, [&](int64_t i) {
-    const int64_t b = i / tasks, t = i % tasks;
+  const auto member = [&](int64_t b) {
     Product<T> p = first;
     p.values += shared_values ? 0 : b * p.num_entries;
     p.x += b * p.num_columns * width;
     p.y += b * p.num_rows * width;
-    task(p, cuts[t], cuts[t + 1], &open[i * width]);
-  });
+    return p;
+  };
+  const int64_t threads = batch * cost * width / kWorkPerThread, strips = CountStrips(first);
+  if (strips == 1) {
+    ParallelFor(pool, threads, batch * tasks, [&](int64_t i) {
+      task(member(i / tasks), cuts[i % tasks], cuts[i % tasks + 1], &open[i * width]);
+    });
+  } else {
+    ParallelFor(pool, threads, batch * strips, [&](int64_t i) {
+      const int64_t b = i / strips, step = kStripBytes / sizeof(T), offset = i % strips * step;
+      const bool is_last = i % strips == strips - 1;
+      const Product<T> p = Strip(member(b), offset, is_last ? width - offset : step);
+      for (int64_t t = 0; t < tasks; ++t)
+        task(p, cuts[t], cuts[t + 1], &open[(b * tasks + t) * width + offset]);
+    });
+  }
 
   for (int64_t i = 0; i < batch * tasks; ++i) {
     const int64_t row = cuts[i % tasks + 1].row;
