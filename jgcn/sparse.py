@@ -126,4 +126,4 @@ class SparseMatrix:
 
 def _pattern(starts: np.ndarray, columns: np.ndarray) -> Pattern:
     rows = np.repeat(np.arange(len(starts) - 1, dtype=np.int32), np.diff(starts))
-    return Pattern(*(jax.device_put(part.astype(np.int32)) for part in (starts, rows, columns)))
+    return Pattern(*map(jax.device_put, (starts.astype(np.int32), rows, columns.astype(np.int32))))

@@ -95,18 +95,14 @@ class TextTable(base.Table):
     def _without_blank_rows(self, body: bytes) -> bytes:
         """Blanks rows of empty cells, and cuts all empty cells but one off the others' ends."""
         # The bytes around line ends show, far faster than a search, whether there is work to do.
-        codes = np.frombuffer(body, np.uint8)
-        blocks = (
-            start + np.flatnonzero(codes[:-1][start : start + _BLOCK_BYTES] == ord("\n"))
-            for start in range(0, len(codes) + 1, _BLOCK_BYTES)
-        )
-        breaks = np.concatenate(list(blocks))
+        firsts, lasts = _bytes_around_breaks(body)
         delimiter = self.layout.delimiter.encode()
-        if np.isin(np.append(codes[:1], codes[breaks + 1]), list(b' \t,;|"\xc2')).any():
+        if any(mark in firsts for mark in b' \t,;|"\xc2'):
             body = re.sub(rb'\n(?:[ \t,;|]|""|\xc2\xa0)++(?=\n|\Z)', b"\n", b"\n" + body)[1:]
-        lasts = np.append(codes[-2:], codes[breaks - 1])
-        has_blank_end = np.isin(lasts, [*delimiter, *b" "]).any()
-        if delimiter != b" " and (has_blank_end or b'""\n' in body or body.endswith(b'""')):
+        has_blank_end = any(mark in lasts for mark in delimiter + b" ") or (
+            b'"' in lasts and (b'""\n' in body or body.endswith(b'""'))
+        )
+        if delimiter != b" " and has_blank_end:
             run = rb'(?<![D ])(?<!D"") *+(?:D *+(?:"")?+){2,}+(?=\n|\Z)'
             body = re.sub(run.replace(b"D", re.escape(delimiter)), delimiter, body)
         return body
@@ -181,3 +177,13 @@ class TextTable(base.Table):
             f"{self.path}, {self.place(-1)}: a quote is never closed. Close it, or if the file is "
             "cut short, save it again."
         )
+
+
+def _bytes_around_breaks(body: bytes) -> tuple[bytes, bytes]:
+    """Returns the first byte of each line, and the last."""
+    codes, firsts, lasts = np.frombuffer(body, np.uint8), [body[:1]], [body[-2:]]
+    for start in range(0, len(codes), _BLOCK_BYTES):
+        breaks = start + np.flatnonzero(codes[:-1][start : start + _BLOCK_BYTES] == ord("\n"))
+        firsts.append(codes[breaks + 1].tobytes())
+        lasts.append(codes[breaks - 1].tobytes())
+    return b"".join(firsts), b"".join(lasts)

@@ -47,15 +47,18 @@ def read(options: Options) -> RawData:
 
     named = [*(nodes.ids for nodes in tables.values()), *([entries.ids] if entries else [])]
     edges = _without_header(edges, graph.edges.path, named, notes)
-    roster = tables.get("nodes") or tables.get("features")
+    roster, positions = tables.get("nodes") or tables.get("features"), None
     if roster:
         ids, source = _index(roster.ids), roster.table.path
     elif array is not None:
         source = _path(options.features)
         ids = _row_numbers(source, array.shape[0], set().union(edges.ids, graph.ids, *named), notes)
     else:
-        ids, source = _all_ids(edges, [graph.ids, *named], notes), graph.edges.path
-    data = _with_edges(ids, source, graph, edges, notes)
+        source = graph.edges.path
+        ids, positions = _all_ids(edges, [graph.ids, *named], notes)
+    if positions is None:
+        positions = ids.get_indexer(_index(edges.ids))
+    data = _with_edges(ids, positions, source, graph, edges, notes)
     if not roster and options.labels:
         data.source = str(_path(options.labels))
 
@@ -142,26 +145,33 @@ def _row_numbers(path: Path, size: int, ids: set[str], notes: list[str]) -> pd.I
     return _index(numbered(size, first))
 
 
-def _all_ids(edges: EdgeList, others: list[np.ndarray], notes: list[str]) -> pd.Index:
-    ids = pd.unique(np.concatenate([edges.ids, *others]))
+def _all_ids(
+    edges: EdgeList, others: list[np.ndarray], notes: list[str]
+) -> tuple[pd.Index, np.ndarray]:
+    """Returns the ids in order, and the position of each of `edges.ids` among them."""
+    codes, ids = pd.factorize(np.concatenate([edges.ids, *others]))
     if len(ids) > len(edges.ids):
         notes.append(f"Kept {count(len(ids) - len(edges.ids), 'node')} that no edge names.")
-    return _index(ids[natural_order(ids.tolist())])
+    order = natural_order(ids.tolist())
+    return _index(ids[order]), np.argsort(order)[codes[: len(edges.ids)]]
 
 
 def _with_edges(
-    ids: pd.Index, source: Path, graph: GraphFile, edges: EdgeList, notes: list[str]
+    ids: pd.Index,
+    positions: np.ndarray,
+    source: Path,
+    graph: GraphFile,
+    edges: EdgeList,
+    notes: list[str],
 ) -> RawData:
-    positions = ids.get_indexer(_index(edges.ids)).astype(np.int32)
-    ends = positions[edges.ends]
-    kept = (ends >= 0).all(axis=1) if (positions < 0).any() else slice(None)
-    senders, receivers = np.ascontiguousarray(ends[kept].T)
-    data = RawData(str(source), len(ids), senders, receivers, notes=notes)
+    senders, receivers = (positions.astype(np.int32)[side] for side in edges.ends.T)
+    kept = (senders >= 0) & (receivers >= 0) if (positions < 0).any() else slice(None)
+    data = RawData(str(source), len(ids), senders[kept], receivers[kept], notes=notes)
     data.weights = None if edges.weights is None else edges.weights[kept]
     data.node_ids = ids.to_numpy(object)
     data.undirected, data.guessed_ends = graph.undirected, edges.is_guess
     note_dangling(
-        data, graph.edges.path, source, len(ends) - len(data.senders), edges.ids[positions < 0]
+        data, graph.edges.path, source, len(senders) - len(data.senders), edges.ids[positions < 0]
     )
     return data
 
