@@ -6,6 +6,7 @@ import os
 import signal
 import sys
 import threading
+import warnings
 from collections.abc import Iterator
 from contextlib import AbstractContextManager
 
@@ -35,6 +36,8 @@ def configured_jax(
                 (cache_dir() / "programs").mkdir(parents=True, exist_ok=True)
                 jax.config.update("jax_compilation_cache_dir", str(cache_dir() / "programs"))
         jax.config.update("jax_persistent_cache_min_compile_time_secs", 0)
+        # One worker may read what another is still writing. JAX then compiles the program itself.
+        warnings.filterwarnings("ignore", "Error reading persistent compilation cache entry")
         if platform == "cpu":
             jax.config.update("jax_platforms", "cpu")
         with cluster or contextlib.nullcontext(), jax.enable_x64(precision == "float64"):

@@ -107,6 +107,17 @@ def test_jobs_at_once_in_one_folder(tmp_path, launch, whole, assert_same):
     assert_same(tmp_path, whole)
 
 
+def test_a_cached_program_that_is_half_written(tmp_path, launch, whole, assert_same, monkeypatch):
+    monkeypatch.setenv("JAX_COMPILATION_CACHE_DIR", str(tmp_path / "cache"))
+    launch(*GRID, f"--out={tmp_path / 'first'}").communicate()
+    entries = list((tmp_path / "cache").glob("*-cache"))
+    for entry in entries:
+        entry.write_bytes(entry.read_bytes()[:50])
+    output = launch(*GRID, f"--out={tmp_path / 'second'}").communicate()[0]
+    assert entries and "cache" not in output.replace(str(tmp_path), "")
+    assert_same(tmp_path / "second", whole)
+
+
 def test_a_bucket_holds_results_and_survives_an_outage(bucket, whole, assert_same, capsys):
     arguments = [*GRID, "--checkpoint_every=1e-9", "--workers=1", "--out=gs://lab/sweep/"]
     ObjectStore.puts_left = 19
