@@ -15,6 +15,11 @@ hypothesis.settings.register_profile(
 hypothesis.settings.load_profile("quick")
 
 
+def pytest_runtest_setup(item):
+    if item.get_closest_marker("slow") and not os.environ.get("JGCN_SLOW"):
+        pytest.skip("takes minutes: set JGCN_SLOW=1")
+
+
 @pytest.fixture(autouse=True, scope="session")
 def compilation_cache(tmp_path_factory):
     """Keeps the tests' programs out of the user's cache, and lets the tests share them."""

@@ -1,6 +1,5 @@
 import doctest
 import importlib
-import os
 import re
 import shlex
 from pathlib import Path
@@ -18,7 +17,7 @@ def test_python_snippets(page, monkeypatch):
     assert result.attempted and not result.failed
 
 
-@pytest.mark.skipif(not os.environ.get("JGCN_SLOW"), reason="takes minutes: set JGCN_SLOW=1")
+@pytest.mark.slow
 def test_commands(data_dir, tmp_path, monkeypatch):
     """With few epochs and seeds. The pages on data and predictions have tests of their own."""
     monkeypatch.chdir(tmp_path)

@@ -1,7 +1,6 @@
 """Results do not depend on the devices, the shards or the processes."""
 
 import dataclasses
-import os
 import signal
 import socket
 import time
@@ -14,7 +13,6 @@ from experiments import cli
 from experiments.depth_sweep import COMMAND
 from jgcn.distributed.devices import DeviceGroup
 
-SLOW = pytest.mark.skipif(not os.environ.get("JGCN_SLOW"), reason="takes minutes: set JGCN_SLOW=1")
 # 131 nodes divide by no number of shards. The models have batch statistics and dropout, and the
 # second changes P's entries in each step.
 GRID = [
@@ -61,11 +59,11 @@ def wait_for_checkpoints(folder, processes):
     ("devices", "shards", "batching", "idle"),
     [
         (8, 3, "seeds", 2),
-        pytest.param(1, 1, "seeds", 0, marks=SLOW),
-        pytest.param(3, 1, "auto", 0, marks=SLOW),
-        pytest.param(3, 3, "auto", 0, marks=SLOW),
-        pytest.param(8, 1, "auto", 4, marks=SLOW),
-        pytest.param(8, 8, "auto", 0, marks=SLOW),
+        pytest.param(1, 1, "seeds", 0, marks=pytest.mark.slow),
+        pytest.param(3, 1, "auto", 0, marks=pytest.mark.slow),
+        pytest.param(3, 3, "auto", 0, marks=pytest.mark.slow),
+        pytest.param(8, 1, "auto", 4, marks=pytest.mark.slow),
+        pytest.param(8, 8, "auto", 0, marks=pytest.mark.slow),
     ],
 )
 def test_virtual_devices(
@@ -81,7 +79,9 @@ def test_virtual_devices(
     assert_same(tmp_path, one_device, tolerance=1e-9)
 
 
-@pytest.mark.parametrize("shards", [pytest.param(1, marks=SLOW), pytest.param(2, marks=SLOW), 4])
+@pytest.mark.parametrize(
+    "shards", [pytest.param(1, marks=pytest.mark.slow), pytest.param(2, marks=pytest.mark.slow), 4]
+)
 def test_two_processes(tmp_path, pair, one_device, assert_same, shards):
     outputs = [*map(ended, pair(*GRID, f"--graph_shards={shards}", f"--out={tmp_path}", devices=2))]
     assert all("on 4 × cpu in 2 processes" in output for output in outputs)
@@ -89,7 +89,7 @@ def test_two_processes(tmp_path, pair, one_device, assert_same, shards):
     assert_same(tmp_path, one_device, tolerance=1e-9)
 
 
-@SLOW
+@pytest.mark.slow
 @pytest.mark.parametrize("shards", [1, 2])
 @pytest.mark.parametrize(
     ("victim", "ending"), [(0, signal.SIGKILL), (1, signal.SIGKILL), (1, signal.SIGTERM)]
@@ -112,7 +112,7 @@ def test_ending_one_process_ends_the_other(tmp_path, pair, assert_same, shards, 
     assert_same(tmp_path / "pair", tmp_path / "unbroken")
 
 
-@SLOW
+@pytest.mark.slow
 def test_processes_that_share_no_folder_are_refused(tmp_path, pair):
     for process in pair(*GRID, folders=[tmp_path / "a", tmp_path / "b"]):
         assert "do not see the same" in ended(process, cli.USAGE_ERROR)
@@ -133,7 +133,7 @@ def test_an_accelerators_dense_features_and_masks_change_nothing(
     assert_same(tmp_path / "accelerator", tmp_path / "cpu", tolerance=1e-9)
 
 
-@SLOW
+@pytest.mark.slow
 def test_an_error_in_one_process_ends_the_other_with_a_failure(tmp_path, pair):
     (tmp_path / "notes.txt").write_text("Only the first process looks at the folder.")
     first, second = pair(*GRID, f"--out={tmp_path}")

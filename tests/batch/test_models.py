@@ -1,7 +1,5 @@
 """SAGE, GAT, GRAND, label propagation and the training methods, batched, sharded and resumed."""
 
-import os
-
 import numpy as np
 import pandas as pd
 import pytest
@@ -9,13 +7,12 @@ import pytest
 from experiments import cli, diagnose, predict
 from experiments.depth_sweep import COMMAND
 
-SLOW = pytest.mark.skipif(not os.environ.get("JGCN_SLOW"), reason="takes minutes: set JGCN_SLOW=1")
 METHODS = "drop_node_rate=0.3:consistency=0.5:correct_alpha=0.5:smooth_alpha=0.5"
 CASES = [
     (f"gat:family=tuned:norm=layer:residual=linear:heads=2:{METHODS}", "regression"),
     ("label_propagation", "classification"),
     *(
-        pytest.param(*case, marks=SLOW)
+        pytest.param(*case, marks=pytest.mark.slow)
         for case in [
             (f"sage:family=tuned:norm=batch:residual=linear:{METHODS}", "classification"),
             ("sage:family=original:drop_edge_rate=0.3", "multilabel"),
@@ -57,7 +54,7 @@ def test_shards_resume_what_one_device_began(tmp_path, grid, launch, assert_same
     assert_same(resumed, whole, tolerance=1e-8)
 
 
-@SLOW
+@pytest.mark.slow
 @pytest.mark.parametrize(("model", "task"), CASES)
 def test_padded_depths_tracking_diagnosis_and_predictions(tmp_path, grid, assert_same):
     grid += ["--depths=2,3", "--track=relative_subspace_distance,gradient_norm"]

@@ -141,13 +141,10 @@ def test_told_to_stop_it_saves_and_exits(tmp_path, launch, ending):
         assert np.load(saved)["state/epoch"] == len(np.load(saved)["curves"]) > 0
 
 
-@pytest.mark.parametrize("batching", ["none", "depths"])
+@pytest.mark.parametrize("batching", ["none", pytest.param("depths", marks=pytest.mark.slow)])
 def test_killed_at_random_moments(tmp_path, launch, assert_same, batching):
     """The moments are counted in checkpoints, so that they fall inside the sweep on any machine."""
-    slow, rng = os.environ.get("JGCN_SLOW"), random.Random(0)
-    if batching == "depths" and not slow:
-        pytest.skip("takes minutes: set JGCN_SLOW=1")
-    kills = 20 if slow else 2
+    kills, rng = 20 if os.environ.get("JGCN_SLOW") else 2, random.Random(0)
     arguments = [
         *PADDED,
         f"--batching={batching}",

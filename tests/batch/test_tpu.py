@@ -1,7 +1,6 @@
 """A compiler's view of our programs for a TPU. `.ci/full tpu` runs the tests that need libtpu."""
 
 import math
-import os
 import re
 from importlib.util import find_spec
 
@@ -62,7 +61,7 @@ def test_a_sharded_program_for_a_tpu(launch, dump):
 
 
 @needs_libtpu
-@pytest.mark.skipif(not os.environ.get("JGCN_SLOW"), reason="takes minutes: set JGCN_SLOW=1")
+@pytest.mark.slow
 def test_a_sweep_that_does_not_fit_says_so(launch):
     process = launch(*ARXIV, "--target=v5e:2x2", "--models=gcn", "--width=2048")
     output = process.communicate()[0]

@@ -1,5 +1,4 @@
 import json
-import os
 import shutil
 
 import numpy as np
@@ -9,8 +8,6 @@ import pytest
 from experiments import cli, report
 from experiments.replicate import COMMAND
 from jgcn.replication import ogb
-
-SLOW = pytest.mark.skipif(not os.environ.get("JGCN_SLOW"), reason="takes minutes: set JGCN_SLOW=1")
 
 
 def finding(folder, number):
@@ -71,6 +68,7 @@ def test_table_3_is_not_run_without_features_and_is_filled_in_with_them(tmp_path
     assert COMMAND.run([*arguments, "--quick"]) == cli.SUCCESS and finding(out, 14) == measured
 
 
+@pytest.mark.slow
 def test_table_3_on_another_graph_has_a_verdict_of_its_own(tmp_path, monkeypatch, capsys):
     monkeypatch.setattr(ogb, "STAND_IN", "csbm:nodes=100:features=16")
     monkeypatch.setattr(ogb, "STAND_IN_PROTOCOL", ogb.Protocol((1, 2), 0.5, 3))
@@ -88,7 +86,7 @@ def test_table_3_on_another_graph_has_a_verdict_of_its_own(tmp_path, monkeypatch
     assert "Claim 14 on another graph" in (tmp_path / "report.html").read_text()
 
 
-@SLOW
+@pytest.mark.slow
 def test_every_claim_runs(data_dir, tmp_path, monkeypatch):
     shutil.copytree(data_dir / "planetoid", tmp_path / "data/planetoid")
     write_arxiv(tmp_path / "data")

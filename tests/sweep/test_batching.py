@@ -1,5 +1,7 @@
 """A run's numbers do not depend on what it is batched with."""
 
+import itertools
+
 import jax
 import numpy as np
 import pytest
@@ -21,10 +23,27 @@ def sweep(folder, precision, *arguments, **settings):
     return table, Results.load([folder])
 
 
-@pytest.mark.parametrize(("precision", "tolerance"), [("float64", 1e-9), ("float32", 1e-4)])
-@pytest.mark.parametrize("family", ["plain", "ogb"])
-@pytest.mark.parametrize("model", ["gcn", "resgcn", "appnp", "gcnii", "dgcn"])
-def test_alone_batched_and_padded_agree(tmp_path, model, family, precision, tolerance):
+# Each model has one case that always runs.
+QUICK = {
+    "gcn": ("ogb", "float64"),
+    "resgcn": ("plain", "float32"),
+    "appnp": ("plain", "float64"),
+    "gcnii": ("plain", "float64"),
+    "dgcn": ("ogb", "float32"),
+}
+
+
+@pytest.mark.parametrize(
+    ("model", "family", "precision"),
+    [
+        pytest.param(model, *case, marks=[] if case == quick else pytest.mark.slow)
+        for model, quick in QUICK.items()
+        for case in itertools.product(["plain", "ogb"], ["float64", "float32"])
+    ],
+)
+def test_alone_batched_and_padded_agree(tmp_path, model, family, precision):
+    tolerance = {"float64": 1e-9, "float32": 1e-4}[precision]
+
     def run(name, depths, **how):
         # The family `plain` gives APPNP and DGCN no dropout of their own.
         return sweep(
