@@ -3,6 +3,7 @@
 import contextlib
 import dataclasses
 import difflib
+import io
 import logging
 import os
 import signal
@@ -59,6 +60,8 @@ class Command:
     def run_as_process(self, arguments: Sequence[str]) -> int:
         """As `run`. An interrupted process ends at once, not waiting for a compiler or a peer."""
         signal.signal(signal.SIGTERM, runtime.terminate)
+        if isinstance(sys.stdout, io.TextIOWrapper):
+            sys.stdout.reconfigure(errors="backslashreplace")  # As standard error does.
         streams.outlive_readers()
         status = self.run(arguments)
         if status == INTERRUPTED:

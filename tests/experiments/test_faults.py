@@ -75,6 +75,14 @@ def test_a_reader_that_leaves_changes_nothing(folder, arguments):
     os.close(writer)
 
 
+def test_text_that_the_output_cannot_encode_is_escaped(tmp_path):
+    (tmp_path / "edges.csv").write_text("source,target\na,b\nb,c\n")
+    (tmp_path / "labels.csv").write_text("id,label\na,Zoë\nb,Zoë\nc,Max\n", "utf-8")
+    environment = os.environ | {"PYTHONIOENCODING": "ascii"}
+    result = process("describe", f"--dataset={tmp_path}", env=environment, stdout=subprocess.PIPE)
+    assert result.returncode == cli.SUCCESS and r"Zo\xeb" in result.stdout
+
+
 def test_output_that_is_lost_is_a_failure():
     with Path("/dev/full").open("w") as full:
         result = process("depth_sweep", "--help", stdout=full)
