@@ -170,12 +170,9 @@ int64_t CountStrips(const Product<T>& p) {
 // The product for `width` columns from `offset` on. It holds until this thread's next call.
 template <typename T>
 Product<T> Strip(Product<T> p, int64_t offset, int64_t width) {
-  struct alignas(64) Line {
-    T values[64 / sizeof(T)];
-  };
-  thread_local std::vector<Line> memory;
-  memory.resize(p.num_columns * width * sizeof(T) / sizeof(Line) + 1);
-  T* copy = reinterpret_cast<T*>(memory.data());
+  thread_local std::vector<T, LineAllocator<T>> memory;
+  memory.resize(p.num_columns * width);
+  T* copy = memory.data();
   for (int64_t row = 0; row < p.num_columns; ++row)
     std::copy_n(p.x + row * p.width + offset, width, copy + row * width);
   p.x = copy, p.width = width, p.y += offset;

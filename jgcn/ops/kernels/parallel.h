@@ -6,6 +6,7 @@
 #include <cstdint>
 #include <cstdlib>
 #include <memory>
+#include <new>
 #include <thread>
 
 #if defined(__linux__)
@@ -70,6 +71,16 @@ void ParallelFor(ffi::ThreadPool& pool, int64_t threads, int64_t count, const Bo
   work();
   while (progress->done < count) std::this_thread::yield();
 }
+
+// Memory that starts on a cache line, so that no vector load straddles two.
+template <typename T>
+struct LineAllocator {
+  using value_type = T;
+  T* allocate(size_t n) { return static_cast<T*>(operator new(n * sizeof(T), std::align_val_t{64})); }
+  void deallocate(T* p, size_t) { operator delete(p, std::align_val_t{64}); }
+  bool operator==(const LineAllocator&) const { return true; }
+  bool operator!=(const LineAllocator&) const { return false; }
+};
 
 // Asks for huge pages under a large result before it is written. Rows of it are later read in
 // random order, and with small pages each of those reads would miss the TLB.

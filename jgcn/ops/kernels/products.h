@@ -3,7 +3,6 @@
 
 #include <immintrin.h>
 
-#include <new>
 #include <utility>
 #include <vector>
 
@@ -14,15 +13,6 @@ namespace jgcn::dense {
 constexpr int64_t kStrip = 16;  // columns in a register tile
 constexpr int64_t kWord = 64;   // bits in a word of a mask, and columns in a masked tile
 
-// Memory that starts on a cache line, so that no vector load straddles two.
-template <typename T>
-struct LineAllocator {
-  using value_type = T;
-  T* allocate(size_t n) { return static_cast<T*>(operator new(n * sizeof(T), std::align_val_t{64})); }
-  void deallocate(T* p, size_t) { operator delete(p, std::align_val_t{64}); }
-  bool operator==(const LineAllocator&) const { return true; }
-  bool operator!=(const LineAllocator&) const { return false; }
-};
 using Floats = std::vector<float, LineAllocator<float>>;
 
 // A matrix's columns in strips, [columns / kStrip, rows, kStrip], as the tiles read them.
