@@ -164,7 +164,8 @@ def _with_edges(
     edges: EdgeList,
     notes: list[str],
 ) -> RawData:
-    senders, receivers = (positions.astype(np.int32)[side] for side in edges.ends.T)
+    positions = positions.astype(np.int32)
+    senders, receivers = (positions[side] for side in edges.ends.T)
     kept = (senders >= 0) & (receivers >= 0) if (positions < 0).any() else slice(None)
     data = RawData(str(source), len(ids), senders[kept], receivers[kept], notes=notes)
     data.weights = None if edges.weights is None else edges.weights[kept]
