@@ -55,6 +55,7 @@ class GraphModel(ModelConfig, nn.Module):
             tune it).
         norm: "none", "batch" or "layer", in place of the family's.
         residual: "none", "identity" or "linear", in place of the family's.
+        feature_selection: "gates" multiplies each feature, in the stem, by a trained number.
         dropout: the rate of δ in the model's formula.
         input_dropout: the rate of a further dropout on X.
         drop_edge_rate: the share of edges that DropEdge drops in each training call.

@@ -5,7 +5,7 @@ from __future__ import annotations
 import dataclasses
 from typing import TYPE_CHECKING
 
-from jgcn.models.families import FAMILIES, RESIDUALS
+from jgcn.models.families import FAMILIES, FEATURE_SELECTIONS, RESIDUALS
 from jgcn.models.norms import NORMS
 from jgcn.settings import COUNT, POSITIVE, RATE, declared, setting
 
@@ -28,12 +28,19 @@ class ModelConfig:
         "original: as each method's own paper has it; tuned: as in Luo et al.'s tuned GCN, SAGE "
         "and GAT.",
     )
-    # Users' subclasses had fields of these two names before jgcn did.
+    # A user's subclass may have had a field of one of these three names before jgcn did.
     norm: str | None = setting(
         None, NORMS, "Each layer's norm. By default the family's.", inherited=False
     )
     residual: str | None = setting(
         None, RESIDUALS, "Each layer's skip connection. By default the family's.", inherited=False
+    )
+    feature_selection: str | None = setting(
+        None,
+        FEATURE_SELECTIONS,
+        "gates: the stem multiplies each feature by a trained number, which weight decay takes to "
+        "0 for features of little use.",
+        inherited=False,
     )
     dropout: Scalar = setting(
         0.0,
@@ -55,4 +62,4 @@ class ModelConfig:
 DEPTH = declared(ModelConfig)["depth"]
 MODEL_SETTINGS = {name: one for name, one in declared(ModelConfig).items() if name != "depth"}
 # These override the family's switch of the same name, and are None until they are given.
-SWITCHES = ("norm", "residual")
+SWITCHES = ("norm", "residual", "feature_selection")

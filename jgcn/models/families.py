@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 FAMILIES = ("plain", "ogb", "original", "tuned")
 RESIDUALS = ("none", "identity", "linear")
+FEATURE_SELECTIONS = ("none", "gates")
 
 
 class Family(NamedTuple):
@@ -22,6 +23,7 @@ class Family(NamedTuple):
         logits: what gives them: the "head" after the layers, the "last_layer" itself, or
             "head_first", a head before the layers.
         activation: σ, by its name in `jax.nn`.
+        feature_selection: "gates" gives the stem a trained factor for each feature. Or "none".
     """
 
     norm: str = "none"
@@ -33,6 +35,7 @@ class Family(NamedTuple):
     outer_bias: str | None = "uniform"
     logits: str = "head"
     activation: str = "relu"
+    feature_selection: str = "none"
 
 
 PLAIN = Family()

@@ -128,6 +128,42 @@ def test_formula_and_where_dropout_falls(graph, x, name, family, monkeypatch):
     np.testing.assert_allclose(actual, expected, atol=1e-10)
 
 
+@pytest.mark.parametrize(
+    "model",
+    [
+        jgcn.DGCN(2, 8, 3),
+        jgcn.DGCN(2, 8, 3, family="ogb"),
+        jgcn.GCNII(2, 8, 3),
+        jgcn.APPNP(2, 8, 3, family="original"),
+        jgcn.DAGNN(2, 8, 3),
+        jgcn.GRAND(2, 8, 3),
+        jgcn.SAGE(2, 8, 3, stem=True),
+    ],
+    ids=lambda model: f"{type(model).__name__}-{model.family}",
+)
+def test_gates_start_at_one_and_multiply_the_features(graph, x, model):
+    plain = model.clone(param_dtype=np.float64)
+    gated = plain.clone(feature_selection="gates")
+    variables = jax.jit(gated.init)(hash_key(0), graph, x)
+    stem = variables["params"]["stem"]
+    np.testing.assert_array_equal(stem["gates"], np.ones(6))
+    gates = stem["gates"] = np.linspace(-1, 2, 6)
+    found = jax.jit(gated.apply)(variables, graph, x)
+    del stem["gates"]
+    np.testing.assert_allclose(found, jax.jit(plain.apply)(variables, graph, x * gates), atol=1e-12)
+
+
+def test_decay_closes_the_gates_of_features_that_are_noise():
+    rng = np.random.default_rng(0)
+    labels, features = rng.integers(2, size=300), rng.normal(size=(300, 12))
+    features[:, 0] += 3 * labels - 1.5
+    data = jgcn.data.from_arrays([0], [1], features, labels)
+    model = jgcn.APPNP(1, 8, 2, feature_selection="gates")
+    run = jgcn.train(model, data, epochs=300, select="last", weight_decay=0.05)
+    gates = np.abs(run.variables["params"]["stem"]["gates"])
+    assert gates[0] > 5 * gates[1:].max() and np.median(gates[1:]) < 0.01
+
+
 def test_dgcns_own_options(graph, x, monkeypatch):
     options = {"stem_relu": True, "stem_dropout": 0.3, "head_dropout": 0.6, "own_weight": 0.7}
     model = jgcn.DGCN(1, 8, 3, param_dtype=np.float64, **options)

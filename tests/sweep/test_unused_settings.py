@@ -43,6 +43,8 @@ def unused(caplog):
         ("gcn", {"patience": 10, "min_epochs": 3}, ["min_epochs"]),
         ("gcnii:kernel_weight=0.5:identity_decay=1", {}, ["identity_decay"]),
         ("dgcn:hop_prior=0.3", {"residual": "identity", "dropout": 0}, ["residual"]),
+        ("gcn", {"feature_selection": "gates"}, ["feature_selection"]),
+        ("gcn:stem=true", {"feature_selection": "gates", "input_weight_decay": 1}, []),
         ("dagnn", {"family": "ogb", "stop_rule": "either", "patience": 5}, ["family"]),
         ("sgc:family=original", {"width": [8, 16]}, ["width"]),
     ],

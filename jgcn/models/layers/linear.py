@@ -36,8 +36,13 @@ class Linear(nn.Module):
     param_dtype: Any
 
     @nn.compact
-    def __call__(self, beta: Scalar | None = None) -> tuple[jax.Array, jax.Array | None]:
-        """Returns (W, b) with b of shape [1, out]; or, given β, (βW + (1 − β)I, βb)."""
+    def __call__(
+        self, beta: Scalar | None = None, *, gated: bool = False
+    ) -> tuple[jax.Array, jax.Array | None]:
+        """Returns (W, b) with b of shape [1, out]; or, given β, (βW + (1 − β)I, βb).
+
+        If `gated`, each row of W is multiplied by a parameter that starts at 1.
+        """
         shape = self.in_features, self.out_features
         default = uniform(1 / math.sqrt(self.in_features))
         init = uniform(math.sqrt(6 / sum(shape))) if self.glorot else default
@@ -45,6 +50,9 @@ class Linear(nn.Module):
         if self.bias:
             init = default if self.bias == "uniform" else nn.initializers.zeros
             bias = self.param("bias", init, shape[1:], self.param_dtype)[None]
+        if gated:
+            ones = nn.initializers.ones
+            kernel = self.param("gates", ones, shape[:1], self.param_dtype)[:, None] * kernel
         if beta is not None:
             kernel = beta * kernel + (1 - beta) * jnp.eye(*shape, dtype=kernel.dtype)
             bias = None if bias is None else beta * bias
@@ -72,9 +80,9 @@ class GraphLinear(Linear):
     heads: int = 0
 
     @nn.compact
-    def __call__(self, beta: Scalar | None = None, own: Any = None) -> Any:
+    def __call__(self, beta: Scalar | None = None, own: Any = None, *, gated: bool = False) -> Any:
         """Returns `LayerWeights`. `own` is the input of the root and of the residual."""
-        kernel, bias = super().__call__(beta)
+        kernel, bias = super().__call__(beta, gated=gated)
         size, side, attention = self.out_features, None, None
 
         def drawn(name: str, shape: tuple[int, ...], bound: float) -> jax.Array:

@@ -118,7 +118,8 @@ class Ops:
     ) -> tuple[jax.Array, Any]:
         """(W, b), or given β the identity mapping's (βW + (1 − β)I, βb)."""
         glorot = self.family.glorot and name not in ("stem", "head")
-        return Linear(*shape, bias, glorot, self.dtype, self.model.param_dtype, name=name)(beta)
+        linear = Linear(*shape, bias, glorot, self.dtype, self.model.param_dtype, name=name)
+        return linear(beta, gated=self._is_gated(name))
 
     def multiply(self, h: Features, kernel: jax.Array, bias: jax.Array | None = None) -> jax.Array:
         """H·W + b"""
@@ -335,7 +336,8 @@ class Ops:
     ) -> Layer:
         family, skip = self.family, own is not None and self.family.residual == "linear"
         options = family.bias, family.glorot and name != "stem", self.dtype, self.model.param_dtype
-        weights = GraphLinear(s.shape[1], width, *options, root, skip, heads, name=name)(beta, own)
+        linear = GraphLinear(s.shape[1], width, *options, root, skip, heads, name=name)
+        weights = linear(beta, own, gated=self._is_gated(name))
         aggregation = None
         if heads:
             attention = Attention(weights.attention, self._mask("edges"))
@@ -343,6 +345,9 @@ class Ops:
         elif aggregates:
             aggregation = self._aggregation()
         return Layer(s, aggregation, weights.kernel, weights.bias, side=weights.side)
+
+    def _is_gated(self, name: str) -> bool:
+        return name == "stem" and self.family.feature_selection == "gates"
 
     def _aggregation(self, anchor: jax.Array | None = None, alpha: Scalar = 1.0) -> Aggregation:
         graph = self.graph
