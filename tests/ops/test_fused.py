@@ -166,14 +166,23 @@ def test_other_options_equal_their_twins(problem, model):
 
 
 @pytest.mark.parametrize(
-    ("rows", "inputs", "width"), [(1, 256, 16), (1601, 301, 112), (122, 258, 64)]
+    ("rows", "inputs", "width"), [(1, 256, 16), (1601, 301, 112), (122, 258, 64), (1601, 301, 128)]
 )
-def test_the_product_of_wide_features(rows, inputs, width):
+@pytest.mark.parametrize("zeros", [False, True])
+def test_the_product_of_wide_features(rows, inputs, width, zeros):
     rng = np.random.default_rng(0)
     sizes = (rows, inputs), (inputs, width), (rows, width)
     x, kernel, cotangent = (rng.normal(size=size).astype("f") for size in sizes)
+    if zeros:  # From rows without any, to rows of nothing else.
+        x *= rng.random(x.shape) > np.linspace(0, 1, rows)[:, None]
     found, pull_back = jax.vjp(lambda kernel: fused_wide.product(x, kernel), kernel)
     assert_close((found, *pull_back(cotangent)), (x @ kernel, x.T @ cotangent))
+
+
+@pytest.mark.parametrize(("norm", "width"), [("batch", 64), ("layer", 128)])
+def test_the_zeros_of_a_linear_residual_are_skipped_without_a_change(problem, norm, width):
+    model = jgcn.GCN(2, width, 5, family="tuned", norm=norm, residual="linear", dropout=0.3)
+    assert_close(*(result(*lowered(model, problem, fused)) for fused in (True, False)))
 
 
 def test_a_layer_takes_that_product(problem):

@@ -10,7 +10,7 @@
 #include <cstring>
 #include <vector>
 
-#include "products.h"
+#include "zeros.h"
 
 namespace jgcn::dense {
 
@@ -100,11 +100,19 @@ struct Blocks {
 
   int64_t EvenCount() const { return count + count % 2; }
 
+  // The last columns of s, whose zeros are skipped. The side is often a layer's output as it is.
+  JGCN_AVX2 int64_t SkippingColumns() const {
+    const int64_t side = layer.side_columns;
+    return MostlyZeros(s + layer.in - side, s_step, count, side, layer.out) ? side : 0;
+  }
+
   // y = s W, without the bias.
   JGCN_AVX2 void Multiply(const Floats& strips) {
     if (!layer.kernel) return Copy(y, s, count * s_step);
     const View kernel{strips.data(), kStrip, kStrip * layer.in};
-    Product<false>({s, s_step, 1}, kernel, EvenCount(), layer.in, layer.out, y, y_step, upcoming);
+    const int64_t skipping = SkippingColumns(), own = layer.in - skipping;
+    Product<false>({s, s_step, 1}, kernel, EvenCount(), own, layer.out, y, y_step, upcoming);
+    SkippingProduct(s + own, s_step, kernel.At(own, 0), count, skipping, layer.out, y, y_step, upcoming);
   }
 };
 
@@ -345,25 +353,31 @@ JGCN_AVX2 inline void MaskedGradients(const Blocks& block, const uint8_t* mask,
                                       const float* transposed, float* d_kernel, float* d_s) {
   const int64_t in = block.layer.in, width = block.layer.out;
   for (int64_t j = 0; j < width; j += kWord) {
-    uint64_t by_column[kWord] = {};
+    uint64_t words[kWord] = {};
     for (int64_t r = 0; r < block.count; ++r) {
-      const uint64_t word = Word(mask, block.rows[r] * width + j);
-      for (uint64_t left = word; left; left &= left - 1)
-        by_column[__builtin_ctzll(left)] |= uint64_t{1} << r;
+      words[r] = Word(mask, block.rows[r] * width + j);
       if (d_s)
-        MaskedProduct(word, block.y + r * block.y_step + j, 1, transposed + j * in, in, in, j > 0,
-                      d_s + block.rows[r] * in);
+        MaskedProduct(words[r], block.y + r * block.y_step + j, 1, {transposed + j * in, in, kStrip},
+                      in, j > 0, d_s + block.rows[r] * in);
     }
+    TransposeBits(words);
     for (int64_t k = 0; k < kWord; ++k)
-      MaskedProduct(by_column[k], block.y + j + k, block.y_step, block.s, block.s_step, in, true,
-                    d_kernel + (j + k) * in);
+      MaskedProduct(words[k], block.y + j + k, block.y_step, {block.s, block.s_step, kStrip}, in,
+                    true, d_kernel + (j + k) * in);
   }
 }
 
-// The same for any g. It overwrites the block's s.
+// The same for any g. It overwrites the block's s. With a side, `d_kernel` is [in, out].
 JGCN_AVX2 inline void DenseGradients(Blocks& b, const Floats& strips, float* d_kernel, const Gradients& d) {
   const int64_t in = b.layer.in, width = b.layer.out, side = b.layer.side_columns, own = in - side;
-  if (b.layer.kernel) Product<true>({b.y, 1, b.y_step}, {b.s, b.s_step, kStrip}, width, b.count, in, d_kernel, in, b.upcoming);
+  if (side) {
+    const View g{b.y, b.y_step, kStrip};
+    const int64_t skipping = b.SkippingColumns(), dense = in - skipping;
+    Product<true>({b.s, 1, b.s_step}, g, dense, b.count, width, d_kernel, width, b.upcoming);
+    SkippingTransposed(b.s + dense, b.s_step, g, b.count, skipping, width, d_kernel + dense * width, b.upcoming);
+  } else if (b.layer.kernel) {
+    Product<true>({b.y, 1, b.y_step}, {b.s, b.s_step, kStrip}, width, b.count, in, d_kernel, in, b.upcoming);
+  }
   if (!d.s && !d.side) return;
   const View kernel{strips.data(), kStrip, kStrip * width};
   if (b.layer.kernel) Product<false>({b.y, b.y_step, 1}, kernel, b.EvenCount(), width, in, b.s, b.s_step, b.upcoming);
@@ -415,7 +429,8 @@ inline void Backward(ffi::ThreadPool& pool, const Layer& layer, const uint8_t* m
       else DenseGradients(block, strips, sums, d);
     }
   });
-  Transpose(sums.data(), width, in, d.kernel);
+  if (layer.side) std::copy_n(sums.data(), in * width, d.kernel);
+  else Transpose(sums.data(), width, in, d.kernel);
   std::copy_n(sums.data() + in * width, width, d.bias);
   if (layer.row_norm) std::copy_n(sums.data() + (in + 1) * width, 2 * width, d.norm);
 }

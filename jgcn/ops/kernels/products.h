@@ -41,9 +41,14 @@ JGCN_AVX2 JGCN_INLINE float Total(__m256 v) {
 struct View {
   const float* data;
   int64_t row_step, column_step;
+
+  // Of a right factor, whose `column_step` is from strip to strip.
+  View At(int64_t row, int64_t column) const {
+    return {data + row * row_step + column / kStrip * column_step, row_step, column_step};
+  }
 };
 
-// Memory that will soon be needed. A wide tile fetches a cache line of it in each step, so that the
+// Memory that will soon be needed. Products fetch a few cache lines of it at a time, so that the
 // wait passes behind the arithmetic.
 class Upcoming {
  public:
@@ -60,6 +65,11 @@ class Upcoming {
     const float* taken = from;
     if (end - from > lines * kStrip) from += lines * kStrip; else ++next_;
     return taken;
+  }
+
+  JGCN_INLINE void Fetch(int64_t lines) {
+    if (const float* from = Take(lines))
+      for (int64_t i = 0; i < lines; ++i) __builtin_prefetch(from + i * kStrip, 0, 2);
   }
 
  private:
@@ -129,14 +139,13 @@ template <int kStrips, bool kAdd>
 JGCN_AVX512 inline int64_t WideProduct(View a, View b, int64_t rows, int64_t inner, int64_t j,
                                        int64_t columns, float* c, int64_t c_step, Upcoming& upcoming) {
   for (; j + kStrips * kStrip <= columns; j += kStrips * kStrip) {
-    const View strips{b.data + j / kStrip * b.column_step, b.row_step, b.column_step};
     for (int64_t r = 0; r < rows; r += 6) {
       const View part{a.data + r * a.row_step, a.row_step, a.column_step};
       float* to = c + r * c_step + j;
       const float* fetched = upcoming.Take(inner);
-      if (rows - r >= 6) WideTile<6, kStrips, kAdd>(part, strips, inner, to, c_step, fetched);
-      else if (rows - r == 4) WideTile<4, kStrips, kAdd>(part, strips, inner, to, c_step, fetched);
-      else WideTile<2, kStrips, kAdd>(part, strips, inner, to, c_step, fetched);
+      if (rows - r >= 6) WideTile<6, kStrips, kAdd>(part, b.At(0, j), inner, to, c_step, fetched);
+      else if (rows - r == 4) WideTile<4, kStrips, kAdd>(part, b.At(0, j), inner, to, c_step, fetched);
+      else WideTile<2, kStrips, kAdd>(part, b.At(0, j), inner, to, c_step, fetched);
     }
   }
   return j;
@@ -155,30 +164,11 @@ JGCN_AVX2 inline void Product(View a, View b, int64_t rows, int64_t inner, int64
     for (int64_t r = 0; r < rows; r += 6) {
       const View part{a.data + r * a.row_step, a.row_step, a.column_step};
       float* to = c + r * c_step + j;
+      upcoming.Fetch(inner / 4);
       if (rows - r >= 6) Tile<6, kAdd>(part, b.data, b.row_step, inner, to, c_step);
       else if (rows - r == 4) Tile<4, kAdd>(part, b.data, b.row_step, inner, to, c_step);
       else Tile<2, kAdd>(part, b.data, b.row_step, inner, to, c_step);
     }
-  }
-}
-
-// c[columns] = a b, plus c itself if `add`, for a row `a` that is zero outside the set bits of
-// `mask`. It costs a little more for each of those than Product does for any element.
-JGCN_AVX2 inline void MaskedProduct(uint64_t mask, const float* a, int64_t a_step, const float* b,
-                                    int64_t b_step, int64_t columns, bool add, float* c) {
-  for (int64_t j = 0; j < columns; j += kWord) {
-    __m256 sums[8];
-#pragma GCC unroll 8
-    for (int i = 0; i < 8; ++i) sums[i] = add ? _mm256_loadu_ps(c + j + 8 * i) : __m256{};
-    for (uint64_t left = mask; left; left &= left - 1) {
-      const int64_t k = __builtin_ctzll(left);
-      const __m256 value = _mm256_set1_ps(a[k * a_step]);
-      const float* row = b + k * b_step + j;
-#pragma GCC unroll 8
-      for (int i = 0; i < 8; ++i) sums[i] += value * _mm256_loadu_ps(row + 8 * i);
-    }
-#pragma GCC unroll 8
-    for (int i = 0; i < 8; ++i) _mm256_storeu_ps(c + j + 8 * i, sums[i]);
   }
 }
 

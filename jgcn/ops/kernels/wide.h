@@ -38,8 +38,14 @@ inline void Forward(ffi::ThreadPool& pool, const Layer& layer, float* y) {
   const int64_t in = layer.in, out = layer.out;
   const auto strips = Strips(layer.kernel, in, out, out, 1);
   ForBlocks(pool, layer, 0, [&](int64_t row, int64_t count, Upcoming& upcoming, float*) {
-    AnyProduct<false>({layer.s + row * in, in, 1}, {strips.data(), kStrip, kStrip * in}, count, in,
-                      out, y + row * out, upcoming);
+    const float* x = layer.s + row * in;
+    const View kernel{strips.data(), kStrip, kStrip * in};
+    if (MostlyZeros(x, in, count, in, out)) {
+      std::fill_n(y + row * out, count * out, 0);
+      SkippingProduct(x, in, kernel, count, in, out, y + row * out, out, upcoming);
+    } else {
+      AnyProduct<false>({x, in, 1}, kernel, count, in, out, y + row * out, upcoming);
+    }
   });
 }
 
@@ -47,8 +53,10 @@ inline void Backward(ffi::ThreadPool& pool, const Layer& layer, const float* d_y
   const int64_t in = layer.in, out = layer.out;
   const auto sums = ForBlocks(pool, layer, in * out, [&](int64_t row, int64_t count, Upcoming& upcoming, float* sums) {
     const auto strips = Strips(d_y + row * out, count, out, out, 1);
-    AnyProduct<true>({layer.s + row * in, 1, in}, {strips.data(), kStrip, kStrip * count}, in, count,
-                     out, sums, upcoming);
+    const float* x = layer.s + row * in;
+    const View g{strips.data(), kStrip, kStrip * count};
+    if (MostlyZeros(x, in, count, in, out)) SkippingTransposed(x, in, g, count, in, out, sums, upcoming);
+    else AnyProduct<true>({x, 1, in}, g, in, count, out, sums, upcoming);
   });
   std::copy(sums.begin(), sums.end(), d_kernel);
 }
