@@ -20,10 +20,10 @@ _STEPS, _MOST_RESCALING = 50, 1000
 def drop_nodes(x: Any, key: jax.Array, rate: jax.Array) -> Any:
     """DropNode: zeroes whole rows of the features, and scales the others up as dropout does."""
     x = x.features if isinstance(x, Precomputed) else x
-    factors = DropoutMask(jax.random.key_data(key), rate)(jnp.ones((x.shape[0], 1), x.dtype))
-    if isinstance(x, SparseMatrix):
-        return x.with_values(x.values * factors[x.pattern.rows, 0])
-    return x * factors
+    mask = DropoutMask(jax.random.key_data(key), rate)
+    if isinstance(x, SparseMatrix):  # Each entry draws its row's bits, since a gather is slow.
+        return x.with_values(x.values * mask(jnp.ones_like(x.values), x.pattern.rows))
+    return x * mask(jnp.ones((x.shape[0], 1), x.dtype))
 
 
 def consistency_loss(
