@@ -345,7 +345,7 @@ JGCN_AVX2 inline bool MostlyMasked(const Blocks& block, const uint8_t* mask) {
   for (int64_t r = 0; r < block.count; ++r)
     for (int64_t j = 0; j < layer.out; j += kWord)
       kept += __builtin_popcountll(Word(mask, block.rows[r] * layer.out + j));
-  return 5 * kept < 3 * block.count * layer.out;
+  return FewEnough(kept, block.count * layer.out);
 }
 
 // With the gradient g in the block's y: adds g' s to `d_kernel` [out, in], and writes g W' to `d_s`.

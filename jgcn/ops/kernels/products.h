@@ -160,14 +160,15 @@ JGCN_AVX2 inline void Product(View a, View b, int64_t rows, int64_t inner, int64
     j = WideProduct<4, kAdd>(a, b, rows, inner, j, columns, c, c_step, upcoming);
     j = WideProduct<2, kAdd>(a, b, rows, inner, j, columns, c, c_step, upcoming);
   }
-  for (b.data += j / kStrip * b.column_step; j < columns; j += kStrip, b.data += b.column_step) {
+  for (; j < columns; j += kStrip) {
+    const float* strip = b.At(0, j).data;
     for (int64_t r = 0; r < rows; r += 6) {
       const View part{a.data + r * a.row_step, a.row_step, a.column_step};
       float* to = c + r * c_step + j;
       upcoming.Fetch(inner / 4);
-      if (rows - r >= 6) Tile<6, kAdd>(part, b.data, b.row_step, inner, to, c_step);
-      else if (rows - r == 4) Tile<4, kAdd>(part, b.data, b.row_step, inner, to, c_step);
-      else Tile<2, kAdd>(part, b.data, b.row_step, inner, to, c_step);
+      if (rows - r >= 6) Tile<6, kAdd>(part, strip, b.row_step, inner, to, c_step);
+      else if (rows - r == 4) Tile<4, kAdd>(part, strip, b.row_step, inner, to, c_step);
+      else Tile<2, kAdd>(part, strip, b.row_step, inner, to, c_step);
     }
   }
 }

@@ -51,6 +51,9 @@ JGCN_AVX2 inline void TransposeBits(uint64_t (&words)[kWord]) {
   }
 }
 
+// Skipping repays where under 60 % of the entries are left.
+inline bool FewEnough(int64_t left, int64_t entries) { return 5 * left < 3 * entries; }
+
 // Whether skipping repays, by a sample of a's rows. With AVX-512, Product is twice as fast.
 JGCN_AVX2 inline bool MostlyZeros(const float* a, int64_t a_step, int64_t rows, int64_t inner, int64_t columns) {
   if (columns % kWord || HasAvx512()) return false;
@@ -58,7 +61,7 @@ JGCN_AVX2 inline bool MostlyZeros(const float* a, int64_t a_step, int64_t rows, 
   for (int64_t r = 0; r < rows; r += 8, seen += inner)
     for (int64_t k = 0; k < inner; k += kWord)
       found += __builtin_popcountll(NonZeros(a + r * a_step + k, std::min(kWord, inner - k)));
-  return 5 * found < 3 * seen;
+  return FewEnough(found, seen);
 }
 
 // c[rows, columns] += a b, for at most kWord rows of a[rows, inner].
