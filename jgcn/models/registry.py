@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+import functools
 import importlib
 import sys
 from typing import TYPE_CHECKING, Any
@@ -101,6 +102,11 @@ def is_built_in(model: type) -> bool:
 
 def model_fields(model: type[nn.Module]) -> dict[str, Any]:
     """A model's fields that a sweep can set, with their defaults."""
+    return dict(_settable_fields(model))
+
+
+@functools.lru_cache  # Planning asks several times for each run.
+def _settable_fields(model: Any) -> dict[str, Any]:
     simple = (bool, int, float, str, type(None), type(dataclasses.MISSING))
     return {
         field.name: field.default

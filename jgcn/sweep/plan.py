@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+import functools
 import itertools
 import json
 import logging
@@ -42,21 +43,21 @@ class Batch:
     remat: bool
     bytes: int | None
 
-    @property
+    @functools.cached_property
     def depth(self) -> int:
         return max(map(_depth, self.runs))
 
-    @property
+    @functools.cached_property
     def padded(self) -> bool:
         return any(_depth(run) != self.depth for run in self.runs)
 
-    @property
+    @functools.cached_property
     def program(self) -> str:
         """Equal for the batches that one compiled program serves."""
         static = _static(self.runs[0], (*self.traced, "depth"))
         return json.dumps([static, self.depth, self.padded, self.remat, len(self.runs)])
 
-    @property
+    @functools.cached_property
     def epochs(self) -> int:
         return max(run.settings["epochs"] for run in self.runs)
 

@@ -68,7 +68,11 @@ class RunIndex:
         return f"plans/{short_hash([list(self.runs), choices, bool(how.track), devices])}.json"
 
     def to_json(self, batches: Sequence[Batch]) -> list[dict[str, Any]]:
-        return [vars(batch) | {"runs": [*map(self.id, batch.runs)]} for batch in batches]
+        names = [field.name for field in dataclasses.fields(Batch)]
+        return [
+            {name: getattr(batch, name) for name in names} | {"runs": [*map(self.id, batch.runs)]}
+            for batch in batches
+        ]
 
     def from_json(self, stored: Any) -> list[Batch]:
         """The inverse of `to_json`. What is damaged gives no batches."""
