@@ -57,6 +57,8 @@ def joined(flag_values: flags.FlagValues) -> Iterator[None]:
         return
     import jax
 
+    from jgcn.distributed import gpus, hosts
+
     jax.config.update("jax_enable_preemption_service", False)  # It would take SIGTERM from us.
     if "JAX_COMPILATION_CACHE_DIR" not in os.environ:
         # Only process 0 writes the cache, and GPUs that compile together wait for one that hits it.
@@ -76,14 +78,18 @@ def joined(flag_values: flags.FlagValues) -> Iterator[None]:
             "--distributed finds no TPU slice or Slurm job. Start it with srun, or give "
             "--coordinator, --num_processes and --process_id."
         ) from error
+    processes = hosts.Hosts()
     try:
+        # JAX would give a process every GPU of its host, or under Slurm a single one.
+        seen = processes.all_gather("gpus", [] if flag_values.platform == "cpu" else gpus.visible())
+        if "JAX_LOCAL_DEVICE_IDS" not in os.environ:
+            if own := gpus.own_share(seen, processes.index):
+                jax.config.update("jax_cuda_visible_devices", ",".join(map(str, own)))
         yield
     except LostContact:
         raise  # Leaving in order would wait for the process that is gone.
     except BaseException as error:
-        from jgcn.distributed import hosts
-
-        hosts.leave(jax.process_index(), failed=not isinstance(error, KeyboardInterrupt))
+        hosts.leave(processes.index, failed=not isinstance(error, KeyboardInterrupt))
         if isinstance(error, KeyboardInterrupt):  # Otherwise JAX does this, after our message.
             jax.distributed.shutdown()
         raise

@@ -2,6 +2,7 @@
 
 import contextlib
 import gc
+import logging
 import os
 import signal
 import sys
@@ -11,7 +12,12 @@ from collections.abc import Iterator
 from contextlib import AbstractContextManager
 
 from jgcn.cache import cache_dir
+from jgcn.capacity import cores
+from jgcn.distributed import gpus
 from jgcn.errors import InputError, Terminated
+
+_CUDA_EXTRAS = "the extra `cuda13`, or `cuda12` for a driver before 580"
+_logger = logging.getLogger("jgcn.commands")
 
 
 @contextlib.contextmanager
@@ -27,6 +33,8 @@ def configured_jax(
     """
     gc.set_threshold(50_000)  # Importing and tracing make many objects that live on.
     with _interruptible(max_time):
+        # XLA would start a thread for each core of the machine, whatever our quota.
+        os.environ.setdefault("PJRT_NPROC", os.environ.get("NPROC", str(cores())))
         import jax
 
         if "" not in sys.path:  # `python -m` finds a user's model in this folder; so must `jgcn`.
@@ -42,11 +50,18 @@ def configured_jax(
             jax.config.update("jax_platforms", "cpu")
         with cluster or contextlib.nullcontext(), jax.enable_x64(precision == "float64"):
             if platform and jax.default_backend() != platform:
-                extra = "tpu" if platform == "tpu" else "cuda13"
+                extra = "the extra `tpu`" if platform == "tpu" else _CUDA_EXTRAS
                 raise InputError(
                     f"JAX finds no {platform.upper()}, and would use the "
-                    f"{jax.default_backend().upper()}. Install jax[{extra}] on a machine that has "
-                    "one, or leave out --platform."
+                    f"{jax.default_backend().upper()}. On a machine that has one, install jgcn "
+                    f"with {extra}. Or leave out --platform."
+                )
+            asked_for_cpu = jax.config.values["jax_platforms"] == "cpu"
+            if jax.default_backend() == "cpu" and not asked_for_cpu and gpus.visible():
+                _logger.warning(
+                    "This machine has an NVIDIA GPU, but JAX uses the CPU. Install jgcn with %s, "
+                    "or give --platform=cpu.",
+                    _CUDA_EXTRAS,
                 )
             yield
 

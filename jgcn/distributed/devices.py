@@ -7,7 +7,6 @@ from __future__ import annotations
 
 import dataclasses
 import functools
-import os
 from collections.abc import Sequence
 from typing import Any
 
@@ -15,6 +14,7 @@ import jax
 import numpy as np
 from jax.sharding import Mesh, NamedSharding, PartitionSpec, Sharding, SingleDeviceSharding
 
+from jgcn.capacity import cores
 from jgcn.distributed import memory
 from jgcn.errors import InputError
 from jgcn.ops.shards import AXIS
@@ -106,9 +106,3 @@ def _groups(devices: Sequence[Any], size: int) -> list[DeviceGroup]:
     return [
         DeviceGroup(tuple(devices[i : i + size])) for i in range(0, len(devices) - size + 1, size)
     ]
-
-
-def cores() -> int:
-    if hasattr(os, "sched_getaffinity"):
-        return len(os.sched_getaffinity(0))
-    return os.cpu_count() or 1

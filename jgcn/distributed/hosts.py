@@ -19,10 +19,10 @@ _numbers = itertools.count()
 
 
 class Hosts:
-    """One sweep's channel. Every process must make its sweeps in the same order."""
+    """One sweep's channel. Every process must make them in the same order. It starts no device."""
 
     def __init__(self) -> None:
-        self.count, self.index = jax.process_count(), jax.process_index()
+        self.count, self.index = _state().num_processes, _state().process_id
         self._prefix, self._turns = f"jgcn/{next(_numbers)}", dict[str, int]()
 
     def broadcast(self, topic: str, value: Any, source: int = 0) -> Any:
@@ -83,9 +83,13 @@ def _awaited(client: Any, key: str, source: int) -> str:
 
 @contextlib.contextmanager
 def _client() -> Iterator[Any]:
-    from jax._src.distributed import global_state  # JAX has no public name for its store.
-
     try:
-        yield global_state.client
+        yield _state().client
     except jax.errors.JaxRuntimeError as error:
         raise LostContact from error
+
+
+def _state() -> Any:
+    from jax._src.distributed import global_state  # JAX has no public name for its store.
+
+    return global_state

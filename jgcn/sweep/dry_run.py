@@ -7,9 +7,10 @@ from typing import NamedTuple
 
 import jax
 
+from jgcn.capacity import cores
 from jgcn.data.catalogue import Shape
 from jgcn.distributed import memory, placement
-from jgcn.distributed.devices import Hardware, cores
+from jgcn.distributed.devices import Hardware
 from jgcn.distributed.targets import tpu_slice
 from jgcn.errors import InputError
 from jgcn.results.run import Run
