@@ -82,9 +82,9 @@ def joined(flag_values: flags.FlagValues) -> Iterator[None]:
     try:
         # JAX would give a process every GPU of its host, or under Slurm a single one.
         seen = processes.all_gather("gpus", [] if flag_values.platform == "cpu" else gpus.visible())
-        if "JAX_LOCAL_DEVICE_IDS" not in os.environ:
-            if own := gpus.own_share(seen, processes.index):
-                jax.config.update("jax_cuda_visible_devices", ",".join(map(str, own)))
+        is_chosen = "JAX_LOCAL_DEVICE_IDS" in os.environ
+        if not is_chosen and (own := gpus.own_share(seen, processes.index)):
+            jax.config.update("jax_cuda_visible_devices", ",".join(map(str, own)))
         yield
     except LostContact:
         raise  # Leaving in order would wait for the process that is gone.

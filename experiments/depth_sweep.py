@@ -37,7 +37,8 @@ def define(flag_values: flags.FlagValues) -> None:
     flags.DEFINE_string(
         "target",
         None,
-        "With --dry_run: compile for a TPU slice such as v5e:2x2, and say whether the job fits.",
+        "With --dry_run: compile for GPUs such as h100 or a100:4, or a TPU slice such as v5e:2x2, "
+        "and say whether the job fits.",
         **own,
     )
     batch_flags.define(flag_values)

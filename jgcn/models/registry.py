@@ -100,7 +100,7 @@ def is_built_in(model: type) -> bool:
     return f"{model.__module__}.{model.__qualname__}" in BUILT_IN.values()
 
 
-def model_fields(model: type[nn.Module]) -> dict[str, Any]:
+def model_fields(model: Any) -> dict[str, Any]:
     """A model's fields that a sweep can set, with their defaults."""
     return dict(_settable_fields(model))
 

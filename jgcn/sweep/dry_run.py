@@ -1,4 +1,4 @@
-"""Compiles a sweep's programs for a TPU slice that need not exist, to see whether they fit."""
+"""Compiles a sweep's programs for accelerators that need not exist, to see whether they fit."""
 
 import concurrent.futures
 import logging
@@ -11,7 +11,7 @@ from jgcn.capacity import cores
 from jgcn.data.catalogue import Shape
 from jgcn.distributed import memory, placement
 from jgcn.distributed.devices import Hardware
-from jgcn.distributed.targets import tpu_slice
+from jgcn.distributed.targets import devices_of
 from jgcn.errors import InputError
 from jgcn.results.run import Run
 from jgcn.sweep.execution import Execution
@@ -23,7 +23,7 @@ _logger = logging.getLogger(__name__)
 
 
 class Fit(NamedTuple):
-    """A plan for a slice, and each program's bytes per chip: None where the compiler refused it."""
+    """A target's plan, and each program's bytes per chip: None where the compiler refused it."""
 
     hardware: Hardware
     plan: Plan
@@ -47,10 +47,10 @@ class Fit(NamedTuple):
 
 
 def compile_for(target: str, runs: Sequence[Run], shape: Shape, execution: Execution) -> Fit:
-    """Plans as a job on the slice would, and compiles each program. `target` is like "v5e:2x2"."""
-    devices, capacity = tpu_slice(target)
+    """Plans as a job on the target's devices would, and compiles each program."""
+    devices, capacity = devices_of(target)
     hardware = Hardware.of(
-        "tpu",
+        devices[0].platform,
         devices,
         int(memory.USABLE * capacity),
         execution.graph_shards,

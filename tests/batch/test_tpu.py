@@ -14,7 +14,7 @@ ENTRIES, NODES = 2_484_941, 169_343
 ON_VIRTUAL_DEVICES = """
 import jax, runpy
 from jgcn.sweep import dry_run
-dry_run.tpu_slice = lambda target: (jax.devices(), 16 * 2**30)
+dry_run.devices_of = lambda target: (jax.devices(), 16 * 2**30)
 runpy.run_module("experiments.depth_sweep", run_name="__main__")
 """
 
