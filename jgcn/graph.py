@@ -12,7 +12,7 @@ from numpy.typing import ArrayLike
 
 from jgcn.errors import InputError, check_choice
 from jgcn.settings import IMPLEMENTATIONS
-from jgcn.sparse import MAX_INDEX, SparseMatrix
+from jgcn.sparse import MAX_INDEX, SparseMatrix, with_row_groups
 from jgcn.traced_graph import traced_operator
 
 if TYPE_CHECKING:
@@ -158,6 +158,7 @@ class Graph:
         """Returns the graph on which `propagate`, and so every model, uses this back end."""
         check_choice("implementation", implementation, IMPLEMENTATIONS)
         operator = dataclasses.replace(self.operator, implementation=implementation)
+        operator = with_row_groups(operator) if implementation == "gather" else operator
         return dataclasses.replace(self, operator=operator)
 
     @property

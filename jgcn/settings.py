@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 
 from jgcn.errors import InputError, check_choice
 
-IMPLEMENTATIONS = ("auto", "csr", "segment_sum", "deterministic")
+IMPLEMENTATIONS = ("auto", "csr", "segment_sum", "gather", "cusparse", "dense", "deterministic")
 PRECISIONS = ("float32", "float64", "bfloat16")
 _BOOLEANS = {"true": True, "yes": True, "1": True, "false": False, "no": False, "0": False}
 

@@ -10,6 +10,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from jgcn.errors import InputError
+from jgcn.row_groups import RowGroups
 
 if TYPE_CHECKING:
     import scipy.sparse
@@ -45,6 +46,7 @@ class SparseMatrix:
         transposed_order: [entries]. The transpose has the values `values[transposed_order]`.
         symmetric: whether the matrix is known to equal its transpose, which saves that gather.
         implementation: the back end of products that leave the choice to the matrix.
+        row_groups: of the matrix and of its transpose, for the back end "gather".
 
     >>> import scipy.sparse
     >>> SparseMatrix.from_scipy(scipy.sparse.eye(3, 5)).shape
@@ -57,6 +59,7 @@ class SparseMatrix:
     transposed_order: jax.Array
     symmetric: bool = dataclasses.field(default=False, metadata={"static": True})
     implementation: str = dataclasses.field(default="auto", metadata={"static": True})
+    row_groups: tuple[RowGroups, RowGroups] | None = None
 
     @classmethod
     def from_scipy(cls, matrix: Any) -> SparseMatrix:
@@ -118,6 +121,7 @@ class SparseMatrix:
             values=self.values[order],
             pattern=self.transposed_pattern,
             transposed_pattern=self.pattern,
+            row_groups=self.row_groups and self.row_groups[::-1],
             transposed_order=jnp.zeros_like(order)
             .at[order]
             .set(jnp.arange(len(order), dtype=order.dtype)),
@@ -127,3 +131,14 @@ class SparseMatrix:
 def _pattern(starts: np.ndarray, columns: np.ndarray) -> Pattern:
     rows = np.repeat(np.arange(len(starts) - 1, dtype=np.int32), np.diff(starts))
     return Pattern(*map(jax.device_put, (starts.astype(np.int32), rows, columns.astype(np.int32))))
+
+
+def with_row_groups(matrix: SparseMatrix) -> SparseMatrix:
+    """Their shapes depend on the pattern, so one that is traced or batched gets none."""
+    starts = matrix.pattern.starts, matrix.transposed_pattern.starts
+    if matrix.row_groups or isinstance(starts[0], jax.core.Tracer) or starts[0].ndim > 1:
+        return matrix
+    own, other = map(np.asarray, starts)
+    first = jax.device_put(RowGroups.of(own))
+    second = first if np.array_equal(own, other) else jax.device_put(RowGroups.of(other))
+    return dataclasses.replace(matrix, row_groups=(first, second))

@@ -15,7 +15,7 @@ PACKAGE = Path(jgcn.__file__).parent
 # A part may import from its own line and from those above it.
 LAYERS = [
     {"errors", "settings", "cache", "capacity", "decoding", "storage", "hashing"},
-    {"sparse", "graph", "traced_graph"},
+    {"row_groups", "sparse", "graph", "traced_graph"},
     {"ops", "propagation"},
     {"models"},
     {"data"},

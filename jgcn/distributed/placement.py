@@ -17,11 +17,13 @@ from jgcn.distributed.devices import DeviceGroup
 from jgcn.graph import Graph
 from jgcn.ops import shards
 from jgcn.ops.product import resolve
-from jgcn.sparse import Pattern, SparseMatrix
+from jgcn.row_groups import RowGroups
+from jgcn.sparse import Pattern, SparseMatrix, with_row_groups
 from jgcn.training.device_data import DeviceData, Padded, Subsets, on_host
 from jgcn.training.objectives.base import Subset, objective_for
 
 _UNEVEN = 1.05  # How much larger than the mean the largest block of P is taken to be.
+_HEAVY_TAIL = 0.5  # Degrees that are not known are taken to fall with the root of their rank.
 
 
 def place(
@@ -30,10 +32,13 @@ def place(
     """Lists of nodes save a CPU work. Elsewhere they would cost scatters."""
     with on_host():
         data = DeviceData.from_dataset(dataset, precision, sparse, masks=not group.is_single_cpu)
-    data = data._replace(graph=data.graph.with_implementation(implementation))
+        operator = dataclasses.replace(data.graph.operator, implementation=implementation)
+        if _has_row_groups(implementation, group):
+            operator = with_row_groups(operator)
+    data = data._replace(graph=dataclasses.replace(data.graph, operator=operator))
     if len(group.devices) == 1:
         return jax.device_put(data, group.devices[0])
-    return _spread(data, shards.split(data.graph.operator, len(group.devices)), group)
+    return _spread(data, shards.split(operator, len(group.devices)), group)
 
 
 def place_shapes(
@@ -59,9 +64,14 @@ def place_shapes(
         scale = None if objective.has_classes else array(floats, 1, len(TargetScale._fields))
         return Subset(None, labels, array("bool", 1, *stacked, nodes), scale)
 
-    operator = dataclasses.replace(matrix(nodes, shape.entries), symmetric=True)
+    operator = matrix(nodes, shape.entries)
+    operator = dataclasses.replace(operator, symmetric=True, implementation=implementation)
+    if _has_row_groups(implementation, group):
+        starts = shape.entries * np.linspace(0, 1, nodes + 1) ** _HEAVY_TAIL
+        groups = jax.tree.map(lambda a: array("int32", len(a)), RowGroups.of(starts.astype(int)))
+        operator = dataclasses.replace(operator, row_groups=(groups, groups))
     data = DeviceData(
-        Graph(operator, operator.values).with_implementation(implementation),
+        Graph(operator, operator.values),
         array(precision, nodes, shape.features),
         Subsets(subset(), subset(), subset(), subset(3), None, None),
     )
@@ -73,6 +83,11 @@ def place_shapes(
     order = array("int32", count, size)
     parts = (shards.Block(block, block.transposed_order) for block in blocks)
     return _spread(data, shards.Shards(order, order, *parts), group)
+
+
+def _has_row_groups(implementation: str, group: DeviceGroup) -> bool:
+    """Shards need equal shapes, which their row groups would not have."""
+    return implementation in ("gather", "deterministic") and len(group.devices) == 1
 
 
 def _spread(data: DeviceData, parts: shards.Shards, group: DeviceGroup) -> DeviceData:

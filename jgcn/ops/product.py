@@ -6,7 +6,7 @@ the matrix's index arrays. The back end is chosen when the program is lowered fo
 """
 
 import functools
-from typing import Any
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -14,13 +14,23 @@ from jax.extend.core import Primitive
 from jax.interpreters import ad, batching, mlir
 
 from jgcn.errors import InputError, check_choice
-from jgcn.ops import segments
+from jgcn.ops import back_ends, segments
 from jgcn.ops.kernels import library
 from jgcn.ops.primitive import run_eagerly
+from jgcn.row_groups import RowGroups
 from jgcn.settings import IMPLEMENTATIONS
 from jgcn.sparse import Pattern, SparseMatrix
 
 _product = Primitive("jgcn_sparse_product")
+
+
+class _Indices(NamedTuple):
+    """All of a matrix but its values. Its leaves are operands, and its structure a parameter."""
+
+    pattern: Pattern
+    transposed_pattern: Pattern
+    transposed_order: jax.Array
+    row_groups: tuple[RowGroups, RowGroups] | None
 
 
 def multiply(matrix: SparseMatrix, x: jax.Array, implementation: str = "auto") -> jax.Array:
@@ -28,12 +38,12 @@ def multiply(matrix: SparseMatrix, x: jax.Array, implementation: str = "auto") -
     check_choice("implementation", implementation, IMPLEMENTATIONS)
     if x.ndim != 2 or x.shape[0] != matrix.shape[1]:
         raise ValueError(f"Cannot multiply shape {matrix.shape} by shape {x.shape}.")
+    indices, structure = jax.tree.flatten(_Indices(*(getattr(matrix, n) for n in _Indices._fields)))
     return _product.bind(
         matrix.values.astype(jnp.promote_types(x.dtype, jnp.float32)),
         x,
-        *matrix.pattern,
-        *matrix.transposed_pattern,
-        matrix.transposed_order,
+        *indices,
+        structure=structure,
         transposed=False,
         symmetric=matrix.symmetric,
         implementation=matrix.implementation if implementation == "auto" else implementation,
@@ -42,6 +52,8 @@ def multiply(matrix: SparseMatrix, x: jax.Array, implementation: str = "auto") -
 
 def resolve(implementation: str, platform: str) -> str:
     """Returns the back end that `implementation` stands for on a platform."""
+    if implementation == "cusparse" and platform not in ("gpu", "cuda"):
+        raise InputError("cuSPARSE runs on NVIDIA GPUs only. Use the implementation 'auto'.")
     if implementation not in ("auto", "csr"):
         return implementation
     if platform == "cpu" and library.available():
@@ -58,27 +70,37 @@ def _by_kernel(pattern: Pattern, values: jax.Array, x: jax.Array) -> jax.Array:
     return call(pattern.starts, pattern.columns, values, x.astype(values.dtype)).astype(x.dtype)
 
 
-_BACK_ENDS = {
-    "csr": _by_kernel,
-    "segment_sum": segments.by_segment_sum,
-    "deterministic": segments.by_segment_scan,
-}
+def _back_end(name: str, platform: str, groups: RowGroups | None) -> segments.Multiply:
+    if name in ("gather", "deterministic"):  # Neither form has a scatter.
+        if groups is None:
+            return segments.by_segment_scan
+        return functools.partial(back_ends.by_gather, groups, platform)
+    return {
+        "segment_sum": segments.by_segment_sum,
+        "cusparse": back_ends.by_cusparse,
+        "dense": back_ends.by_dense_matrix,
+    }[name]
 
 
-def _compute(
+def compute(
     platform: str,
     values: jax.Array,
     x: jax.Array,
-    *indices: jax.Array,
+    *leaves: jax.Array,
+    structure: Any,
     transposed: bool,
     symmetric: bool,
     implementation: str,
 ) -> jax.Array:
-    pattern = Pattern(*indices[:3])
-    if transposed and not symmetric:
-        pattern = Pattern(*indices[3:6])
-        values = jnp.take(values, indices[6], axis=-1, mode="clip")
-    return _BACK_ENDS[resolve(implementation, platform)](pattern, values, x)
+    """The primitive, as it is lowered for a platform."""
+    indices, flips = structure.unflatten(leaves), transposed and not symmetric
+    pattern = indices.transposed_pattern if flips else indices.pattern
+    if flips:
+        values = jnp.take(values, indices.transposed_order, axis=-1, mode="clip")
+    if (name := resolve(implementation, platform)) == "csr":
+        return _by_kernel(pattern, values, x)
+    back_end = _back_end(name, platform, indices.row_groups and indices.row_groups[flips])
+    return segments.with_batch_in_width(back_end, pattern, values, x)
 
 
 @_product.def_abstract_eval
@@ -87,14 +109,14 @@ def _abstract_eval(values: Any, x: Any, *indices: Any, transposed: bool, **_: An
     return x.update(shape=(*x.shape[:-2], num_rows, x.shape[-1]), weak_type=False)
 
 
-def _jvp_values(tangent: jax.Array, _: jax.Array, *rest: jax.Array, **params: Any) -> jax.Array:
-    return _product.bind(tangent, *rest, **{**params, "symmetric": False})
-
-
-def _jvp_x(
-    tangent: jax.Array, values: jax.Array, _: jax.Array, *indices: jax.Array, **params: Any
-) -> jax.Array:
-    return _product.bind(values, tangent, *indices, **params)
+def _jvp(operands: Any, tangents: Any, **params: Any) -> tuple[jax.Array, Any]:
+    (values, x, *indices), y = operands, _product.bind(*operands, **params)
+    terms = []
+    if not isinstance(tangents[0], ad.Zero):
+        terms.append(_product.bind(tangents[0], x, *indices, **params | {"symmetric": False}))
+    if not isinstance(tangents[1], ad.Zero):
+        terms.append(_product.bind(values, tangents[1], *indices, **params))
+    return y, sum(terms[1:], terms[0]) if terms else ad.Zero(jax.typeof(y).to_tangent_aval())
 
 
 def _transpose(
@@ -132,12 +154,13 @@ def _batch(
 
 
 def _lowering(platform: str) -> Any:
-    return mlir.lower_fun(functools.partial(_compute, platform), multiple_results=False)
+    return mlir.lower_fun(functools.partial(compute, platform), multiple_results=False)
 
 
 run_eagerly(_product)
-ad.defjvp(_product, _jvp_values, _jvp_x, *[None] * 7)
+ad.primitive_jvps[_product] = _jvp
 ad.primitive_transposes[_product] = _transpose
 batching.primitive_batchers[_product] = _batch
 mlir.register_lowering(_product, _lowering("accelerator"))
-mlir.register_lowering(_product, _lowering("cpu"), platform="cpu")
+for _platform in ("cpu", "cuda"):
+    mlir.register_lowering(_product, _lowering(_platform), platform=_platform)

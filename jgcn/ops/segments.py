@@ -1,6 +1,6 @@
-"""The back ends in plain JAX: for GPUs and TPUs, and for CPUs without the kernel.
+"""The back ends that need nothing but a pattern's arrays, on any platform.
 
-All of them work through the entries in chunks, so that memory grows with nodes × width and
+They work through the entries in chunks, so that memory grows with nodes × width and
 never with entries × width. Sums are kept in the type of `values`, which is at least float32.
 """
 
@@ -21,16 +21,6 @@ _SEGMENT = 128
 Multiply = Callable[[Pattern, jax.Array, jax.Array], jax.Array]
 
 
-def by_segment_sum(pattern: Pattern, values: jax.Array, x: jax.Array) -> jax.Array:
-    """[entries] or [..., entries], [..., columns, width] -> [..., rows, width]."""
-    return _with_batch_in_width(_scatter_rows, pattern, values, x)
-
-
-def by_segment_scan(pattern: Pattern, values: jax.Array, x: jax.Array) -> jax.Array:
-    """As `by_segment_sum`, with no scatter: the same bits every time, on any device."""
-    return _with_batch_in_width(_scan_rows, pattern, values, x)
-
-
 def entry_dots(pattern: Pattern, left: jax.Array, right: jax.Array) -> jax.Array:
     """Returns `left[..., row, :] · right[..., column, :]` for each entry, as [..., entries]."""
     dtype = jnp.promote_types(left.dtype, jnp.float32)
@@ -46,10 +36,13 @@ def entry_dots(pattern: Pattern, left: jax.Array, right: jax.Array) -> jax.Array
     return jnp.moveaxis(dots, 0, -1)
 
 
-def _with_batch_in_width(
+def with_batch_in_width(
     multiply: Multiply, pattern: Pattern, values: jax.Array, x: jax.Array
 ) -> jax.Array:
-    """Moves batch axes beside the width, so that one gather and one sum serve the batch."""
+    """[entries] or [..., entries], [..., columns, width] -> [..., rows, width].
+
+    Moves batch axes beside the width, so that one gather and one sum serve the batch.
+    """
     *batch, num_columns, width = x.shape
     num_rows, num_entries = len(pattern.starts) - 1, len(pattern.rows)
     if num_entries == 0 or x.size == 0:
@@ -59,7 +52,7 @@ def _with_batch_in_width(
     return jnp.moveaxis(y.reshape(num_rows, *batch, width), 0, -2)
 
 
-def _scatter_rows(pattern: Pattern, values: jax.Array, x: jax.Array) -> jax.Array:
+def by_segment_sum(pattern: Pattern, values: jax.Array, x: jax.Array) -> jax.Array:
     """Sums each row's entries in segments, then each row's segments.
 
     Entry e of row r goes to segment r + e // _SEGMENT. Those numbers ascend, and change with
@@ -82,7 +75,7 @@ def _scatter_rows(pattern: Pattern, values: jax.Array, x: jax.Array) -> jax.Arra
     return y.at[rows].add(later_segments, indices_are_sorted=True, mode="drop")
 
 
-def _scan_rows(pattern: Pattern, values: jax.Array, x: jax.Array) -> jax.Array:
+def by_segment_scan(pattern: Pattern, values: jax.Array, x: jax.Array) -> jax.Array:
     """Takes running sums that restart with each row, and reads each at the row's last entry."""
 
     def combine(

@@ -1,5 +1,6 @@
 import dataclasses
 import functools
+import itertools
 
 import jax
 import jax.numpy as jnp
@@ -9,13 +10,15 @@ import scipy.sparse
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from jgcn.errors import InputError
 from jgcn.graph import Graph
-from jgcn.ops import propagate, segments
+from jgcn.ops import back_ends, propagate, segments
 from jgcn.ops.product import multiply
-from jgcn.sparse import SparseMatrix
+from jgcn.row_groups import RowGroups
+from jgcn.sparse import SparseMatrix, with_row_groups
 
-BACK_ENDS = ["csr", "segment_sum", "deterministic"]
-each_back_end = pytest.mark.parametrize("back_end", BACK_ENDS)
+GENERAL = ["csr", "segment_sum", "deterministic"]
+each_back_end = pytest.mark.parametrize("back_end", [*GENERAL, "gather", "dense"])
 close = functools.partial(np.testing.assert_allclose, rtol=1e-10, atol=1e-10)
 
 
@@ -89,7 +92,7 @@ def test_kernel_on_a_dense_graph_and_rows_wide_enough_for_strips(float64, dtype)
     np.testing.assert_allclose(y, [p @ x[0], p @ x[1]], atol=1000 * np.finfo(dtype).eps)
 
 
-@each_back_end
+@pytest.mark.parametrize("back_end", [*GENERAL, "gather"])
 def test_hub_that_spans_many_tasks_and_chunks(float64, back_end, monkeypatch):
     monkeypatch.setattr(segments, "_SMALL", 1)
     nodes = 20_001
@@ -98,13 +101,47 @@ def test_hub_that_spans_many_tasks_and_chunks(float64, back_end, monkeypatch):
     x = np.random.default_rng(0).normal(size=(nodes, 72))
     expected = x + x[7000]
     expected[7000] = x.sum(0)
-    close(propagate(graph, x, implementation=back_end), expected)
+    close(propagate(graph.with_implementation(back_end), x), expected)
 
 
-@each_back_end
-@pytest.mark.parametrize("symmetrize", ["none", "max"])
+@settings(max_examples=5)
+@given(seed=st.integers(0, 1000), rows=st.integers(1, 40), columns=st.integers(1, 700))
+def test_gather_on_rows_of_very_different_lengths(seed, rows, columns):
+    rng = np.random.default_rng(seed)
+    dense = rng.normal(size=(rows, columns))
+    dense *= rng.random(dense.shape) < rng.random((rows, 1)) ** 4
+    x, v = rng.normal(size=(columns, 3)), rng.normal(size=(rows, 3))
+    with jax.enable_x64(True):
+        matrix = with_row_groups(SparseMatrix.from_scipy(scipy.sparse.csr_array(dense)))
+
+        def both(matrix, x, v):
+            y, backward = jax.vjp(lambda x: multiply(matrix, x, "gather"), x)
+            return y, backward(v)[0]
+
+        lowered = jax.jit(both).lower(matrix, x, v)
+        y, gradient = lowered.compile()(matrix, x, v)
+    close(y, dense @ x)
+    close(gradient, dense.T @ v)
+    assert "scatter" not in lowered.as_text()
+
+
+@pytest.mark.parametrize("members", [1, 3])
+def test_what_cusparse_is_given(float64, members):
+    """Without a GPU, JAX computes the same call itself."""
+    graph, p = random_graph(0, 12, 40)
+    x, scales = np.random.default_rng(0).normal(size=(members, 12, 5)), np.arange(1.0, members + 1)
+    values = scales[:, None] * graph.operator.values
+    y = segments.with_batch_in_width(back_ends.by_cusparse, graph.operator.pattern, values, x)
+    close(y, [scale * (p @ own) for scale, own in zip(scales, x, strict=True)])
+    with pytest.raises(InputError, match="NVIDIA"):
+        propagate(graph, x[0], implementation="cusparse")
+
+
+@pytest.mark.parametrize(
+    ("back_end", "symmetrize"), [*itertools.product(GENERAL, ["none", "max"]), ("gather", "none")]
+)
 def test_derivatives_in_the_entries_match_a_dense_product(float64, back_end, symmetrize):
-    graph, _ = random_graph(1, 9, 25, symmetrize)
+    graph = random_graph(1, 9, 25, symmetrize)[0].with_implementation(back_end)
     x = np.random.default_rng(1).normal(size=(9, 3))
 
     def sparse(values, x):
@@ -126,12 +163,17 @@ def test_derivatives_in_the_entries_match_a_dense_product(float64, back_end, sym
     jax.tree.map(close, derivatives(sparse), derivatives(dense))
 
 
-@each_back_end
-@pytest.mark.parametrize("outer", [(0, None), (None, 0), (0, 0)])
-@pytest.mark.parametrize("inner", [(0, None), (None, 0)])
+@pytest.mark.parametrize(
+    ("back_end", "outer", "inner"),
+    [
+        *itertools.product(GENERAL, [(0, None), (None, 0), (0, 0)], [(0, None), (None, 0)]),
+        *itertools.product(["gather", "dense"], [(0, None), (None, 0)], [(None, 0)]),
+    ],
+)
 def test_nested_batches_of_a_rectangular_matrix(float64, back_end, outer, inner):
     rng = np.random.default_rng(2)
     matrix = SparseMatrix.from_scipy(scipy.sparse.random_array((7, 11), density=0.3, rng=rng))
+    matrix = with_row_groups(matrix) if back_end == "gather" else matrix
 
     def batched(shape, i):
         return rng.normal(size=(2,) * (outer[i] == 0) + (3,) * (inner[i] == 0) + shape)
@@ -175,7 +217,7 @@ def test_bfloat16_is_summed_in_float32(back_end):
     nodes = 4097  # In bfloat16, adding ones stalls at 256.
     options = {"symmetrize": "none", "self_loops": False, "normalization": "none"}
     graph = Graph.from_edges(np.arange(1, nodes), np.zeros(nodes - 1, int), nodes, **options)
-    y = propagate(graph, jnp.ones((nodes, 2), jnp.bfloat16), implementation=back_end)
+    y = propagate(graph.with_implementation(back_end), jnp.ones((nodes, 2), jnp.bfloat16))
     assert y.dtype == jnp.bfloat16
     assert y[0].tolist() == [4096, 4096]
 
@@ -183,6 +225,7 @@ def test_bfloat16_is_summed_in_float32(back_end):
 @each_back_end
 def test_an_index_out_of_range_counts_as_zero(float64, back_end):
     graph, p = random_graph(4, 12, 40)
+    graph = graph.with_implementation(back_end)
     pattern = graph.operator.pattern
     columns = pattern.columns.at[:3].set(jnp.array([-1, 12, 2**31 - 1], jnp.int32))
     operator = dataclasses.replace(graph.operator, pattern=pattern._replace(columns=columns))
@@ -207,7 +250,7 @@ def test_exports_without_the_kernel(platform):
     assert scatters and all("indices_are_sorted = true" in line for line in scatters)
 
 
-@each_back_end
+@pytest.mark.parametrize("back_end", [*GENERAL, "gather"])
 def test_memory_grows_with_nodes_and_not_with_edges(back_end):
     nodes, width = 200_000, 128
 
@@ -217,6 +260,9 @@ def test_memory_grows_with_nodes_and_not_with_edges(back_end):
 
         pattern = segments.Pattern(shape(nodes + 1), shape(entries), shape(entries))
         matrix = SparseMatrix(shape(entries, dtype=jnp.float32), pattern, pattern, shape(entries))
+        if back_end == "gather":
+            groups = RowGroups.of(np.arange(nodes + 1) * (entries // nodes))
+            matrix = dataclasses.replace(matrix, row_groups=(groups, groups))
 
         def loss(values, x, matrix):
             return jnp.sum(multiply(matrix.with_values(values), x, back_end) ** 2)
