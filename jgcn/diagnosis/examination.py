@@ -78,7 +78,7 @@ def _examine(
     seen: dict[str, list[Any]] = {stage: [] for stage in STAGES}
     with jax.enable_x64(precision == "float64"):
         sparse = registry.takes_sparse_input(model)
-        data = DeviceData.from_dataset(dataset, precision, sparse)
+        data = DeviceData.for_platform(dataset, precision, sparse)
         data = data._replace(graph=data.graph.with_implementation(implementation))
         subspace = theory.smooth_subspace(data.graph) if data.graph.operator.symmetric else None
         for record in records:

@@ -84,7 +84,7 @@ def gives_its_losses(record: Mapping[str, Any], variables: Any, dataset: Dataset
     with jax.enable_x64(precision == "float64"):
         try:
             model = run.build(dataset.num_classes)
-            data = DeviceData.from_dataset(dataset, precision, registry.takes_sparse_input(model))
+            data = DeviceData.for_platform(dataset, precision, registry.takes_sparse_input(model))
             trainer = Trainer(model, objective_for(dataset.task), run.config())
             scores = jax.jit(trainer.evaluate)(variables, data)
         except Exception:  # As above.

@@ -130,7 +130,7 @@ def measure_stability(
             optimizer=optimizer,
             epochs=epochs,
             num_swaps=min(num_swaps, len(train) * len(test)),
-            loss=loss or optax.softmax_cross_entropy_with_integer_labels,
+            loss=loss or _cross_entropy,
             monitor=monitor or (lambda params: None),
         )
     )(dict(variables), graph, x, labels, train, test, key)
@@ -186,6 +186,11 @@ def theorem_stability(
     return TheoremStability(measured, bound, constants, measured.peaks["head_norm"])
 
 
+def _cross_entropy(logits: jax.Array, labels: jax.Array) -> jax.Array:
+    own = jax.nn.one_hot(labels, logits.shape[1], dtype=bool)
+    return -jax.nn.log_softmax(logits).sum(1, where=own)
+
+
 def _ramp_loss(logits: jax.Array, labels: jax.Array, margin: ArrayLike) -> jax.Array:
     agreement = (2 * labels - 1) * jnp.tanh(logits[:, 1] / 2)  # tanh(s/2) = 2·sigmoid(s) − 1
     return jnp.clip(1 - agreement / margin, 0, 1)
@@ -215,20 +220,24 @@ def _train_copies(
     leaving, joining = _distinct_pairs(swap_key, len(train), len(test), num_swaps)
     splits = jnp.tile(train, (1 + num_swaps, 1))
     splits = splits.at[1 + jnp.arange(num_swaps), leaving].set(test[joining].astype(train.dtype))
+    # Each split counts its nodes, since the gradient of indexing by a list would be a scatter.
+    count = functools.partial(jnp.bincount, length=len(labels))
+    splits, scored = jax.vmap(count)(splits), (count(train), count(test))
+    labels = jnp.where(scored[0] + scored[1] > 0, labels, 0)
 
-    def mean_loss(logits: jax.Array, nodes: jax.Array) -> jax.Array:
-        return loss(logits[nodes], labels[nodes]).mean()
+    def mean(values: jax.Array, counts: jax.Array) -> jax.Array:
+        return jnp.where(counts > 0, counts * values, 0).sum() / counts.sum()
 
-    def objective(params: Tree, state: Tree, nodes: jax.Array, epoch: jax.Array) -> Tree:
+    def objective(params: Tree, state: Tree, counts: jax.Array, epoch: jax.Array) -> Tree:
         rngs = {"dropout": jax.random.fold_in(dropout_key, epoch)}
         scores, state = model.apply(
             {**state, "params": params}, graph, x, True, rngs=rngs, mutable=list(state)
         )
-        return mean_loss(_as_logits(scores), nodes), dict(state)
+        return mean(loss(_as_logits(scores), labels), counts), dict(state)
 
-    def update(run: Tree, nodes: jax.Array, epoch: jax.Array) -> Tree:
+    def update(run: Tree, counts: jax.Array, epoch: jax.Array) -> Tree:
         params, state, moments = run
-        gradients, state = jax.grad(objective, has_aux=True)(params, state, nodes, epoch)
+        gradients, state = jax.grad(objective, has_aux=True)(params, state, counts, epoch)
         updates, moments = optimizer.update(gradients, moments, params)
         return optax.apply_updates(params, updates), state, moments
 
@@ -244,8 +253,7 @@ def _train_copies(
             changes = jnp.where(graph.node_mask, changes, 0)
         return (
             changes.max(axis=1),
-            *(mean_loss(logits[0], nodes) for nodes in (train, test)),
-            *(_error(logits[0][nodes], labels[nodes]) for nodes in (train, test)),
+            *(mean(of(logits[0], labels), counts) for of in (loss, _errors) for counts in scored),
             # Run by run, since batched SVDs can deadlock a CPU (docs/theory.md).
             jax.tree.map(lambda values: values.max(axis=0), jax.lax.map(monitor, params)),
         )
@@ -278,10 +286,10 @@ def _as_logits(scores: Any) -> jax.Array:
     return scores if scores.shape[1] > 1 else jnp.pad(scores, ((0, 0), (1, 0)))
 
 
-def _error(logits: jax.Array, labels: jax.Array) -> jax.Array:
+def _errors(logits: jax.Array, labels: jax.Array) -> jax.Array:
     own = jax.nn.one_hot(labels, logits.shape[1], dtype=bool)
     right = logits.max(1, where=own, initial=-jnp.inf) > logits.max(1, where=~own, initial=-jnp.inf)
-    return jnp.mean(~right, dtype=logits.dtype)
+    return (~right).astype(logits.dtype)
 
 
 def _checked_split(

@@ -106,5 +106,5 @@ def _is_plain(value: object) -> bool:
 def _on_device(dataset: Dataset, dtype: Any, sparse: bool) -> DeviceData:
     key = dataset.fingerprint, dtype, sparse, str(jax.config.values["jax_default_device"])
     if _device_data.get(dataset, (None,))[0] != key:
-        _device_data[dataset] = key, DeviceData.from_dataset(dataset, dtype, sparse)
+        _device_data[dataset] = key, DeviceData.for_platform(dataset, dtype, sparse)
     return _device_data[dataset][1]

@@ -9,7 +9,8 @@ import jax.numpy as jnp
 import numpy as np
 
 from jgcn.data import Dataset, Split
-from jgcn.data.dataset import as_input
+from jgcn.data.dataset import as_input, held_features
+from jgcn.data.matrices import is_vast
 from jgcn.errors import InputError
 from jgcn.graph import Graph
 from jgcn.ops.rows import hops_to
@@ -78,6 +79,13 @@ class DeviceData(NamedTuple):
             own = _masks(targets, split) if masks else _subsets(dataset, targets, split, lengths)
             splits.append(Subsets._make([*(p._replace(scale=vector) for p in own[:4]), *own[4:]]))
         return cls(graph, features, jax.device_put(jax.tree.map(lambda *a: np.stack(a), *splits)))
+
+    @classmethod
+    def for_platform(cls, dataset: Dataset, dtype: Any, allow_sparse: bool) -> "DeviceData":
+        """Lists of nodes and sparse features save a CPU work. Elsewhere they cost scatters."""
+        on_cpu = jax.default_backend() == "cpu"
+        sparse = allow_sparse and (on_cpu or is_vast(held_features(dataset)))
+        return cls.from_dataset(dataset, dtype, sparse, masks=not on_cpu)
 
     def unpadded(self) -> "DeviceData":
         def cut(leaf: Any) -> Any:
