@@ -122,10 +122,10 @@ class Layer:
 
 
 def matmul(x: Features, kernel: jax.Array) -> jax.Array:
-    """`x @ kernel`, at full precision: TPUs and GPUs would otherwise round float32 operands."""
+    """`x @ kernel`. Accelerators round the operands only if `jax.default_matmul_precision` asks."""
     if isinstance(x, SparseMatrix):
         return multiply(x, kernel)
-    return jnp.matmul(x, kernel, precision="highest")
+    return jnp.matmul(x, kernel, precision=jax.default_matmul_precision.value or "highest")
 
 
 def check_densifiable(x: SparseMatrix, dtype: Any) -> None:

@@ -81,6 +81,11 @@ class TrainConfig:
     smooth_alpha: Any = setting(
         0.0, RATE, "Correct & Smooth: how far labels and predictions spread. 0 is off.", traced=True
     )
+    matmul_precision: str = setting(
+        "highest",
+        ("highest", "tensorfloat32"),
+        "tensorfloat32 (TF32) lets a GPU or TPU round the float32 operands of dense products.",
+    )
 
     @property
     def post_processes(self) -> bool:
@@ -109,5 +114,8 @@ OFF_AT_ZERO = ("drop_node_rate", "consistency", "correct_alpha", "smooth_alpha")
 # such names first, and such a field keeps the name.
 METHODS = {
     name: TRAINING_SETTINGS[name].default
-    for name in (*OFF_AT_ZERO, "consistency_views", "consistency_temperature", "consistency_ramp")
+    for name in (
+        *OFF_AT_ZERO,
+        *("consistency_views", "consistency_temperature", "consistency_ramp", "matmul_precision"),
+    )
 }

@@ -122,11 +122,14 @@ class Program:
         replicated = _replicated(data)
         donated = [2] if name == "advance" else []  # The new state takes the old one's place.
         # A user's model would otherwise get float32 operands rounded on a TPU or GPU.
-        with jax.default_matmul_precision("highest"):
+        with jax.default_matmul_precision(inputs.config.matmul_precision):
             function = jax.jit(self._mapped(name), out_shardings=replicated, donate_argnums=donated)
             lowered = function.lower(inputs, data, *rest)
         options = compiling.FOR_ONE_CALL if name == "init" else compiling.FOR_EPOCHS
-        return compiling.compiled(lowered, next(iter(replicated.device_set)), options)
+        device, operator = next(iter(replicated.device_set)), data.graph.operator
+        if device.platform == "gpu" and operator.implementation == "deterministic":
+            return lowered.compile(compiling.DETERMINISTIC)
+        return compiling.compiled(lowered, device, options)
 
     def _mapped(self, name: str) -> Callable[..., Any]:
         functions: dict[str, tuple[Callable[..., Any], tuple]] = {
