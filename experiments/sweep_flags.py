@@ -46,7 +46,7 @@ def define(flag_values: flags.FlagValues, depths: Sequence[int] = (2, 8), seeds:
     flags.DEFINE_string(
         "implementation",
         "auto",
-        f"Of the sparse product: {', '.join(IMPLEMENTATIONS)}.",
+        f"Of the sparse product: {', '.join(IMPLEMENTATIONS)}. On an accelerator, auto times them.",
         **own,
     )
     flags.DEFINE_string(

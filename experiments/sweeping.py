@@ -34,7 +34,6 @@ def train_sweep(
     """Trains the runs that the folder lacks, showing progress."""
     import jax
 
-    from jgcn.ops import active_implementation
     from jgcn.sweep.runner import Runner
 
     for note in dataset.notes:
@@ -48,7 +47,7 @@ def train_sweep(
     _logger.info(
         "%s: %d of %d runs to train, on %s (%d at a time; sparse products by %s%s).",
         *(dataset.name, job.left, job.runs, job.hardware.describe(), job.plan.workers),
-        active_implementation(execution.implementation),
+        job.implementation,
         f", in {execution.graph_shards} shards" * (execution.graph_shards > 1),
     )
     if job.left and job.idle_devices:

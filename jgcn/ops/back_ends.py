@@ -1,6 +1,7 @@
 """The sparse product by gathers alone, by cuSPARSE, and by a dense matrix.
 
 Each takes `values` as [entries, members] and `x` as [columns, members × width], as `segments` does.
+The last two take one member only.
 """
 
 from collections.abc import Callable
@@ -39,24 +40,16 @@ def by_cusparse(pattern: Pattern, values: jax.Array, x: jax.Array) -> jax.Array:
     within, shape = _within(pattern.columns, x), (len(pattern.starts) - 1, len(x))
     starts = jnp.append(pattern.starts[:-1], jnp.int32(len(values)))
     indices = jnp.where(within, pattern.columns, 0), starts
-
-    def one(values: jax.Array, x: jax.Array) -> jax.Array:
-        matrix = sparse.CSR((jnp.where(within, values, 0), *indices), shape=shape)
-        return sparse.csr_matmat(matrix, x)
-
-    return _for_each_member(one, values, x)
+    matrix = sparse.CSR((jnp.where(within, values[:, 0], 0), *indices), shape=shape)
+    return sparse.csr_matmat(matrix, x.astype(values.dtype))
 
 
 def by_dense_matrix(pattern: Pattern, values: jax.Array, x: jax.Array) -> jax.Array:
     """The matrix is made for each product, so that it never differs from `values`."""
     columns = jnp.where(pattern.columns < 0, len(x), pattern.columns)
-
-    def one(values: jax.Array, x: jax.Array) -> jax.Array:
-        matrix = jnp.zeros((len(pattern.starts) - 1, len(x)), values.dtype)
-        matrix = matrix.at[pattern.rows, columns].add(values, mode="drop")
-        return jnp.matmul(matrix, x, precision="highest")
-
-    return _for_each_member(one, values, x)
+    matrix = jnp.zeros((len(pattern.starts) - 1, len(x)), values.dtype)
+    matrix = matrix.at[pattern.rows, columns].add(values[:, 0], mode="drop")
+    return jnp.matmul(matrix, x.astype(values.dtype), precision="highest")
 
 
 def _sums(
@@ -71,17 +64,6 @@ def _sums(
         return some(0)
     zeros = jnp.zeros_like(jax.eval_shape(some, 0))
     return jax.lax.fori_loop(0, size // at_once, lambda step, total: total + some(step), zeros)
-
-
-def _for_each_member(
-    multiply: Callable[[jax.Array, jax.Array], jax.Array], values: jax.Array, x: jax.Array
-) -> jax.Array:
-    x, members = x.astype(values.dtype), values.shape[1]
-    if members == 1:
-        return multiply(values[:, 0], x)
-    each = values.T, x.reshape(len(x), members, -1).swapaxes(0, 1)
-    y = jax.lax.map(lambda own: multiply(*own), each)
-    return y.swapaxes(0, 1).reshape(y.shape[1], -1)
 
 
 def _within(columns: jax.Array, x: jax.Array) -> jax.Array:

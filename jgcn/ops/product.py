@@ -99,6 +99,8 @@ def compute(
         values = jnp.take(values, indices.transposed_order, axis=-1, mode="clip")
     if (name := resolve(implementation, platform)) == "csr":
         return _by_kernel(pattern, values, x)
+    if name in ("cusparse", "dense") and values.ndim > 1:  # They would take one member at a time.
+        name = "segment_sum"
     back_end = _back_end(name, platform, indices.row_groups and indices.row_groups[flips])
     return segments.with_batch_in_width(back_end, pattern, values, x)
 

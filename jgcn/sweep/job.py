@@ -23,6 +23,7 @@ from jgcn.results import records
 from jgcn.results.collection import Results
 from jgcn.results.folder import ResultFolder
 from jgcn.results.run import Run
+from jgcn.sweep import back_end
 from jgcn.sweep.batches import BatchTrainer
 from jgcn.sweep.plan import Batch, Plan, deal, make_plan
 from jgcn.sweep.resources import Resources
@@ -38,6 +39,7 @@ class Job:
     Attributes:
         runs: how many runs are this job's.
         left: how many of them are still to be trained.
+        implementation: the back end of the sparse product.
     """
 
     def __init__(
@@ -51,6 +53,11 @@ class Job:
         self._workers, self.plan = Workers(self._hosts), self._plan()
         self._trainer = BatchTrainer(resources, folder, self._index, self._hosts, self._workers)
         self.runs, self.left = len(self._index.runs), self._left(self.plan.batches)
+        is_free = execution.implementation == "auto" and execution.graph_shards == 1
+        if is_free and self.left and back_end.is_timed(self.hardware.platform):
+            timed = self._hosts.index == 0 and back_end.chosen(resources, folder, self.plan)
+            resources.timed = self._hosts.broadcast("back end", timed)
+        self.implementation = active_implementation(resources.implementation)
 
     @property
     def idle_devices(self) -> int:
@@ -119,6 +126,8 @@ class Job:
         folder.write_json("plan.json", {"runs": planned, "batches": [b["runs"] for b in written]})
         if batches:
             folder.write_json(self._plan_name, written)
+        if self._resources.timed:
+            folder.write_json(back_end.file_name(self._resources), self._resources.timed)
 
     def _check_shared(self, folder: ResultFolder) -> None:
         hosts = self._hosts
@@ -168,5 +177,5 @@ class Job:
                         if not self._trainer.train(batch, group, report):
                             return
 
-        on_kernels = active_implementation(self._execution.implementation) == "csr"
+        on_kernels = self.implementation == "csr"
         self._workers.run([functools.partial(work, groups[i % len(groups)]) for i in range(count)])

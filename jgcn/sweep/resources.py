@@ -24,7 +24,11 @@ def shape_of(dataset: Dataset) -> Shape:
 
 
 class Resources:
-    """Threads may share it."""
+    """Threads may share it.
+
+    Attributes:
+        timed: the back end that "auto" has found fastest, and each one's seconds.
+    """
 
     def __init__(self, dataset: Dataset, execution: Execution) -> None:
         self.dataset, self.execution, self.shape = dataset, execution, shape_of(dataset)
@@ -37,6 +41,7 @@ class Resources:
 
             tracking.check(execution.track, dataset)
             self._observe = tracking.observer(execution.track)
+        self.timed: records.Record | None = None
         self._programs: dict[Any, Programs] = {}
         self._data: dict[Any, DeviceData] = {}
         self._lock = threading.Lock()
@@ -44,6 +49,10 @@ class Resources:
     @functools.cached_property
     def record(self) -> records.Record:
         return records.dataset_record(self.dataset)
+
+    @property
+    def implementation(self) -> str:
+        return self.timed["implementation"] if self.timed else self.execution.implementation
 
     def programs(self, model: str, version: str) -> Programs:
         """A model that was defined again, or edited, gets new ones."""
@@ -55,7 +64,7 @@ class Resources:
         sparse = group.is_single_cpu and registry.takes_sparse_input(
             registry.model_class(run.model)
         )
-        key = group, run.settings["precision"], self.execution.implementation, sparse
+        key = group, run.settings["precision"], self.implementation, sparse
         with self._lock:
             if key not in self._data:
                 self._data[key] = placement.place(self.dataset, *key)

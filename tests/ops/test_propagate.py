@@ -125,14 +125,12 @@ def test_gather_on_rows_of_very_different_lengths(seed, rows, columns):
     assert "scatter" not in lowered.as_text()
 
 
-@pytest.mark.parametrize("members", [1, 3])
-def test_what_cusparse_is_given(float64, members):
+def test_what_cusparse_is_given(float64):
     """Without a GPU, JAX computes the same call itself."""
     graph, p = random_graph(0, 12, 40)
-    x, scales = np.random.default_rng(0).normal(size=(members, 12, 5)), np.arange(1.0, members + 1)
-    values = scales[:, None] * graph.operator.values
+    x, values = np.random.default_rng(0).normal(size=(3, 12, 5)), graph.operator.values
     y = segments.with_batch_in_width(back_ends.by_cusparse, graph.operator.pattern, values, x)
-    close(y, [scale * (p @ own) for scale, own in zip(scales, x, strict=True)])
+    close(y, [p @ own for own in x])
     with pytest.raises(InputError, match="NVIDIA"):
         propagate(graph, x[0], implementation="cusparse")
 

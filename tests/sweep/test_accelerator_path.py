@@ -1,0 +1,95 @@
+"""What only an accelerator does, tried on the CPU."""
+
+import json
+import logging
+
+import jax
+import numpy as np
+import optax
+import pytest
+
+import jgcn
+from jgcn import theory
+from jgcn.ops import back_ends
+from jgcn.results.folder import ResultFolder
+from jgcn.sweep import back_end
+from jgcn.sweep.execution import Execution
+from jgcn.sweep.grid import Grid
+from jgcn.sweep.runner import Runner
+from jgcn.training.device_data import DeviceData
+
+
+@pytest.fixture(scope="module")
+def data():
+    return jgcn.load_dataset("csbm:nodes=100:features=8")
+
+
+def runs(**settings):
+    return Grid(["gcn"], [2], {"epochs": 3, "width": 8} | settings, [0]).runs()
+
+
+def test_auto_takes_the_fastest_and_a_restart_keeps_it(data, tmp_path, monkeypatch, caplog):
+    expected = Runner(data).run(runs()).runs["train_loss"]
+    monkeypatch.setattr(back_end, "is_timed", lambda _: True)
+    monkeypatch.setattr(back_end, "timings", lambda *_: {"segment_sum": 2e-3, "gather": 1e-3})
+    with caplog.at_level(logging.INFO):
+        job = Runner(data, folder=ResultFolder(tmp_path)).plan(runs())
+    assert job.implementation == "gather" and "segment_sum 2 ms, gather 1 ms" in caplog.text
+    np.testing.assert_allclose(job.run().runs["train_loss"], expected, rtol=1e-5)
+
+    monkeypatch.setattr(back_end, "timings", lambda *_: {"dense": 1e-9})
+    again = Runner(data, folder=ResultFolder(tmp_path))
+    assert again.plan(runs(epochs=5)).implementation == "gather"
+    assert Runner(data, Execution(implementation="csr")).plan(runs()).implementation == "csr"
+    (stored,) = tmp_path.glob("plans/back-end-*.json")
+    stored.write_text(json.dumps({"implementation": "unknown"}))
+    assert (
+        Runner(data, folder=ResultFolder(tmp_path)).plan(runs(epochs=5)).implementation == "dense"
+    )
+
+
+@pytest.mark.parametrize("fault", [lambda pattern, values, x: x, lambda *_: 1 / 0])
+def test_a_back_end_that_is_wrong_or_fails_is_no_candidate(data, monkeypatch, caplog, fault):
+    monkeypatch.setattr(back_ends, "by_dense_matrix", fault)
+    with caplog.at_level(logging.INFO):
+        found = back_end.timings(data.graph, 4, "float32", jax.devices()[0])
+    assert set(found) == {"segment_sum", "gather"} and "back end dense" in caplog.text
+
+
+def test_tf32_reaches_the_layers_and_makes_other_runs(data):
+    model = jgcn.GCN(depth=2, width=8, num_classes=2)
+    graph = data.graph.with_implementation("segment_sum")
+    variables = jax.eval_shape(model.init, jax.random.key(0), graph, data.features)
+
+    def program():
+        return jax.jit(model.apply).lower(variables, graph, data.features).as_text()
+
+    assert "[HIGHEST, HIGHEST]" in program() and "[HIGH, HIGH]" not in program()
+    with jax.default_matmul_precision("tensorfloat32"):
+        assert "[HIGH, HIGH]" in program() and "[HIGHEST, HIGHEST]" not in program()
+    plain, same, other = (
+        runs(**given)[0].identity("data", "1")
+        for given in ({}, {"matmul_precision": "highest"}, {"matmul_precision": "tensorfloat32"})
+    )
+    assert plain == same != other
+
+
+def test_off_the_cpu_features_are_dense_and_subsets_are_masks(data, monkeypatch):
+    features = np.eye(100, dtype="float32")
+    data = jgcn.Dataset("sparse", data.graph, features, data.labels, data.splits, 2)
+    here = DeviceData.for_platform(data, "float32", True)
+    assert isinstance(here.features, jgcn.SparseMatrix) and here.splits.train.nodes is not None
+    monkeypatch.setattr(jax, "default_backend", lambda: "gpu")
+    there = DeviceData.for_platform(data, "float32", True)
+    assert isinstance(there.features, jax.Array) and there.splits.train.nodes is None
+
+
+def test_stability_has_no_scatter_in_its_epochs(data):
+    model, split = jgcn.GCN(depth=2, width=8, num_classes=2), data.splits[0]
+    variables = jax.eval_shape(model.init, jax.random.key(0), data.graph, data.features)
+    options = {"optimizer": optax.sgd(0.1), "epochs": 7, "key": jax.random.key(0)}
+    arguments = data.graph, data.features, data.labels, split.train, split.test
+    traced = jax.make_jaxpr(lambda v: theory.measure_stability(model, v, *arguments, **options))
+    (call,) = (e for e in traced(variables).eqns if "scan" in str(e))
+    (epochs,) = (e for e in call.params["jaxpr"].eqns if e.params.get("length") == 8)
+    assert "scatter" not in str(epochs)
