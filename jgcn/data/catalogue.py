@@ -34,6 +34,7 @@ class Shape(NamedTuple):
     features: int
     classes: int
     task: str = "classification"
+    splits: int = 1
 
 
 class Entry(NamedTuple):

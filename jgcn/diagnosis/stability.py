@@ -14,15 +14,17 @@ from jgcn.diagnosis import binary
 from jgcn.diagnosis.documents import plain
 from jgcn.diagnosis.trials import PRACTICAL, THEOREM, THEOREM_SETTINGS, Trial, held_out, measure
 from jgcn.distributed import memory
+from jgcn.distributed.devices import Hardware
 from jgcn.errors import InputError, check_choice
 from jgcn.models import registry
 from jgcn.results.folder import ResultFolder
 from jgcn.results.run import Run, short_hash
 from jgcn.results.tables import variant_names
 from jgcn.results.versions import ModelVersions
-from jgcn.sweep.estimates import run_bytes
+from jgcn.sweep.batch import Batch
+from jgcn.sweep.execution import Execution
 from jgcn.sweep.grid import Grid
-from jgcn.sweep.resources import shape_of
+from jgcn.sweep.resources import Resources
 from jgcn.theory.bounds import THEOREM_MODELS
 from jgcn.training.config import METHODS, TRAINING_SETTINGS
 from jgcn.training.objectives.base import objective_for
@@ -93,8 +95,7 @@ def compare_stability(
     }
     stored = {key: folder and folder.read_json(f"stability/{key}.json") for key in trials}
     left = [key for key in trials if not isinstance(stored[key], dict)]
-    for key in left:
-        _check_memory(trials[key], dataset, memory_limit)
+    _check_memory([trials[key] for key in left], dataset, memory_limit)
     if folder:
         folder.create()
         versions.store(folder)
@@ -143,22 +144,26 @@ def _trials(
     ]
 
 
-def _check_memory(trial: Trial, dataset: Dataset, limit: float | None) -> None:
-    budget = memory.budget() if limit is None else int(limit * 1e9)
-    if trial.setting == PRACTICAL and trial.model in THEOREM_MODELS:
-        what = f"For the bound of {trial.model}, dense features"
-        limits.check_dense(what, held_features(dataset).shape, "Use --setting=theorem.")
-    each = run_bytes(shape_of(dataset), trial.settings, trial.settings["depth"], remat=False)
+def _check_memory(trials: Sequence[Trial], dataset: Dataset, limit: float | None) -> None:
+    """Takes each copy to need what a sweep's run of that model does."""
+    hardware, resources = Hardware.here(limit=limit), Resources(dataset, Execution())
+    budget, estimates = hardware.budget, resources.estimates(hardware)
     pairs = max(len(split.train) * len(held_out(split)) for split in dataset.splits)
-    copies = 1 + min(trial.num_swaps, pairs)
-    if each * copies > budget:
-        room = budget // each - 1
-        fix = f"Lower --num_swaps to {room}" if room > 0 else "Lower the width or the depth"
-        raise InputError(
-            f"{copies} copies of {trial.model} of depth {trial.settings['depth']} need about "
-            f"{memory.format_bytes(each * copies)} at once, and {memory.format_bytes(budget)} may "
-            f"be used. {fix}."
-        )
+    for trial in trials:
+        if trial.setting == PRACTICAL and trial.model in THEOREM_MODELS:
+            what = f"For the bound of {trial.model}, dense features"
+            limits.check_dense(what, held_features(dataset).shape, "Use --setting=theorem.")
+        copies = 1 + min(trial.num_swaps, pairs)
+        run = Run(trial.model, trial.settings)
+        data, each = estimates.parts(Batch((run,), (), False, None), enough=budget / copies)
+        if data + each * copies > budget:
+            room = (budget - data) // max(each, 1) - 1
+            fix = f"Lower --num_swaps to {room}" if room > 0 else "Lower the width or the depth"
+            raise InputError(
+                f"{copies} copies of {trial.model} of depth {trial.settings['depth']} need about "
+                f"{memory.format_bytes(data + each * copies)} at once, and "
+                f"{memory.format_bytes(budget)} may be used. {fix}."
+            )
 
 
 def _descriptions(trials: Sequence[Trial]) -> list[dict[str, Any]]:

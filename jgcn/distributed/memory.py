@@ -1,10 +1,13 @@
 """How much memory there is."""
 
+import re
+
 import jax
 
 from jgcn import capacity
 
 USABLE = 0.85
+_EXHAUSTED = re.compile(r"RESOURCE_EXHAUSTED|Out of memory")
 
 
 def budget() -> int:
@@ -13,6 +16,11 @@ def budget() -> int:
     if statistics and "bytes_limit" in statistics:
         return int(USABLE * statistics["bytes_limit"])
     return int(USABLE * capacity.free_bytes())
+
+
+def is_exhausted(error: Exception) -> bool:
+    """XLA has several statuses for it, and JAX several types."""
+    return isinstance(error, MemoryError) or bool(_EXHAUSTED.search(str(error)))
 
 
 def format_bytes(count: float) -> str:

@@ -44,7 +44,7 @@ def place(
 def place_shapes(
     shape: Shape, group: DeviceGroup, precision: str, implementation: str
 ) -> DeviceData:
-    """As `place` gives it on accelerators, for a symmetric graph with one split."""
+    """As `place` gives it on accelerators, for a symmetric graph."""
     floats = "float64" if precision == "float64" else "float32"
     nodes, count = shape.nodes, len(group.devices)
     implementation = resolve(implementation, group.devices[0].platform)  # Not this machine's.
@@ -60,9 +60,11 @@ def place_shapes(
     def subset(*stacked: int) -> Subset:
         objective = objective_for(shape.task)
         kind = "int32" if objective.has_classes else floats
-        labels = array(kind, 1, nodes, *objective.target_shape(shape.classes))
-        scale = None if objective.has_classes else array(floats, 1, len(TargetScale._fields))
-        return Subset(None, labels, array("bool", 1, *stacked, nodes), scale)
+        labels = array(kind, shape.splits, nodes, *objective.target_shape(shape.classes))
+        scale = (
+            None if objective.has_classes else array(floats, shape.splits, len(TargetScale._fields))
+        )
+        return Subset(None, labels, array("bool", shape.splits, *stacked, nodes), scale)
 
     operator = matrix(nodes, shape.entries)
     operator = dataclasses.replace(operator, symmetric=True, implementation=implementation)

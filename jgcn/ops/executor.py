@@ -35,7 +35,7 @@ from jgcn.ops.layer import (
     matmul,
 )
 from jgcn.ops.precomputed import FirstOperation, Precomputed
-from jgcn.ops.propagation import PROPAGATED, active_implementation, propagate
+from jgcn.ops.propagation import PROPAGATED, propagate, takes_kernel
 from jgcn.ops.rows import ALL_ROWS, NeededRows, Targets, traced_hops_to
 from jgcn.sparse import SparseMatrix
 
@@ -56,12 +56,10 @@ def checkpoint_policy(remat: bool) -> Any:
 
 def kernels_serve(graph: Graph, dtype: Any) -> bool:
     """Whether the CPU kernels can take this graph, in the program that is being traced."""
-    operator = graph.operator
     return (
-        type(operator) is SparseMatrix
-        and jnp.dtype(dtype) == operator.dtype == jnp.float32
+        jnp.dtype(dtype) == graph.operator.dtype == jnp.float32
         and jax.sharding.get_abstract_mesh().empty  # They have no rules for `shard_map`.
-        and active_implementation(operator.implementation) == "csr"
+        and takes_kernel(graph)
     )
 
 

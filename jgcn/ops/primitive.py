@@ -15,6 +15,8 @@ from jax.interpreters import ad, mlir
 from jax.interpreters.batching import bdim_at_front, primitive_batchers
 
 Function = Callable[..., Sequence[jax.Array]]
+# For each of our primitives: a platform -> the JAX function that it becomes there.
+LOWERED_AS: dict[Primitive, Callable[[str], Callable[..., Any]]] = {}
 _with_gradient: set[Primitive] = set()
 
 
@@ -33,6 +35,7 @@ def define(name: str, shapes: Callable[..., Any], plain: Function, kernel: Funct
         lambda *avals, **params: [jax.core.ShapedArray(*one) for one in shapes(*avals, **params)]
     )
     run_eagerly(primitive)
+    LOWERED_AS[primitive] = lambda platform: kernel if platform == "cpu" else plain
     ad.primitive_jvps[primitive] = functools.partial(_plain_jvp, plain)
     primitive_batchers[primitive] = functools.partial(_one_at_a_time, primitive)
 

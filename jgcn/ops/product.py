@@ -16,7 +16,7 @@ from jax.interpreters import ad, batching, mlir
 from jgcn.errors import InputError, check_choice
 from jgcn.ops import back_ends, segments
 from jgcn.ops.kernels import library
-from jgcn.ops.primitive import run_eagerly
+from jgcn.ops.primitive import LOWERED_AS, run_eagerly
 from jgcn.row_groups import RowGroups
 from jgcn.settings import IMPLEMENTATIONS
 from jgcn.sparse import Pattern, SparseMatrix
@@ -82,7 +82,7 @@ def _back_end(name: str, platform: str, groups: RowGroups | None) -> segments.Mu
     }[name]
 
 
-def compute(
+def _compute(
     platform: str,
     values: jax.Array,
     x: jax.Array,
@@ -92,7 +92,6 @@ def compute(
     symmetric: bool,
     implementation: str,
 ) -> jax.Array:
-    """The primitive, as it is lowered for a platform."""
     indices, flips = structure.unflatten(leaves), transposed and not symmetric
     pattern = indices.transposed_pattern if flips else indices.pattern
     if flips:
@@ -156,10 +155,11 @@ def _batch(
 
 
 def _lowering(platform: str) -> Any:
-    return mlir.lower_fun(functools.partial(compute, platform), multiple_results=False)
+    return mlir.lower_fun(functools.partial(_compute, platform), multiple_results=False)
 
 
 run_eagerly(_product)
+LOWERED_AS[_product] = lambda platform: functools.partial(_compute, platform)
 ad.primitive_jvps[_product] = _jvp
 ad.primitive_transposes[_product] = _transpose
 batching.primitive_batchers[_product] = _batch

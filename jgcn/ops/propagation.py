@@ -11,6 +11,7 @@ from jax.typing import ArrayLike
 from jgcn.graph import Graph
 from jgcn.ops.product import multiply, resolve
 from jgcn.ops.shards import ShardedMatrix, multiply_sharded
+from jgcn.sparse import SparseMatrix
 
 PROPAGATED = "jgcn_propagated"  # The name by which a `jax.checkpoint` policy can save P·x.
 
@@ -105,6 +106,13 @@ def renormalized(graph: Graph, by: str, loops: bool = True) -> Graph:
         weights
         / (sent if by == "sender" else jnp.sqrt(sent * divisors(received, graph.receivers))),
     )
+
+
+def takes_kernel(graph: Graph) -> bool:
+    """Whether the graph's products go to the C++ kernel, on one device."""
+    name = graph.operator.implementation
+    may = type(graph.operator) is SparseMatrix and name in ("auto", "csr")
+    return may and active_implementation(name) == "csr"
 
 
 def active_implementation(implementation: str = "auto") -> str:

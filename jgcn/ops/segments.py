@@ -13,7 +13,7 @@ import jax.numpy as jnp
 from jgcn.sparse import Pattern
 
 # Messages of this many elements always make one chunk, however few nodes there are.
-_SMALL = 1 << 24
+SMALL_CHUNK = 1 << 24
 # No more than this many entries are added into one segment, since a GPU's atomic adds to one
 # address wait for each other.
 _SEGMENT = 128
@@ -122,8 +122,8 @@ def _over_chunks(
 
 
 def _chunk_size(num_entries: int, num_rows: int, width: int) -> int:
-    """Equal chunks, whose messages take no more memory than the result, or than `_SMALL`."""
-    largest = max(num_rows, _SMALL // max(width, 1), 1)
+    """Equal chunks, whose messages take no more memory than the result, or than `SMALL_CHUNK`."""
+    largest = max(num_rows, SMALL_CHUNK // max(width, 1), 1)
     chunks = max(-(-num_entries // largest), 1)
     return max(-(-num_entries // chunks), 1)
 

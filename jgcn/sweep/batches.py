@@ -13,6 +13,7 @@ from typing import Any
 import jax
 import numpy as np
 
+from jgcn.distributed import memory
 from jgcn.distributed.devices import DeviceGroup
 from jgcn.distributed.hosts import Hosts
 from jgcn.distributed.workers import Workers
@@ -21,7 +22,7 @@ from jgcn.results import records, tensorboard
 from jgcn.results.checkpoints import Checkpoints
 from jgcn.results.folder import ResultFolder
 from jgcn.results.run import Run
-from jgcn.sweep.plan import Batch
+from jgcn.sweep.batch import Batch
 from jgcn.sweep.programs import Programs, inputs
 from jgcn.sweep.resources import Resources
 from jgcn.sweep.run_index import RunIndex
@@ -75,12 +76,19 @@ class BatchTrainer:
         except (Aborted, LostContact):
             raise
         except Exception as error:  # A user's model may fail in any way. The others go on.
+            is_alone = len(group.processes) == 1  # Other processes may not have met the error.
+            can_split = is_alone and len(batch.runs) > 1 and memory.is_exhausted(error)
             from_xla = isinstance(error, jax.errors.JaxRuntimeError) or "Gloo" in str(error)
-            if len(group.processes) > 1 and from_xla:  # The others may not have met it.
+            if from_xla and not is_alone:
                 if _DISCONNECTED.search(str(error)):
                     raise LostContact from error
                 raise Aborted(f"{batch.runs[0].model} failed: {_one_line(error)}") from error
             failure = {"status": "failed", "error": _one_line(error)}
+        if can_split:  # Outside the handler, whose traceback holds the batch's arrays.
+            _logger.warning("A batch of %d runs ran out of memory, and is split.", len(batch.runs))
+            rest = dataclasses.replace(batch, runs=tuple(batch.runs[index] for index in left))
+            report(0, batch.cost - rest.cost, 0)
+            return all(self.train(half, group, report) for half in rest.cut(min(len(left), 2)))
         for index in left:
             self._finish(batch.runs[index], group, failure, {})
         report(0, batch.cost, len(left))

@@ -14,10 +14,10 @@ from jgcn.distributed.devices import Hardware
 from jgcn.distributed.targets import devices_of
 from jgcn.errors import InputError
 from jgcn.results.run import Run
+from jgcn.sweep.batch import Batch
 from jgcn.sweep.execution import Execution
-from jgcn.sweep.plan import Batch, Plan, job_share, make_plan
-from jgcn.sweep.programs import Programs
-from jgcn.training.objectives.base import objective_for
+from jgcn.sweep.plan import Plan, job_share, make_plan
+from jgcn.sweep.programs import Programs, with_metric
 
 _logger = logging.getLogger(__name__)
 
@@ -48,6 +48,8 @@ class Fit(NamedTuple):
 
 def compile_for(target: str, runs: Sequence[Run], shape: Shape, execution: Execution) -> Fit:
     """Plans as a job on the target's devices would, and compiles each program."""
+    if execution.implementation == "cusparse":
+        raise InputError("cuSPARSE needs a real GPU even to compile. Leave out --implementation.")
     devices, capacity = devices_of(target)
     hardware = Hardware.of(
         devices[0].platform,
@@ -56,8 +58,7 @@ def compile_for(target: str, runs: Sequence[Run], shape: Shape, execution: Execu
         execution.graph_shards,
         execution.memory_limit,
     )
-    metric = objective_for(shape.task).default_metric
-    runs = [Run(r.model, {**r.settings, "metric": r.settings["metric"] or metric}) for r in runs]
+    runs = [with_metric(run, shape.task) for run in runs]
     precision, group = runs[0].settings["precision"], hardware.groups_by_host[0][0]
     plan = make_plan(job_share(runs, execution), shape, execution, hardware)
     programs, batches = Programs(shape, execution), {b.program: b for b in plan.batches}

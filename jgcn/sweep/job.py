@@ -24,8 +24,9 @@ from jgcn.results.collection import Results
 from jgcn.results.folder import ResultFolder
 from jgcn.results.run import Run
 from jgcn.sweep import back_end
+from jgcn.sweep.batch import Batch
 from jgcn.sweep.batches import BatchTrainer
-from jgcn.sweep.plan import Batch, Plan, deal, make_plan
+from jgcn.sweep.plan import Plan, deal, make_plan
 from jgcn.sweep.resources import Resources
 from jgcn.sweep.run_index import RunIndex
 
@@ -108,7 +109,8 @@ class Job:
         if len(set(hosts.all_gather("flags", f"{self._plan_name} {self._execution}"))) > 1:
             raise InputError("The processes differ in flags or data. Give them all the same.")
         runs, shape = list(index.runs.values()), self._resources.shape
-        whole = make_plan(runs, shape, self._execution, self.hardware)
+        estimates = self._resources.estimates(self.hardware)
+        whole = make_plan(runs, shape, self._execution, self.hardware, estimates)
         stored = index.from_json(self._folder and self._folder.read_json(self._plan_name))
         fitting = [b for b in stored if (b.bytes or 0) <= whole.budget or len(b.runs) == 1]
         batches = index.to_json(index.batches_left(whole.batches, fitting))

@@ -5,7 +5,6 @@ from __future__ import annotations
 import dataclasses
 import functools
 import itertools
-import json
 import logging
 from collections.abc import Callable, Sequence
 from typing import Any, TypeVar
@@ -15,61 +14,17 @@ from jgcn.distributed import memory
 from jgcn.distributed.devices import Hardware
 from jgcn.models import registry
 from jgcn.results.run import Run
-from jgcn.sweep.estimates import run_bytes
+from jgcn.sweep.batch import Batch, static_settings
+from jgcn.sweep.estimates import Estimates
 from jgcn.sweep.execution import Execution
-from jgcn.training.config import OFF_AT_ZERO, TRACED
 
 # An accelerator is busy once a batch's hidden state has about this many elements. Beyond that a
 # larger batch gains little and is saved later, and padding costs more than it wins.
 _BUSY_ELEMENTS = 1 << 26
 _PAD_BELOW_ELEMENTS = 1 << 22
 Item = TypeVar("Item")
+Size = Callable[[Batch], int]
 _logger = logging.getLogger(__name__)
-
-
-@dataclasses.dataclass(frozen=True)
-class Batch:
-    """Runs that are trained in one call.
-
-    Attributes:
-        runs: more than one makes a `vmap`.
-        traced: the model's fields that are arguments of the program.
-        remat: whether the model rematerialises.
-        bytes: about how much memory it takes, if the data's size is known.
-    """
-
-    runs: tuple[Run, ...]
-    traced: tuple[str, ...]
-    remat: bool
-    bytes: int | None
-
-    @functools.cached_property
-    def depth(self) -> int:
-        return max(map(_depth, self.runs))
-
-    @functools.cached_property
-    def padded(self) -> bool:
-        return any(_depth(run) != self.depth for run in self.runs)
-
-    @functools.cached_property
-    def program(self) -> str:
-        """Equal for the batches that one compiled program serves."""
-        static = _static(self.runs[0], (*self.traced, "depth"))
-        return json.dumps([static, self.depth, self.padded, self.remat, len(self.runs)])
-
-    @functools.cached_property
-    def epochs(self) -> int:
-        return max(run.settings["epochs"] for run in self.runs)
-
-    @property
-    def epoch_cost(self) -> float:
-        """Roughly proportional to the time of an epoch."""
-        width = self.runs[0].settings["width"]
-        return len(self.runs) * (self.depth + 1) * width * (width + 64)
-
-    @property
-    def cost(self) -> float:
-        return self.epoch_cost * self.epochs
 
 
 @dataclasses.dataclass(frozen=True)
@@ -116,21 +71,31 @@ def deal(items: Sequence[Item], count: int, cost: Callable[[Item], float]) -> li
 
 
 def make_plan(
-    runs: Sequence[Run], shape: Shape | None, execution: Execution, hardware: Hardware | None = None
+    runs: Sequence[Run],
+    shape: Shape | None,
+    execution: Execution,
+    hardware: Hardware | None = None,
+    estimates: Estimates | None = None,
 ) -> Plan:
-    """Plans the runs, by default for this job's devices. `shape` is None if it is not known."""
+    """Plans the runs, by default for this job's devices. `shape` is None if it is not known.
+
+    Given `estimates`, a batch that is sure to fit a CPU gets a loose bound, which takes no time.
+    """
     hardware = hardware or Hardware.here(execution.graph_shards, execution.memory_limit)
-    budget, on_cpu, workers = (
-        hardware.budget,
-        hardware.platform == "cpu",
-        hardware.workers(execution.workers),
-    )
+    on_cpu, workers = hardware.platform == "cpu", hardware.workers(execution.workers)
+    groups = hardware.groups_by_host[0]
+    # A CPU's cores and virtual devices all share one memory.
+    memories, copies = (1, execution.graph_shards) if on_cpu else (len(groups), 1)
+    share = hardware.budget // (copies * -(-workers // memories))
+    enough = share if estimates and on_cpu else 0
+    estimates = estimates or (Estimates(shape, execution, groups[0]) if shape else None)
+    size = functools.partial(estimates.of, enough=enough) if estimates else None
     if execution.remat == "on":
         for name in sorted({run.model for run in runs if not _can_remat(run)}):
             _logger.warning("remat has no effect on %s: it has no field of that name.", name)
     per_worker = -(-len(runs) // (workers * len(hardware.groups_by_host)))
     batches: list[Batch] = []
-    for alike in _grouped(runs, lambda run: _static(run, (*_traceable(run), "depth"))):
+    for alike in _grouped(runs, lambda run: static_settings(run, (*_traceable(run), "depth"))):
         # A rate that is 0 throughout stays a constant, so that its work is left out.
         traced = tuple(n for n in _traceable(alike[0]) if any(run.settings[n] for run in alike))
         mode = _batching(execution.batching, on_cpu, shape, alike)
@@ -140,11 +105,19 @@ def make_plan(
             if execution.batching == "auto":
                 busy = _BUSY_ELEMENTS // _elements(shape, group[:1]) if shape else most
                 most = max(min(most, busy * execution.graph_shards, per_worker), 1)
-            batches += _split(group, traced, most, shape, execution, budget)
+            elif on_cpu and len(groups) == 1:  # A batch for each core.
+                most = min(most, -(-len(group) // workers))
+            whole = Batch(tuple(group), traced, False, None)
+            if _can_remat(group[0]) and _needs_remat(execution.remat, whole, size, hardware.budget):
+                whole = dataclasses.replace(whole, remat=True)
+            batches += _split(whole, most, size, share)
+    workers = max(min(workers, len(batches)), 1)
     largest = max((batch.bytes or 0 for batch in batches), default=0)
-    if on_cpu and largest and not execution.workers:  # The cores share one memory.
-        workers = min(workers, max(budget // (largest * execution.graph_shards), 1))
-    return Plan(_in_running_order(batches), max(min(workers, len(batches)), 1), budget)
+    if (room := memories * max(hardware.budget // max(largest * copies, 1), 1)) < workers:
+        if execution.workers:
+            _logger.warning("The memory has room for %d of the %d workers.", room, workers)
+        workers = room
+    return Plan(_in_running_order(batches), workers, hardware.budget)
 
 
 def _batching(asked: str, on_cpu: bool, shape: Shape | None, runs: Sequence[Run]) -> str:
@@ -155,29 +128,21 @@ def _batching(asked: str, on_cpu: bool, shape: Shape | None, runs: Sequence[Run]
     return "depths" if shape and _elements(shape, runs) < _PAD_BELOW_ELEMENTS else "seeds"
 
 
-def _split(
-    runs: Sequence[Run],
-    traced: tuple[str, ...],
-    most: int,
-    shape: Shape | None,
-    execution: Execution,
-    budget: int,
-) -> list[Batch]:
-    """Cuts runs into the fewest, most even batches of at most `most` that fit."""
-    depth, remat, shards = max(map(_depth, runs)), execution.remat, execution.graph_shards
-    can_remat = _can_remat(runs[0])
-    on, each = remat == "on" and can_remat, None
-    if shape:
-        if remat == "auto" and can_remat:
-            on = run_bytes(shape, runs[0].settings, depth, False, shards) > budget
-        each = run_bytes(shape, runs[0].settings, depth, on, shards)
-        most = min(most, max(budget // each, 1))
-    count = -(-len(runs) // most)
-    ends = [len(runs) * i // count for i in range(count + 1)]
-    return [
-        Batch(tuple(runs[start:end]), traced, on, each and each * (end - start))
-        for start, end in itertools.pairwise(ends)
-    ]
+def _needs_remat(asked: str, whole: Batch, size: Size | None, budget: int) -> bool:
+    deepest = dataclasses.replace(whole, runs=(max(whole.runs, key=_depth),))
+    return size(deepest) > budget if size and asked == "auto" else asked == "on"
+
+
+def _split(whole: Batch, most: int, size: Size | None, budget: int) -> list[Batch]:
+    """Cuts a batch into the fewest, most even ones of at most `most` runs that fit."""
+    batches = whole.cut(-(-len(whole.runs) // most))
+    if not size:
+        return batches
+    batches = [dataclasses.replace(batch, bytes=size(batch)) for batch in batches]
+    largest = max(batches, key=lambda batch: (batch.bytes or 0) * (len(batch.runs) > 1))
+    if len(largest.runs) == 1 or (largest.bytes or 0) <= budget:
+        return batches
+    return _split(whole, max(len(largest.runs) * budget // size(largest), 1), size, budget)
 
 
 def _in_running_order(batches: Sequence[Batch]) -> tuple[Batch, ...]:
@@ -216,13 +181,6 @@ def _traceable(run: Run) -> tuple[str, ...]:
     return tuple(name for name in _opted_in(run) if isinstance(run.settings.get(name), float))
 
 
-def _static(run: Run, traced: Sequence[str]) -> str:
-    varying = {*traced, *(set(TRACED) - set(run.fields()))}
-    fixed = {name: value for name, value in run.settings.items() if name not in varying}
-    methods = [name for name in OFF_AT_ZERO if name in run.settings]
-    return json.dumps([run.model, fixed, methods], sort_keys=True)
-
-
 def _elements(shape: Shape, runs: Sequence[Run]) -> int:
     return shape.nodes * runs[0].settings["width"] * len(runs)
 
@@ -235,7 +193,7 @@ def _grouped(items: Sequence[Any], key: Any) -> list[list[Any]]:
 
 
 def _estimate(batch: Batch) -> str:
-    size = "unknown" if batch.bytes is None else f"about {memory.format_bytes(batch.bytes)}"
+    size = "unknown" if not batch.bytes else f"about {memory.format_bytes(batch.bytes)}"
     return f"memory per batch {size}"
 
 

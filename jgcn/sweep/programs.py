@@ -1,5 +1,7 @@
 """From a plan's batches to programs and their arguments."""
 
+from __future__ import annotations
+
 import dataclasses
 import functools
 import math
@@ -9,8 +11,10 @@ import jax
 import numpy as np
 
 from jgcn.data.catalogue import Shape
+from jgcn.distributed import memory
+from jgcn.results.run import Run
+from jgcn.sweep.batch import Batch
 from jgcn.sweep.execution import Execution
-from jgcn.sweep.plan import Batch
 from jgcn.training.device_data import DeviceData
 from jgcn.training.objectives.base import objective_for
 from jgcn.training.program import Inputs, Program
@@ -44,12 +48,22 @@ class Programs:
         try:
             found: Any = self.of(batch).compiled_ahead(data, inputs(batch)).memory_analysis()
         except jax.errors.JaxRuntimeError as error:
-            if "RESOURCE_EXHAUSTED" in str(error):
+            if memory.is_exhausted(error):
                 return None
             raise
-        arrays = jax.tree.leaves(data)  # The program's own count leaves out those it does not read.
-        held = sum(math.prod(a.sharding.shard_shape(a.shape)) * a.dtype.itemsize for a in arrays)
-        return held + found.temp_size_in_bytes + 2 * found.output_size_in_bytes
+        return held_bytes(data) + found.temp_size_in_bytes + 2 * found.output_size_in_bytes
+
+
+def held_bytes(data: Any) -> int:
+    """On each device. A program's own count leaves out the arrays that it does not read."""
+    arrays = jax.tree.leaves(data)
+    return sum(math.prod(a.sharding.shard_shape(a.shape)) * a.dtype.itemsize for a in arrays)
+
+
+def with_metric(run: Run, task: str) -> Run:
+    """For a run that has not been checked against data, which would have given it one."""
+    metric = run.settings.get("metric") or objective_for(task).default_metric
+    return Run(run.model, {**run.settings, "metric": metric})
 
 
 def inputs(batch: Batch) -> list[Inputs]:

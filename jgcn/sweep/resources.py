@@ -4,14 +4,17 @@ import functools
 import threading
 from typing import Any
 
+import jax
+
 from jgcn.data import Dataset
 from jgcn.data.catalogue import Shape
 from jgcn.data.dataset import held_features
 from jgcn.distributed import placement
-from jgcn.distributed.devices import DeviceGroup
+from jgcn.distributed.devices import DeviceGroup, Hardware
 from jgcn.models import registry
 from jgcn.results import records, tensorboard
 from jgcn.results.run import Run
+from jgcn.sweep.estimates import Estimates
 from jgcn.sweep.execution import Execution
 from jgcn.sweep.programs import Programs
 from jgcn.training.device_data import DeviceData
@@ -20,7 +23,7 @@ from jgcn.training.objectives.base import objective_for
 
 def shape_of(dataset: Dataset) -> Shape:
     sizes = dataset.graph.num_nodes, dataset.graph.num_edges, held_features(dataset).shape[1]
-    return Shape(*sizes, dataset.num_classes, dataset.task)
+    return Shape(*sizes, dataset.num_classes, dataset.task, max(len(dataset.splits), 1))
 
 
 class Resources:
@@ -53,6 +56,14 @@ class Resources:
     @property
     def implementation(self) -> str:
         return self.timed["implementation"] if self.timed else self.execution.implementation
+
+    def estimates(self, hardware: Hardware) -> Estimates:
+        """On a CPU they take the data itself, whose features may be sparse."""
+        group = hardware.groups_by_host[0][0]
+        if not group.is_single_cpu:
+            return Estimates(self.shape, self.execution, group)
+        own = DeviceGroup((jax.local_devices()[0],))
+        return Estimates(self.shape, self.execution, own, lambda run: self.data(run, own))
 
     def programs(self, model: str, version: str) -> Programs:
         """A model that was defined again, or edited, gets new ones."""

@@ -10,7 +10,8 @@ from jgcn.results import checkpoints, records
 from jgcn.results.folder import ResultFolder
 from jgcn.results.run import Run, short_hash
 from jgcn.results.versions import ModelVersions
-from jgcn.sweep.plan import Batch, job_share
+from jgcn.sweep.batch import Batch
+from jgcn.sweep.plan import job_share
 from jgcn.sweep.resources import Resources
 
 
@@ -95,8 +96,7 @@ class RunIndex:
         taken = {self.id(run) for batch in batches for run in batch.runs}
         for batch in fresh:
             if left := tuple(r for r in batch.runs if self.is_left(r) and self.id(r) not in taken):
-                size = batch.bytes and batch.bytes * len(left) // len(batch.runs)
-                batches.append(dataclasses.replace(batch, runs=left, bytes=size))
+                batches.append(dataclasses.replace(batch, runs=left))
         return batches
 
     def _stored(self, run_id: str) -> records.Record | None:

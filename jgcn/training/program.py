@@ -13,6 +13,7 @@ import jax
 import numpy as np
 
 from jgcn.models import registry
+from jgcn.ops.propagation import takes_kernel
 from jgcn.training import compiling, snapshots
 from jgcn.training.config import TrainConfig
 from jgcn.training.device_data import DeviceData, Padded
@@ -37,7 +38,8 @@ class Program:
     Args:
         build: makes the model from traced fields.
         objective: the loss and the metrics.
-        size: the runs in a batch. More than one are a `vmap` of the one.
+        size: the runs in a batch. More than one are a `vmap` of the one, or on the CPU's kernels
+            take turns within each call, which keeps a run's arrays in the cache.
         observe: gives the measures to record every `observe_every` epochs.
     """
 
@@ -64,6 +66,9 @@ class Program:
         return training.snapshots()
 
     def compiled_ahead(self, data: DeviceData, runs: Sequence[Inputs]) -> jax.stages.Compiled:
+        return _compiled(self.traced_ahead(data, runs), data, compiling.FOR_EPOCHS)
+
+    def traced_ahead(self, data: DeviceData, runs: Sequence[Inputs]) -> jax.stages.Traced:
         """The program of the epochs, for data that may be shapes alone. Nothing is allocated."""
         inputs, replicated = self.stack(runs), _replicated(data)
 
@@ -74,8 +79,8 @@ class Program:
 
         if not isinstance(data.features, Padded):
             data = placed(jax.eval_shape(lambda data: self.precomputed(data, runs[0]), data))
-        state = placed(jax.eval_shape(self._mapped("init"), inputs, data))
-        return self._compile("advance", placed(inputs), data, state, placed(np.int32(0)))
+        state = placed(jax.eval_shape(self._mapped("init", data), inputs, data))
+        return self._trace("advance", placed(inputs), data, state, placed(np.int32(0)))
 
     def state_shapes(self, data: DeviceData, run: Inputs) -> dict[str, tuple[int, ...]]:
         """The shapes of one run's snapshot."""
@@ -100,7 +105,8 @@ class Program:
         key += (jax.config.values["jax_enable_x64"],)
         with self._locks.setdefault(key, threading.Lock()):
             if key not in self.cache:
-                self.cache[key] = self._compile(name, inputs, data, *rest)
+                options = compiling.FOR_ONE_CALL if name == "init" else compiling.FOR_EPOCHS
+                self.cache[key] = _compiled(self._trace(name, inputs, data, *rest), data, options)
                 compiling.release_freed_memory()
             return self.cache[key]
 
@@ -116,22 +122,14 @@ class Program:
             for i in range(self.size)
         ]
 
-    def _compile(
-        self, name: str, inputs: Inputs, data: DeviceData, *rest: Any
-    ) -> jax.stages.Compiled:
-        replicated = _replicated(data)
+    def _trace(self, name: str, inputs: Inputs, data: DeviceData, *rest: Any) -> jax.stages.Traced:
         donated = [2] if name == "advance" else []  # The new state takes the old one's place.
+        options: Any = {"out_shardings": _replicated(data), "donate_argnums": donated}
         # A user's model would otherwise get float32 operands rounded on a TPU or GPU.
         with jax.default_matmul_precision(inputs.config.matmul_precision):
-            function = jax.jit(self._mapped(name), out_shardings=replicated, donate_argnums=donated)
-            lowered = function.lower(inputs, data, *rest)
-        options = compiling.FOR_ONE_CALL if name == "init" else compiling.FOR_EPOCHS
-        device, operator = next(iter(replicated.device_set)), data.graph.operator
-        if device.platform == "gpu" and operator.implementation == "deterministic":
-            return lowered.compile(compiling.DETERMINISTIC)
-        return compiling.compiled(lowered, device, options)
+            return jax.jit(self._mapped(name, data), **options).trace(inputs, data, *rest)
 
-    def _mapped(self, name: str) -> Callable[..., Any]:
+    def _mapped(self, name: str, data: DeviceData) -> Callable[..., Any]:
         functions: dict[str, tuple[Callable[..., Any], tuple]] = {
             "init": (self._init, (0, None)),
             "advance": (self._advance, (0, None, 0, None)),
@@ -140,9 +138,10 @@ class Program:
         function, axes = functions[name]
         if self.size == 1:
             return function
-        if name == "observe":  # Run by run, since batched SVDs can deadlock a CPU (docs/theory.md).
-            return lambda inputs, data, state: jax.lax.map(
-                lambda run: function(run[0], data, run[1]), (inputs, state)
+        # Batched SVDs can deadlock a CPU (docs/theory.md).
+        if name == "observe" or (name == "advance" and takes_kernel(data.graph)):
+            return lambda inputs, data, state, *count: jax.lax.map(
+                lambda run: function(run[0], data, run[1], *count), (inputs, state)
             )
         return jax.vmap(function, axes)
 
@@ -224,6 +223,13 @@ class Training:
             measures = program.unstack(program.function("observe", *arguments)(*arguments))
             for i in np.flatnonzero(due):
                 self._tracked[i][int(self.epochs[i])] = measures[i]
+
+
+def _compiled(traced: jax.stages.Traced, data: DeviceData, options: Any) -> jax.stages.Compiled:
+    device = next(iter(_replicated(data).device_set))
+    if device.platform == "gpu" and data.graph.operator.implementation == "deterministic":
+        return traced.lower().compile(compiling.DETERMINISTIC)
+    return compiling.compiled(traced.lower(), device, options)
 
 
 def _replicated(data: DeviceData) -> Any:

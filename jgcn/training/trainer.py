@@ -199,9 +199,8 @@ class Trainer:
 
         def one(carry: tuple[TrainState, jax.Array]) -> tuple[TrainState, jax.Array]:
             state, row = self.epoch(carry[0], data)
-            return state, jax.lax.dynamic_update_index_in_dim(
-                carry[1], row, carry[0].epoch - first, 0
-            )
+            is_own = jnp.arange(MAX_CHUNK)[:, None] == carry[0].epoch - first
+            return state, jnp.where(is_own, row[None], carry[1])  # Under `vmap` too, no scatter.
 
         curves = jnp.zeros((MAX_CHUNK, len(CURVES)), self.config.learning_rate.dtype)
         state, curves = jax.lax.while_loop(

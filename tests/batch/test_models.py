@@ -58,9 +58,9 @@ def test_shards_resume_what_one_device_began(tmp_path, grid, launch, assert_same
 @pytest.mark.parametrize(("model", "task"), CASES)
 def test_padded_depths_tracking_diagnosis_and_predictions(tmp_path, grid, assert_same):
     grid += ["--depths=2,3", "--track=relative_subspace_distance,gradient_norm"]
-    for batching in ("none", "depths"):
-        out = tmp_path / batching
-        assert COMMAND.run([*grid, f"--out={out}", f"--batching={batching}"]) == cli.SUCCESS
+    for batching, back_end in (("none", "auto"), ("depths", "gather")):  # The second is a `vmap`.
+        out, how = tmp_path / batching, [f"--batching={batching}", f"--implementation={back_end}"]
+        assert COMMAND.run([*grid, f"--out={out}", *how]) == cli.SUCCESS
     assert_same(out, tmp_path / "none", tolerance=1e-8)
     assert diagnose.COMMAND.run([f"--results={out}", "--longer_epochs=9"]) == cli.SUCCESS
     assert pd.read_csv(out / "verdicts.csv").depth.tolist() == [2, 3]

@@ -94,7 +94,7 @@ def test_kernel_on_a_dense_graph_and_rows_wide_enough_for_strips(float64, dtype)
 
 @pytest.mark.parametrize("back_end", [*GENERAL, "gather"])
 def test_hub_that_spans_many_tasks_and_chunks(float64, back_end, monkeypatch):
-    monkeypatch.setattr(segments, "_SMALL", 1)
+    monkeypatch.setattr(segments, "SMALL_CHUNK", 1)
     nodes = 20_001
     leaves = np.delete(np.arange(nodes), 7000)
     graph = Graph.from_edges(leaves, np.full(nodes - 1, 7000), nodes, normalization="none")

@@ -13,9 +13,9 @@ from jgcn.data.catalogue import ENTRIES
 from jgcn.distributed import placement
 from jgcn.distributed.devices import DeviceGroup
 from jgcn.ops import shards
+from jgcn.sweep.batch import Batch
 from jgcn.sweep.execution import Execution
 from jgcn.sweep.grid import Grid
-from jgcn.sweep.plan import Batch
 from jgcn.sweep.programs import Programs
 
 

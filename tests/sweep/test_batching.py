@@ -54,7 +54,9 @@ def test_alone_batched_and_padded_agree(tmp_path, model, family, precision):
     ((run_id, record),) = alone.records.items()
     assert record["result"]["status"] == "done"
     for name, depths, size in (("seeds", [3], 3), ("depths", [2, 3, 5], 9)):
-        together = run(name, depths, num_seeds=3, batching=name)
+        # On the CPU's kernels a batch's runs take turns. With another back end they are a `vmap`.
+        back_end = "segment_sum" if name == "depths" else "auto"
+        together = run(name, depths, num_seeds=3, batching=name, implementation=back_end)
         assert [len(b) for b in together.folders[run_id].read_json("plan.json")["batches"]] == [
             size
         ]

@@ -65,8 +65,9 @@ def test_an_accelerator_pads_only_where_it_would_idle(monkeypatch):
 
 
 def test_memory_caps_batches_and_turns_remat_on():
-    made = plan(ARXIV, settings={"width": 128}, batching="seeds", memory_limit=3.2)
-    assert all(batch.bytes <= 3.2e9 for batch in made.batches)
+    how = {"batching": "seeds", "implementation": "segment_sum", "workers": 1, "memory_limit": 2.4}
+    made = plan(ARXIV, settings={"width": 128}, **how)
+    assert all(batch.bytes <= 2.4e9 for batch in made.batches)
     assert {(b.depth, len(b.runs), b.remat) for b in made.batches} == {
         (2, 2, False),
         (4, 1, False),
