@@ -22,7 +22,7 @@ from jgcn.ops.kernels import library
 from jgcn.ops.rows import ALL_ROWS, Targets, hops_to, traced_hops_to
 from jgcn.training import compiling
 
-pytestmark = pytest.mark.skipif(not library.has_dense(), reason="the fused kernels need AVX2")
+pytestmark = pytest.mark.skipif(not library.has_dense(), reason="no AVX2 or NEON")
 NODES = 1601  # Two tasks, and a last block with an odd number of rows.
 
 

@@ -1,4 +1,4 @@
-// GAT's weighted sum and its gradient, in float32 with AVX2.
+// GAT's weighted sum and its gradient, in float32.
 //
 // out[r] = sum over r's entries of softmax(leaky_relu(source[c] + target[r])) z[c], for each head.
 // The forward pass stores only each row's log-sum-exp, from which the backward pass gets the
@@ -10,11 +10,9 @@
 #include <cstring>
 #include <vector>
 
-#include "products.h"
+#include "vectors.h"
 
 namespace jgcn::attention {
-
-using dense::Total;
 
 constexpr int64_t kTaskCost = 8192;          // rows plus entries in a task
 constexpr int64_t kWorkPerThread = 1 << 20;  // multiply-adds that repay waking a thread
@@ -49,17 +47,16 @@ void OverRows(ffi::ThreadPool& pool, const Pattern& m, int64_t width, Body body)
 }
 
 // exp(x) for x up to about 0, as 2^n times a Taylor series of the rest. NaN passes.
-JGCN_AVX2 JGCN_INLINE __m256 Exp(__m256 x) {
-  x = _mm256_max_ps(_mm256_set1_ps(-80), x);
-  const __m256 n = _mm256_round_ps(x * 1.44269504f, _MM_FROUND_TO_NEAREST_INT | _MM_FROUND_NO_EXC);
-  const __m256 r = x - n * 0.693359375f + n * 2.12194440e-4f;
-  __m256 sum = r * (1.f / 5040) + 1.f / 720;
+JGCN_SIMD JGCN_INLINE Vector Exp(Vector x) {
+  x = Max(Splat(-80), x);
+  const Vector n = Round(x * 1.44269504f);
+  const Vector r = x - n * 0.693359375f + n * 2.12194440e-4f;
+  Vector sum = r * (1.f / 5040) + 1.f / 720;
   for (float term : {1.f / 120, 1.f / 24, 1.f / 6, 0.5f, 1.f, 1.f}) sum = sum * r + term;
-  const __m256i exponent = _mm256_add_epi32(_mm256_cvtps_epi32(n), _mm256_set1_epi32(127));
-  return sum * __m256(_mm256_slli_epi32(exponent, 23));
+  return sum * PowerOfTwo(n);
 }
 
-JGCN_AVX2 JGCN_INLINE __m256 Leaky(__m256 x) { return _mm256_max_ps(x * kSlope, x); }
+JGCN_SIMD JGCN_INLINE Vector Leaky(Vector x) { return Max(x * kSlope, x); }
 
 // A row's edges: the node at each one's other end, and arrays of [heads, padded] numbers.
 struct Edges {
@@ -86,31 +83,30 @@ struct Edges {
 
 // out[j] = sum of weights[head of j] x[node, j] over the edges, for kCount vectors from `offset`.
 template <int kCount>
-JGCN_AVX2 JGCN_INLINE void SumTile(Edges& edges, const float* x, int64_t width, int64_t offset, float* out) {
-  __m256 sums[kCount] = {};
+JGCN_SIMD JGCN_INLINE void SumTile(Edges& edges, const float* x, int64_t width, int64_t offset, float* out) {
+  Vector sums[kCount] = {};
   const float* weights[kCount];
   for (int i = 0; i < kCount; ++i) weights[i] = edges.Of(0, (offset + 8 * i) * edges.heads / width);
   for (int64_t k = 0; k < edges.count; ++k) {
     const float* source = x + edges.nodes[k] * width + offset;
 #pragma GCC unroll 8
-    for (int i = 0; i < kCount; ++i) sums[i] += weights[i][k] * _mm256_loadu_ps(source + 8 * i);
+    for (int i = 0; i < kCount; ++i) sums[i] += weights[i][k] * Load(source + 8 * i);
   }
 #pragma GCC unroll 8
-  for (int i = 0; i < kCount; ++i) _mm256_storeu_ps(out + offset + 8 * i, sums[i]);
+  for (int i = 0; i < kCount; ++i) Store(out + offset + 8 * i, sums[i]);
 }
 
-JGCN_AVX2 inline void Sum(Edges& edges, const float* x, int64_t width, float* out) {
+JGCN_SIMD inline void Sum(Edges& edges, const float* x, int64_t width, float* out) {
   int64_t j = 0;
   for (; j + 64 <= width; j += 64) SumTile<8>(edges, x, width, j, out);
   for (; j + 32 <= width; j += 32) SumTile<4>(edges, x, width, j, out);
   for (; j < width; j += 8) SumTile<1>(edges, x, width, j, out);
 }
 
-JGCN_AVX2 inline void ForwardRows(const Pattern& m, const Problem& p, int64_t begin, int64_t end,
+JGCN_SIMD inline void ForwardRows(const Pattern& m, const Problem& p, int64_t begin, int64_t end,
                                   float* out, float* log_sums) {
   Edges edges;
   edges.heads = p.heads;
-  const __m256 lanes = _mm256_setr_ps(0, 1, 2, 3, 4, 5, 6, 7);
   for (int64_t row = begin; row < end; ++row) {
     const bool needed = p.reach.Has(row);
     edges.Collect(m, row, 1, [&](int64_t e) { return needed && p.weights[e] > 0; });
@@ -119,19 +115,19 @@ JGCN_AVX2 inline void ForwardRows(const Pattern& m, const Problem& p, int64_t be
     for (int64_t h = 0; h < p.heads; ++h) {
       float* const weights = edges.Of(0, h);
       const float target = p.Target(row)[h];
-      __m256 most = _mm256_set1_ps(-INFINITY), sum = {};
-      for (int64_t k = 0; k < edges.padded; k += 8) most = _mm256_max_ps(most, _mm256_loadu_ps(weights + k));
+      Vector most = Splat(-INFINITY), sum = {};
+      for (int64_t k = 0; k < edges.padded; k += 8) most = Max(most, Load(weights + k));
       float top = most[0];
       for (int i = 1; i < 8; ++i) top = std::max(top, most[i]);
-      top = Leaky(_mm256_set1_ps(top + target))[0];
+      top = Leaky(Splat(top + target))[0];
       for (int64_t k = 0; k < edges.padded; k += 8) {
-        const __m256 real = _mm256_cmp_ps(lanes, _mm256_set1_ps(edges.count - k), _CMP_LT_OQ);
-        const __m256 e = _mm256_and_ps(real, Exp(Leaky(_mm256_loadu_ps(weights + k) + target) - top));
-        _mm256_storeu_ps(weights + k, e), sum += e;
+        const Words real = Below(LaneNumbers(), edges.count - k);
+        const Vector e = Where(real, Exp(Leaky(Load(weights + k) + target) - top));
+        Store(weights + k, e), sum += e;
       }
       const float total = Total(sum), share = 1 / total;
       for (int64_t k = 0; k < edges.padded; k += 8)
-        _mm256_storeu_ps(weights + k, _mm256_loadu_ps(weights + k) * share);
+        Store(weights + k, Load(weights + k) * share);
       log_sums[row * p.heads + h] = edges.count ? top + std::log(total) : 0;
     }
     Sum(edges, p.z, p.width, out + row * p.width);
@@ -142,9 +138,9 @@ inline void Forward(ffi::ThreadPool& pool, const Pattern& m, const Problem& p, f
   OverRows(pool, m, p.width, [&](int64_t begin, int64_t end) { ForwardRows(m, p, begin, end, out, log_sums); });
 }
 
-JGCN_AVX2 JGCN_INLINE __m256 Products(const float* a, const float* b, int64_t count) {
-  __m256 sum = {};
-  for (int64_t j = 0; j < count; j += 8) sum += _mm256_loadu_ps(a + j) * _mm256_loadu_ps(b + j);
+JGCN_SIMD JGCN_INLINE Vector Products(const float* a, const float* b, int64_t count) {
+  Vector sum = {};
+  for (int64_t j = 0; j < count; j += 8) sum += Load(a + j) * Load(b + j);
   return sum;
 }
 
@@ -156,7 +152,7 @@ struct Gradients {
 };
 
 // For each row and head: the score as a target, the log-sum-exp, and d_out . out.
-JGCN_AVX2 inline void RowFacts(const Problem& p, const Gradients& d, int64_t begin, int64_t end, float* facts) {
+JGCN_SIMD inline void RowFacts(const Problem& p, const Gradients& d, int64_t begin, int64_t end, float* facts) {
   const int64_t size = p.width / p.heads;
   for (int64_t i = begin * p.heads; i < end * p.heads; ++i) {
     facts[3 * i] = p.Target(i / p.heads)[i % p.heads];
@@ -166,7 +162,7 @@ JGCN_AVX2 inline void RowFacts(const Problem& p, const Gradients& d, int64_t beg
 }
 
 // `m` is the transpose, so a row is a source and its edges lead to receivers.
-JGCN_AVX2 inline void BackwardRows(const Pattern& m, const Problem& p, const Gradients& d,
+JGCN_SIMD inline void BackwardRows(const Pattern& m, const Problem& p, const Gradients& d,
                                    const float* facts, int64_t begin, int64_t end) {
   Edges edges;
   const int64_t heads = edges.heads = p.heads, size = p.width / heads;
@@ -180,18 +176,16 @@ JGCN_AVX2 inline void BackwardRows(const Pattern& m, const Problem& p, const Gra
         for (int i = 0; i < 3; ++i) edges.Of(i, h)[k] = facts[3 * (edges.nodes[k] * heads + h) + i];
     for (int64_t k = 0; k < edges.padded; k += 8) {
       for (int64_t h = 0; h < heads; ++h) {
-        __m256 v[8];
+        Vector v[8];
 #pragma GCC unroll 8
         for (int i = 0; i < 8; ++i)
           v[i] = Products(d.d_out + edges.nodes[k + i] * p.width + h * size, p.z + row * p.width + h * size, size);
-        const __m256 low = _mm256_hadd_ps(_mm256_hadd_ps(v[0], v[1]), _mm256_hadd_ps(v[2], v[3]));
-        const __m256 high = _mm256_hadd_ps(_mm256_hadd_ps(v[4], v[5]), _mm256_hadd_ps(v[6], v[7]));
-        const __m256 dots = _mm256_permute2f128_ps(low, high, 0x20) + _mm256_permute2f128_ps(low, high, 0x31);
-        const __m256 score = _mm256_loadu_ps(edges.Of(0, h) + k) + p.Source(row)[h];
-        const __m256 weight = Exp(Leaky(score) - _mm256_loadu_ps(edges.Of(1, h) + k));
-        const __m256 d_leaky = weight * (dots - _mm256_loadu_ps(edges.Of(2, h) + k));
-        _mm256_storeu_ps(edges.Of(0, h) + k, weight);
-        _mm256_storeu_ps(edges.Of(1, h) + k, _mm256_blendv_ps(d_leaky, d_leaky * kSlope, score));
+        const Vector dots = Totals(v);
+        const Vector score = Load(edges.Of(0, h) + k) + p.Source(row)[h];
+        const Vector weight = Exp(Leaky(score) - Load(edges.Of(1, h) + k));
+        const Vector d_leaky = weight * (dots - Load(edges.Of(2, h) + k));
+        Store(edges.Of(0, h) + k, weight);
+        Store(edges.Of(1, h) + k, BySign(score, d_leaky, d_leaky * kSlope));
       }
     }
     for (int64_t h = 0; h < heads; ++h) {

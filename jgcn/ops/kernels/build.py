@@ -22,6 +22,7 @@ def compiler_flags() -> list[str]:
     folders = (jaxlib and jaxlib.submodule_search_locations) or []
     return [
         *("-std=c++17", "-O2", "-g0", "-w", "-ffp-contract=fast", "-fvisibility=hidden"),
+        "-fno-schedule-insns",  # On Arm, GCC would load so early that a tile's sums spill.
         f"-DJGCN_SOURCE_CHECKSUM={source_checksum()}u",
         *(f"-I{folder}/include" for folder in folders),
     ]

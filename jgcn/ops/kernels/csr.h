@@ -72,10 +72,10 @@ JGCN_INLINE void SumTile(const Product<T>& p, int64_t begin, int64_t end, int64_
     if (column >= p.num_columns) continue;
     const Vector* source = reinterpret_cast<const Vector*>(p.x + column * p.width + offset);
     const T value = p.values[e];
-#pragma GCC unroll 8
+#pragma GCC unroll 16
     for (int i = 0; i < kCount; ++i) sums[i] += value * source[i];
   }
-#pragma GCC unroll 8
+#pragma GCC unroll 16
   for (int i = 0; i < kCount; ++i) {
     Vector sum = p.scale * sums[i];
     if (anchor) sum += (1 - p.scale) * reinterpret_cast<const Vector*>(anchor + offset)[i];
@@ -145,7 +145,7 @@ void BaselineTask(const Product<T>& p, Cut from, Cut to, T* open) {
 
 #if defined(__x86_64__)
 template <typename T>
-JGCN_AVX2 void Avx2Task(const Product<T>& p, Cut from, Cut to, T* open) {
+JGCN_SIMD void Avx2Task(const Product<T>& p, Cut from, Cut to, T* open) {
   RunTask<T, 32>(p, from, to, open);
 }
 #endif
@@ -153,7 +153,7 @@ JGCN_AVX2 void Avx2Task(const Product<T>& p, Cut from, Cut to, T* open) {
 template <typename T>
 Task<T> BestTask() {
 #if defined(__x86_64__)
-  if (HasAvx2()) return Avx2Task<T>;
+  if (HasSimd()) return Avx2Task<T>;
 #endif
   return BaselineTask<T>;
 }

@@ -1,4 +1,4 @@
-// out = dropout(relu(norm([s, side] W + b))) and its gradient, in float32 with AVX2.
+// out = dropout(relu(norm([s, side] W + b))) and its gradient, in float32.
 //
 // Rows go through in blocks that stay in the cache from the product to the mask. All that the
 // backward pass needs besides s is a bit per element. Sums over rows are taken per task and then
@@ -44,12 +44,18 @@ struct Dropout {
     uint32_t h = uint32_t(row) + key[0];
     return JGCN_MIX(h), h ^= key[1], JGCN_MIX(h);
   }
+
+  // A column's counter is OfRow(row) + column kGolden.
+  JGCN_SIMD JGCN_INLINE Words Keeps(Words counters) const {
+    JGCN_MIX(counters);
+    return ~Below(counters >> 8, dropped);
+  }
 };
 
-JGCN_AVX2 JGCN_INLINE void Copy(float* to, const float* from, int64_t count) {
+JGCN_SIMD JGCN_INLINE void Copy(float* to, const float* from, int64_t count) {
   for (int64_t j = 0; j < count; j += 16) {
-    _mm256_storeu_ps(to + j, _mm256_loadu_ps(from + j));
-    _mm256_storeu_ps(to + j + 8, _mm256_loadu_ps(from + j + 8));
+    Store(to + j, Load(from + j));
+    Store(to + j + 8, Load(from + j + 8));
   }
 }
 
@@ -71,7 +77,7 @@ struct Blocks {
         end(layer.rows * (task + 1) / layer.Tasks()) {}
 
   // Moves to the next block. The rows that it skips are set to zero in the results that are given.
-  JGCN_AVX2 bool Next(float* result = nullptr, int64_t width = 0, float* d_side = nullptr) {
+  JGCN_SIMD bool Next(float* result = nullptr, int64_t width = 0, float* d_side = nullptr) {
     for (count = 0; count < kBlock && next < end; ++next) {
       if (layer.reach.Has(next)) {
         const int64_t side = layer.side_columns, own = layer.in - side;
@@ -101,13 +107,13 @@ struct Blocks {
   int64_t EvenCount() const { return count + count % 2; }
 
   // The last columns of s, whose zeros are skipped. The side is often a layer's output as it is.
-  JGCN_AVX2 int64_t SkippingColumns() const {
+  JGCN_SIMD int64_t SkippingColumns() const {
     const int64_t side = layer.side_columns;
     return MostlyZeros(s + layer.in - side, s_step, count, side, layer.out) ? side : 0;
   }
 
   // y = s W, without the bias.
-  JGCN_AVX2 void Multiply(const Floats& strips) {
+  JGCN_SIMD void Multiply(const Floats& strips) {
     if (!layer.kernel) return Copy(y, s, count * s_step);
     const View kernel{strips.data(), kStrip, kStrip * layer.in};
     const int64_t skipping = SkippingColumns(), own = layer.in - skipping;
@@ -117,58 +123,50 @@ struct Blocks {
 };
 
 // Replaces each row of the block's y by y + b, standardised. `inverses` gets 1 / each deviation.
-JGCN_AVX2 inline void StandardiseRows(Blocks& block, float* inverses) {
+JGCN_SIMD inline void StandardiseRows(Blocks& block, float* inverses) {
   const int64_t width = block.layer.out;
   float means[kBlock];
   for (int64_t r = 0; r < block.count; ++r) {
     float* const y = block.y + r * block.y_step;
-    __m256 sum = {};
+    Vector sum = {};
     for (int64_t j = 0; j < width; j += 8) {
-      const __m256 v = _mm256_loadu_ps(y + j) + _mm256_loadu_ps(block.layer.bias + j);
-      _mm256_storeu_ps(y + j, v), sum += v;
+      const Vector v = Load(y + j) + Load(block.layer.bias + j);
+      Store(y + j, v), sum += v;
     }
     means[r] = Total(sum) / width;
   }
   for (int64_t r = 0; r < block.count; ++r) {
-    __m256 squares = {};
+    Vector squares = {};
     for (int64_t j = 0; j < width; j += 8) {
-      const __m256 v = _mm256_loadu_ps(block.y + r * block.y_step + j) - means[r];
+      const Vector v = Load(block.y + r * block.y_step + j) - means[r];
       squares += v * v;
     }
     inverses[r] = 1 / std::sqrt(Total(squares) / width + block.layer.epsilon);
   }
   for (int64_t r = 0; r < block.count; ++r)
     for (float *y = block.y + r * block.y_step, *end = y + width; y < end; y += 8)
-      _mm256_storeu_ps(y, (_mm256_loadu_ps(y) - means[r]) * inverses[r]);
+      Store(y, (Load(y) - means[r]) * inverses[r]);
 }
 
 // Writes a row of dropout(relu(y gain + shift)), and its mask. Without `gain` that is 1.
-JGCN_AVX2 inline void Activate(const Layer& layer, Dropout dropout, int64_t row, const float* y,
+JGCN_SIMD inline void Activate(const Layer& layer, Dropout dropout, int64_t row, const float* y,
                                const float* gain, const float* shift, float* out, uint8_t* mask) {
-  typedef uint32_t Words __attribute__((vector_size(32)));
-  Words counters = dropout.OfRow(row) + Words{0, 1, 2, 3, 4, 5, 6, 7} * kGolden;
+  Words counters = dropout.OfRow(row) + LaneNumbers() * kGolden;
   const int64_t width = layer.out;
-  const __m256 keep_scale = _mm256_set1_ps(layer.keep_scale);
-  const __m256i dropped = _mm256_set1_epi32(dropout.dropped);
+  const Vector keep_scale = Splat(layer.keep_scale);
   for (int64_t j = 0; j < width; j += 8, counters += 8 * kGolden) {
-    __m256 h = _mm256_loadu_ps(y + j);
-    h = (gain ? h * _mm256_loadu_ps(gain + j) : h) + _mm256_loadu_ps(shift + j);
-    __m256 kept = _mm256_cmp_ps(h, _mm256_setzero_ps(), _CMP_NLE_UQ);  // NaN passes, to be seen.
-    if (dropout.dropped) {
-      Words bits = counters;
-      JGCN_MIX(bits);
-      kept = _mm256_andnot_ps(__m256(_mm256_cmpgt_epi32(dropped, __m256i(bits >> 8))), kept);
-    }
-    _mm256_storeu_ps(out + j, _mm256_and_ps(kept, h * keep_scale));
-    mask[j / 8] = _mm256_movemask_ps(kept);
+    Vector h = Load(y + j);
+    h = (gain ? h * Load(gain + j) : h) + Load(shift + j);
+    Words kept = AboveZero(h);  // NaN passes, to be seen.
+    if (dropout.dropped) kept &= dropout.Keeps(counters);
+    Store(out + j, Where(kept, h * keep_scale));
+    mask[j / 8] = ToBits(kept);
   }
 }
 
 // Eight elements of the gradient before ReLU and dropout.
-JGCN_AVX2 JGCN_INLINE __m256 Masked(const float* gradient, uint8_t mask, float keep_scale) {
-  const __m256i bits = _mm256_setr_epi32(1, 2, 4, 8, 16, 32, 64, 128);
-  const __m256i kept = _mm256_cmpeq_epi32(_mm256_and_si256(_mm256_set1_epi32(mask), bits), bits);
-  return _mm256_and_ps(__m256(kept), _mm256_loadu_ps(gradient) * keep_scale);
+JGCN_SIMD JGCN_INLINE Vector Masked(const float* gradient, uint8_t mask, float keep_scale) {
+  return Where(FromBits(mask), Load(gradient) * keep_scale);
 }
 
 JGCN_INLINE uint64_t Word(const uint8_t* mask, int64_t element) {
@@ -177,19 +175,19 @@ JGCN_INLINE uint64_t Word(const uint8_t* mask, int64_t element) {
   return word;
 }
 
-JGCN_AVX2 JGCN_INLINE void AddTo(double* sums, __m256 values) {
+JGCN_SIMD JGCN_INLINE void AddTo(double* sums, Vector values) {
   for (int i = 0; i < 8; ++i) sums[i] += values[i];
 }
 
 // Adds a block's column sums and sums of squares. Squares are taken about the block's first row
 // and moved in double precision, so that a mean far above the deviation does not cancel them.
-JGCN_AVX2 inline void AddMoments(const Blocks& block, double* sums) {
+JGCN_SIMD inline void AddMoments(const Blocks& block, double* sums) {
   const int64_t width = block.layer.out;
   for (int64_t j = 0; j < width; j += 8) {
-    const __m256 origin = _mm256_loadu_ps(block.y + j);
-    __m256 sum = {}, squares = {};
+    const Vector origin = Load(block.y + j);
+    Vector sum = {}, squares = {};
     for (int64_t r = 1; r < block.count; ++r) {
-      const __m256 d = _mm256_loadu_ps(block.y + r * block.y_step + j) - origin;
+      const Vector d = Load(block.y + r * block.y_step + j) - origin;
       sum += d, squares += d * d;
     }
     for (int i = 0; i < 8; ++i) {
@@ -261,83 +259,83 @@ struct Gradients {
 
 // Computes s W again, stores it less its mean in `centred`, and adds the column sums of g and of
 // g times that: what batch norm's gradient needs before it can start on any row.
-JGCN_AVX2 inline void NormSums(Blocks& block, const float* mean, const uint8_t* mask,
+JGCN_SIMD inline void NormSums(Blocks& block, const float* mean, const uint8_t* mask,
                                const float* gradient, float* centred, double* sums) {
   const int64_t width = block.layer.out;
   const float keep_scale = block.layer.keep_scale;
   float* const plain = block.y + (kBlock - 1) * block.y_step;  // Reused once that row is read.
   for (int64_t r = 0; r < block.count; ++r)
     for (int64_t j = 0; j < width; j += 8)
-      _mm256_storeu_ps(centred + block.rows[r] * width + j,
-                       _mm256_loadu_ps(block.y + r * block.y_step + j) - _mm256_loadu_ps(mean + j));
+      Store(centred + block.rows[r] * width + j,
+                       Load(block.y + r * block.y_step + j) - Load(mean + j));
   float* const weighted = block.y;
   std::memset(plain, 0, width * sizeof(float));
   std::memset(weighted, 0, width * sizeof(float));
   for (int64_t r = 0; r < block.count; ++r) {
     for (int64_t j = 0, at = block.rows[r] * width; j < width; j += 8, at += 8) {
-      const __m256 g = Masked(gradient + at, mask[at / 8], keep_scale);
-      _mm256_storeu_ps(plain + j, _mm256_loadu_ps(plain + j) + g);
-      _mm256_storeu_ps(weighted + j, _mm256_loadu_ps(weighted + j) + g * _mm256_loadu_ps(centred + at));
+      const Vector g = Masked(gradient + at, mask[at / 8], keep_scale);
+      Store(plain + j, Load(plain + j) + g);
+      Store(weighted + j, Load(weighted + j) + g * Load(centred + at));
     }
   }
   for (int64_t j = 0; j < width; j += 8) {
-    AddTo(sums + j, _mm256_loadu_ps(plain + j));
-    AddTo(sums + width + j, _mm256_loadu_ps(weighted + j));
+    AddTo(sums + j, Load(plain + j));
+    AddTo(sums + width + j, Load(weighted + j));
   }
 }
 
 // Puts the gradient of s W into the block's y. With a norm that is `terms`[0] g + `terms`[1]
 // centred + `terms`[2]; without, it is g, whose column sums go to `bias`.
-JGCN_AVX2 inline void ProductGradient(Blocks& block, const uint8_t* mask, const float* gradient,
+JGCN_SIMD inline void ProductGradient(Blocks& block, const uint8_t* mask, const float* gradient,
                                       const float* centred, const float* terms, float* bias) {
   const int64_t width = block.layer.out;
   const float keep_scale = block.layer.keep_scale;
   for (int64_t r = 0; r < block.count; ++r) {
     float* const y = block.y + r * block.y_step;
     for (int64_t j = 0, at = block.rows[r] * width; j < width; j += 8, at += 8) {
-      __m256 g = Masked(gradient + at, mask[at / 8], keep_scale);
+      Vector g = Masked(gradient + at, mask[at / 8], keep_scale);
       if (terms) {
-        g = g * _mm256_loadu_ps(terms + j) + _mm256_loadu_ps(terms + 2 * width + j) +
-            _mm256_loadu_ps(centred + at) * _mm256_loadu_ps(terms + width + j);
+        g = g * Load(terms + j) + Load(terms + 2 * width + j) +
+            Load(centred + at) * Load(terms + width + j);
       } else {
-        _mm256_storeu_ps(bias + j, _mm256_loadu_ps(bias + j) + g);
+        Store(bias + j, Load(bias + j) + g);
       }
-      _mm256_storeu_ps(y + j, g);
+      Store(y + j, g);
     }
   }
 }
 
 // The same with layer norm, from s W in the block's y. `sums` [3, out] gets the gradients of the
 // bias, the scale and the offset.
-JGCN_AVX2 inline void RowNormGradient(Blocks& block, const uint8_t* mask, const float* gradient, float* sums) {
+JGCN_SIMD inline void RowNormGradient(Blocks& block, const uint8_t* mask, const float* gradient, float* sums) {
   const int64_t width = block.layer.out;
   const float keep_scale = block.layer.keep_scale, *scale = block.layer.row_norm;
   float inverses[kBlock], plain[kBlock], weighted[kBlock];
   StandardiseRows(block, inverses);
   for (int64_t r = 0; r < block.count; ++r) {
     const float* y = block.y + r * block.y_step;
-    __m256 total = {}, along = {};
+    Vector total = {}, along = {};
     for (int64_t j = 0, at = block.rows[r] * width; j < width; j += 8, at += 8) {
-      const __m256 g = Masked(gradient + at, mask[at / 8], keep_scale), gy = g * _mm256_loadu_ps(y + j);
-      _mm256_storeu_ps(sums + width + j, _mm256_loadu_ps(sums + width + j) + gy);
-      _mm256_storeu_ps(sums + 2 * width + j, _mm256_loadu_ps(sums + 2 * width + j) + g);
-      total += g * _mm256_loadu_ps(scale + j), along += gy * _mm256_loadu_ps(scale + j);
+      const Vector g = Masked(gradient + at, mask[at / 8], keep_scale), gy = g * Load(y + j);
+      Store(sums + width + j, Load(sums + width + j) + gy);
+      Store(sums + 2 * width + j, Load(sums + 2 * width + j) + g);
+      total += g * Load(scale + j), along += gy * Load(scale + j);
     }
     plain[r] = Total(total) / width, weighted[r] = Total(along) / width;
   }
   for (int64_t r = 0; r < block.count; ++r) {
     float* const y = block.y + r * block.y_step;
     for (int64_t j = 0, at = block.rows[r] * width; j < width; j += 8, at += 8) {
-      const __m256 g = Masked(gradient + at, mask[at / 8], keep_scale) * _mm256_loadu_ps(scale + j);
-      const __m256 d = (g - plain[r] - _mm256_loadu_ps(y + j) * weighted[r]) * inverses[r];
-      _mm256_storeu_ps(y + j, d), _mm256_storeu_ps(sums + j, _mm256_loadu_ps(sums + j) + d);
+      const Vector g = Masked(gradient + at, mask[at / 8], keep_scale) * Load(scale + j);
+      const Vector d = (g - plain[r] - Load(y + j) * weighted[r]) * inverses[r];
+      Store(y + j, d), Store(sums + j, Load(sums + j) + d);
     }
   }
 }
 
 // Whether so little of a block's gradient passes the mask that MaskedProduct is faster. After ReLU
 // and a dropout of one half, a quarter does.
-JGCN_AVX2 inline bool MostlyMasked(const Blocks& block, const uint8_t* mask) {
+JGCN_SIMD inline bool MostlyMasked(const Blocks& block, const uint8_t* mask) {
   const Layer& layer = block.layer;
   if (layer.norm || layer.row_norm || layer.side || !layer.kernel) return false;
   if (layer.in % kWord || layer.out % kWord) return false;
@@ -349,7 +347,7 @@ JGCN_AVX2 inline bool MostlyMasked(const Blocks& block, const uint8_t* mask) {
 }
 
 // With the gradient g in the block's y: adds g' s to `d_kernel` [out, in], and writes g W' to `d_s`.
-JGCN_AVX2 inline void MaskedGradients(const Blocks& block, const uint8_t* mask,
+JGCN_SIMD inline void MaskedGradients(const Blocks& block, const uint8_t* mask,
                                       const float* transposed, float* d_kernel, float* d_s) {
   const int64_t in = block.layer.in, width = block.layer.out;
   for (int64_t j = 0; j < width; j += kWord) {
@@ -368,7 +366,7 @@ JGCN_AVX2 inline void MaskedGradients(const Blocks& block, const uint8_t* mask,
 }
 
 // The same for any g. It overwrites the block's s. With a side, `d_kernel` is [in, out].
-JGCN_AVX2 inline void DenseGradients(Blocks& b, const Floats& strips, float* d_kernel, const Gradients& d) {
+JGCN_SIMD inline void DenseGradients(Blocks& b, const Floats& strips, float* d_kernel, const Gradients& d) {
   const int64_t in = b.layer.in, width = b.layer.out, side = b.layer.side_columns, own = in - side;
   if (side) {
     const View g{b.y, b.y_step, kStrip};

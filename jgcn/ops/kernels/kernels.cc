@@ -1,7 +1,7 @@
 // The kernels as XLA FFI calls. library.py registers them. An optional array is passed empty.
 
 #include "csr.h"
-#if defined(__x86_64__)
+#if defined(JGCN_SIMD)
 #include "attention.h"
 #include "dense.h"
 #include "power_mean.h"
@@ -15,7 +15,7 @@ namespace {
 
 using Floats = ffi::Buffer<ffi::F32>;
 using Indices = ffi::Buffer<ffi::S32>;
-using Words = ffi::Buffer<ffi::U32>;
+using Unsigned = ffi::Buffer<ffi::U32>;
 using Bytes = ffi::Buffer<ffi::U8>;
 using ffi::Result;
 
@@ -78,7 +78,7 @@ ffi::Error Hops(ffi::ThreadPool, Indices starts, Indices columns, Indices nodes,
   return ffi::Error::Success();
 }
 
-#if defined(__x86_64__)
+#if defined(JGCN_SIMD)
 dense::Layer Layer(Floats s, Floats side, Floats kernel, Floats bias, Floats norm, Floats keep_scale,
                    Indices hops, Indices limit, float epsilon, bool per_row) {
   const int64_t more = side.element_count() ? side.dimensions()[1] : 0;
@@ -88,12 +88,12 @@ dense::Layer Layer(Floats s, Floats side, Floats kernel, Floats bias, Floats nor
           {Optional(hops), *limit.typed_data()}};
 }
 
-dense::Dropout Dropout(Words key, Words dropped) {
+dense::Dropout Dropout(Unsigned key, Unsigned dropped) {
   return {{key.typed_data()[0], key.typed_data()[key.element_count() - 1]}, *dropped.typed_data()};
 }
 
 ffi::Error PowerMean(ffi::ThreadPool pool, Indices starts, Indices columns, Floats values,
-                     Indices x_starts, Indices x_nodes, Floats x_values, Words key, Words dropped,
+                     Indices x_starts, Indices x_nodes, Floats x_values, Unsigned key, Unsigned dropped,
                      Floats keep_scale, Result<Floats> y, int32_t steps) {
   const auto matrix = [&](Indices starts, Indices columns, Floats values) {
     return Product<float>(starts, columns, values.typed_data(), nullptr, nullptr, y->dimensions());
@@ -104,7 +104,7 @@ ffi::Error PowerMean(ffi::ThreadPool pool, Indices starts, Indices columns, Floa
 }
 
 ffi::Error Forward(ffi::ThreadPool pool, Floats s, Floats side, Floats kernel, Floats bias, Floats norm,
-                   Floats keep_scale, Indices hops, Indices limit, Words key, Words dropped,
+                   Floats keep_scale, Indices hops, Indices limit, Unsigned key, Unsigned dropped,
                    Result<Floats> out, Result<Floats> moments, Result<Bytes> mask, float epsilon,
                    int32_t per_row) {
   dense::Forward(pool, Layer(s, side, kernel, bias, norm, keep_scale, hops, limit, epsilon, per_row),
@@ -196,9 +196,9 @@ JGCN_HANDLER(jgcn_csr_mix, Mix,
              BindMatrix().Arg<Floats>().Arg<Floats>().Arg<Floats>().Arg<Floats>().Arg<Indices>()
                  .Arg<Indices>().Ret<Floats>())
 JGCN_HANDLER(jgcn_csr_hops, Hops, BindMatrix().Arg<Indices>().Ret<Indices>().Attr<int32_t>("most"))
-#if defined(__x86_64__)
+#if defined(JGCN_SIMD)
 JGCN_HANDLER(jgcn_dense_forward, Forward,
-             BindLayer().Arg<Words>().Arg<Words>().Ret<Floats>().Ret<Floats>().Ret<Bytes>()
+             BindLayer().Arg<Unsigned>().Arg<Unsigned>().Ret<Floats>().Ret<Floats>().Ret<Bytes>()
                  .Attr<float>("epsilon").Attr<int32_t>("per_row"))
 JGCN_HANDLER(jgcn_dense_backward, Backward,
              BindLayer().Arg<Floats>().Arg<Bytes>().Arg<Floats>().Ret<Floats>().Ret<Floats>()
@@ -207,15 +207,15 @@ JGCN_HANDLER(jgcn_dense_backward, Backward,
 JGCN_HANDLER(jgcn_wide_forward, WideForward, BindWide())
 JGCN_HANDLER(jgcn_wide_backward, WideBackward, BindWide())
 JGCN_HANDLER(jgcn_power_mean, PowerMean,
-             BindMatrix().Arg<Floats>().Arg<Indices>().Arg<Indices>().Arg<Floats>().Arg<Words>()
-                 .Arg<Words>().Arg<Floats>().Ret<Floats>().Attr<int32_t>("steps"))
+             BindMatrix().Arg<Floats>().Arg<Indices>().Arg<Indices>().Arg<Floats>().Arg<Unsigned>()
+                 .Arg<Unsigned>().Arg<Floats>().Ret<Floats>().Attr<int32_t>("steps"))
 JGCN_HANDLER(jgcn_attention_forward, Attend, BindAttention().Ret<Floats>().Ret<Floats>())
 JGCN_HANDLER(jgcn_attention_backward, AttendBackward,
              BindAttention().Arg<Indices>().Arg<Floats>().Arg<Floats>().Arg<Floats>().Ret<Floats>()
                  .Ret<Floats>().Ret<Floats>())
 #endif
 
-JGCN_EXPORT int jgcn_has_avx2() { return HasAvx2(); }
+JGCN_EXPORT int jgcn_has_simd() { return HasSimd(); }
 
 JGCN_EXPORT void jgcn_add_running_programs(int count) { programs_running += count; }
 

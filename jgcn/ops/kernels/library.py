@@ -30,9 +30,9 @@ def available() -> bool:
 
 
 def has_dense() -> bool:
-    """Whether the fused dense and attention kernels can run too. They need AVX2."""
+    """Whether the fused dense and attention kernels can run too. They need AVX2 or NEON."""
     library = _library()
-    return library is not None and bool(library.jgcn_has_avx2())
+    return library is not None and bool(library.jgcn_has_simd())
 
 
 def call(name: str, results: Any) -> Callable[..., Any]:
@@ -92,7 +92,7 @@ def _register(path: Path) -> ctypes.CDLL | None:
             return None
         fused = ["dense_forward", "dense_backward", "attention_forward", "attention_backward"]
         fused += ["wide_forward", "wide_backward", "power_mean"]
-        for name in ("csr_product", "csr_mix", "csr_hops", *fused * library.jgcn_has_avx2()):
+        for name in ("csr_product", "csr_mix", "csr_hops", *fused * library.jgcn_has_simd()):
             handler = jax.ffi.pycapsule(getattr(library, f"jgcn_{name}"))
             jax.ffi.register_ffi_target(f"jgcn_{name}_v{_VERSION}", handler, platform="cpu")
     except (OSError, AttributeError, jax.errors.JaxRuntimeError) as error:

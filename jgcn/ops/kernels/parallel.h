@@ -16,8 +16,14 @@
 #include "xla/ffi/api/ffi.h"
 
 #define JGCN_INLINE inline __attribute__((always_inline))
-#define JGCN_AVX2 __attribute__((target("avx2,fma,bmi,popcnt")))
+
+// JGCN_SIMD is defined where the fused kernels are built. Every 64-bit Arm has NEON.
+#if defined(__x86_64__)
+#define JGCN_SIMD __attribute__((target("avx2,fma,bmi,popcnt")))
 #define JGCN_AVX512 __attribute__((target("avx512f,avx2,fma,bmi,popcnt")))
+#elif defined(__AARCH64EL__) && defined(__ARM_NEON)
+#define JGCN_SIMD
+#endif
 
 namespace jgcn {
 
@@ -26,11 +32,14 @@ namespace ffi = xla::ffi;
 // How many programs are training at once. They share the pool's threads evenly.
 inline std::atomic<int> programs_running{0};
 
-inline bool HasAvx2() {
+// Whether code that is marked JGCN_SIMD may run.
+inline bool HasSimd() {
 #if defined(__x86_64__)
   static const bool has = __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma") &&
                           __builtin_cpu_supports("bmi") && !std::getenv("JGCN_KERNEL_BASELINE");
   return has;
+#elif defined(JGCN_SIMD)
+  return !std::getenv("JGCN_KERNEL_BASELINE");
 #else
   return false;
 #endif

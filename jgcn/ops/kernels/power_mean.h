@@ -10,9 +10,7 @@
 namespace jgcn::power_mean {
 
 constexpr int64_t kColumns = 64;
-constexpr uint32_t kLanes = 8, kVectors = kColumns / kLanes;
-typedef float Vector __attribute__((vector_size(32), aligned(4), may_alias));
-typedef uint32_t Words __attribute__((vector_size(32)));
+constexpr int kRegisters = kColumns * sizeof(float) / kRegisterBytes;
 using Matrix = csr::Product<float>;
 
 // h += the columns of x from `first` on, given x's transpose.
@@ -23,7 +21,7 @@ inline void AddStrip(const Matrix& transposed, int64_t first, float* h) {
         h[node * kColumns + c - first] += transposed.values[e];
 }
 
-JGCN_AVX2 inline void Strip(Matrix a, const Matrix& transposed, int64_t first, int steps,
+JGCN_SIMD inline void Strip(Matrix a, const Matrix& transposed, int64_t first, int steps,
                             dense::Dropout dropout, float scale, float* y) {
   const int64_t size = a.num_rows * kColumns, width = transposed.num_rows;
   thread_local dense::Floats memory;
@@ -34,19 +32,15 @@ JGCN_AVX2 inline void Strip(Matrix a, const Matrix& transposed, int64_t first, i
   for (int step = 0; step < steps; ++step) {
     a.x = h, a.width = kColumns;
     for (int64_t row = 0; row < a.num_rows; ++row)
-      csr::SumTile<float, 32, kVectors, true>(a, a.Start(row), a.Start(row + 1), 0, nullptr,
-                                               next + row * kColumns);
+      csr::SumTile<float, kRegisterBytes, kRegisters, true>(a, a.Start(row), a.Start(row + 1), 0, nullptr,
+                                                            next + row * kColumns);
     std::swap(h, next);
     AddStrip(transposed, first, h);
   }
   for (int64_t row = 0; row < a.num_rows; ++row, h += kColumns) {
-    Words counters = dropout.OfRow(row) + (uint32_t(first) + Words{0, 1, 2, 3, 4, 5, 6, 7}) * dense::kGolden;
-    for (int64_t j = 0; j < kVectors; ++j, counters += kLanes * dense::kGolden) {
-      Words bits = counters;
-      JGCN_MIX(bits);
-      Vector& v = reinterpret_cast<Vector*>(h)[j];
-      v = (bits >> 8) < dropout.dropped ? Vector{} : v * scale;
-    }
+    Words counters = dropout.OfRow(row) + (uint32_t(first) + LaneNumbers()) * dense::kGolden;
+    for (int64_t j = 0; j < kColumns; j += 8, counters += 8 * dense::kGolden)
+      Store(h + j, Where(dropout.Keeps(counters), Load(h + j) * scale));
     std::copy_n(h, std::min(kColumns, width - first), y + row * width + first);
   }
 }

@@ -1,17 +1,17 @@
-// Products of small float32 matrices that are in the cache, with AVX2 or AVX-512.
+// Products of small float32 matrices that are in the cache, with AVX2, AVX-512 or NEON.
 #pragma once
-
-#include <immintrin.h>
 
 #include <utility>
 #include <vector>
 
-#include "parallel.h"
+#include "vectors.h"
 
 namespace jgcn::dense {
 
 constexpr int64_t kStrip = 16;  // columns in a register tile
 constexpr int64_t kWord = 64;   // bits in a word of a mask, and columns in a masked tile
+// Rows in a register tile. With NEON, the sums of six would leave too few registers.
+constexpr int kTileRows = kRegisterBytes == 32 ? 6 : 4;
 
 using Floats = std::vector<float, LineAllocator<float>>;
 
@@ -29,12 +29,6 @@ inline Floats Strips(const float* m, int64_t rows, int64_t columns, int64_t row_
 inline void Transpose(const float* m, int64_t rows, int64_t columns, float* to) {
   for (int64_t r = 0; r < rows; ++r)
     for (int64_t c = 0; c < columns; ++c) to[c * rows + r] = m[r * columns + c];
-}
-
-JGCN_AVX2 JGCN_INLINE float Total(__m256 v) {
-  __m128 half = _mm256_castps256_ps128(v) + _mm256_extractf128_ps(v, 1);
-  half += _mm_movehl_ps(half, half);
-  return half[0] + half[1];
 }
 
 // A matrix in memory, with a step for each axis.
@@ -80,31 +74,32 @@ class Upcoming {
 
 // c[kRows, kStrip] = a b, plus c itself if kAdd, with the sums in registers.
 template <int kRows, bool kAdd>
-JGCN_AVX2 JGCN_INLINE void Tile(View a, const float* b, int64_t b_step, int64_t inner, float* c,
+JGCN_SIMD JGCN_INLINE void Tile(View a, const float* b, int64_t b_step, int64_t inner, float* c,
                                 int64_t c_step) {
-  __m256 low[kRows], high[kRows];
+  Vector low[kRows], high[kRows];
 #pragma GCC unroll 6
   for (int r = 0; r < kRows; ++r) {
-    low[r] = kAdd ? _mm256_loadu_ps(c + r * c_step) : _mm256_setzero_ps();
-    high[r] = kAdd ? _mm256_loadu_ps(c + r * c_step + 8) : _mm256_setzero_ps();
+    low[r] = kAdd ? Load(c + r * c_step) : Vector{};
+    high[r] = kAdd ? Load(c + r * c_step + 8) : Vector{};
   }
 #pragma GCC unroll 2
   for (int64_t k = 0; k < inner; ++k, a.data += a.column_step, b += b_step) {
-    const __m256 b_low = _mm256_loadu_ps(b), b_high = _mm256_loadu_ps(b + 8);
+    const Vector b_low = Load(b), b_high = Load(b + 8);
 #pragma GCC unroll 6
     for (int r = 0; r < kRows; ++r) {
-      const __m256 value = _mm256_set1_ps(a.data[r * a.row_step]);
-      low[r] = _mm256_fmadd_ps(value, b_low, low[r]);
-      high[r] = _mm256_fmadd_ps(value, b_high, high[r]);
+      const Vector value = Splat(a.data[r * a.row_step]);
+      low[r] = Fma(value, b_low, low[r]);
+      high[r] = Fma(value, b_high, high[r]);
     }
   }
 #pragma GCC unroll 6
   for (int r = 0; r < kRows; ++r) {
-    _mm256_storeu_ps(c + r * c_step, low[r]);
-    _mm256_storeu_ps(c + r * c_step + 8, high[r]);
+    Store(c + r * c_step, low[r]);
+    Store(c + r * c_step + 8, high[r]);
   }
 }
 
+#if defined(JGCN_AVX512)
 // As Tile, for kStrips strips at once.
 template <int kRows, int kStrips, bool kAdd>
 JGCN_AVX512 JGCN_INLINE void WideTile(View a, View b, int64_t inner, float* c, int64_t c_step,
@@ -150,23 +145,26 @@ JGCN_AVX512 inline int64_t WideProduct(View a, View b, int64_t rows, int64_t inn
   }
   return j;
 }
+#endif
 
 // c[rows, columns] = a b. `rows` is even, and b's strips are `b.column_step` apart.
 template <bool kAdd>
-JGCN_AVX2 inline void Product(View a, View b, int64_t rows, int64_t inner, int64_t columns, float* c,
+JGCN_SIMD inline void Product(View a, View b, int64_t rows, int64_t inner, int64_t columns, float* c,
                               int64_t c_step, Upcoming& upcoming) {
   int64_t j = 0;
+#if defined(JGCN_AVX512)
   if (HasAvx512()) {
     j = WideProduct<4, kAdd>(a, b, rows, inner, j, columns, c, c_step, upcoming);
     j = WideProduct<2, kAdd>(a, b, rows, inner, j, columns, c, c_step, upcoming);
   }
+#endif
   for (; j < columns; j += kStrip) {
     const float* strip = b.At(0, j).data;
-    for (int64_t r = 0; r < rows; r += 6) {
+    for (int64_t r = 0; r < rows; r += kTileRows) {
       const View part{a.data + r * a.row_step, a.row_step, a.column_step};
       float* to = c + r * c_step + j;
       upcoming.Fetch(inner / 4);
-      if (rows - r >= 6) Tile<6, kAdd>(part, strip, b.row_step, inner, to, c_step);
+      if (rows - r >= kTileRows) Tile<kTileRows, kAdd>(part, strip, b.row_step, inner, to, c_step);
       else if (rows - r == 4) Tile<4, kAdd>(part, strip, b.row_step, inner, to, c_step);
       else Tile<2, kAdd>(part, strip, b.row_step, inner, to, c_step);
     }

@@ -11,7 +11,7 @@ using namespace dense;
 
 // As Product, for any number of rows. A last odd one is paired with itself.
 template <bool kAdd>
-JGCN_AVX2 inline void AnyProduct(View a, View b, int64_t rows, int64_t inner, int64_t columns,
+JGCN_SIMD inline void AnyProduct(View a, View b, int64_t rows, int64_t inner, int64_t columns,
                                  float* c, Upcoming& upcoming) {
   Product<kAdd>(a, b, rows - rows % 2, inner, columns, c, columns, upcoming);
   if (rows % 2 == 0) return;

@@ -11,37 +11,36 @@ constexpr int64_t kLinesPerRow = 4;  // of upcoming memory, fetched behind each 
 
 // c[columns] = a b, plus c itself if `add`, for a row `a` that is zero outside the set bits of
 // `mask`. It costs a little more for each of those than Product does for any element.
-JGCN_AVX2 JGCN_INLINE void MaskedProduct(uint64_t mask, const float* a, int64_t a_step, View b,
+JGCN_SIMD JGCN_INLINE void MaskedProduct(uint64_t mask, const float* a, int64_t a_step, View b,
                                          int64_t columns, bool add, float* c) {
   for (int64_t j = 0; j < columns; j += kWord) {
-    __m256 sums[8];
+    Vector sums[8];
 #pragma GCC unroll 8
-    for (int i = 0; i < 8; ++i) sums[i] = add ? _mm256_loadu_ps(c + j + 8 * i) : __m256{};
+    for (int i = 0; i < 8; ++i) sums[i] = add ? Load(c + j + 8 * i) : Vector{};
     for (uint64_t left = mask; left; left &= left - 1) {
       const int64_t k = __builtin_ctzll(left);
-      const __m256 value = _mm256_set1_ps(a[k * a_step]);
+      const Vector value = Splat(a[k * a_step]);
       const float* row = b.At(k, j).data;
 #pragma GCC unroll 8
-      for (int i = 0; i < 8; ++i) sums[i] += value * _mm256_loadu_ps(row + i / 2 * b.column_step + i % 2 * 8);
+      for (int i = 0; i < 8; ++i) sums[i] = Fma(value, Load(row + i / 2 * b.column_step + i % 2 * 8), sums[i]);
     }
 #pragma GCC unroll 8
-    for (int i = 0; i < 8; ++i) _mm256_storeu_ps(c + j + 8 * i, sums[i]);
+    for (int i = 0; i < 8; ++i) Store(c + j + 8 * i, sums[i]);
   }
 }
 
 // A bit for each of at most kWord elements that is not zero.
-JGCN_AVX2 JGCN_INLINE uint64_t NonZeros(const float* a, int64_t count) {
+JGCN_SIMD JGCN_INLINE uint64_t NonZeros(const float* a, int64_t count) {
   uint64_t mask = 0;
   int64_t i = 0;
 #pragma GCC unroll 8
-  for (; i < kWord && i + 8 <= count; i += 8)
-    mask |= uint64_t(_mm256_movemask_ps(_mm256_cmp_ps(_mm256_loadu_ps(a + i), __m256{}, _CMP_NEQ_UQ))) << i;
+  for (; i < kWord && i + 8 <= count; i += 8) mask |= uint64_t(ToBits(NotZero(Load(a + i)))) << i;
   for (; i < count; ++i) mask |= uint64_t(a[i] != 0) << i;
   return mask;
 }
 
 // Transposes a square of bits, by swapping ever smaller corners.
-JGCN_AVX2 inline void TransposeBits(uint64_t (&words)[kWord]) {
+JGCN_SIMD inline void TransposeBits(uint64_t (&words)[kWord]) {
   uint64_t low = 0xFFFFFFFF;
   for (int size = kWord / 2; size; size /= 2, low ^= low << size) {
     for (int i = 0; i < kWord; i = (i + size + 1) & ~size) {
@@ -55,7 +54,7 @@ JGCN_AVX2 inline void TransposeBits(uint64_t (&words)[kWord]) {
 inline bool FewEnough(int64_t left, int64_t entries) { return 5 * left < 3 * entries; }
 
 // Whether skipping repays, by a sample of a's rows. With AVX-512, Product is twice as fast.
-JGCN_AVX2 inline bool MostlyZeros(const float* a, int64_t a_step, int64_t rows, int64_t inner, int64_t columns) {
+JGCN_SIMD inline bool MostlyZeros(const float* a, int64_t a_step, int64_t rows, int64_t inner, int64_t columns) {
   if (columns % kWord || HasAvx512()) return false;
   int64_t found = 0, seen = 0;
   for (int64_t r = 0; r < rows; r += 8, seen += inner)
@@ -65,7 +64,7 @@ JGCN_AVX2 inline bool MostlyZeros(const float* a, int64_t a_step, int64_t rows, 
 }
 
 // c[rows, columns] += a b, for at most kWord rows of a[rows, inner].
-JGCN_AVX2 inline void SkippingProduct(const float* a, int64_t a_step, View b, int64_t rows, int64_t inner,
+JGCN_SIMD inline void SkippingProduct(const float* a, int64_t a_step, View b, int64_t rows, int64_t inner,
                                       int64_t columns, float* c, int64_t c_step, Upcoming& upcoming) {
   for (int64_t k = 0; k < inner; k += kWord) {
     uint64_t masks[kWord];
@@ -79,7 +78,7 @@ JGCN_AVX2 inline void SkippingProduct(const float* a, int64_t a_step, View b, in
 }
 
 // c[inner, columns] += a' b, for the same a.
-JGCN_AVX2 inline void SkippingTransposed(const float* a, int64_t a_step, View b, int64_t rows, int64_t inner,
+JGCN_SIMD inline void SkippingTransposed(const float* a, int64_t a_step, View b, int64_t rows, int64_t inner,
                                          int64_t columns, float* c, Upcoming& upcoming) {
   for (int64_t k = 0; k < inner; k += kWord) {
     const int64_t count = std::min(kWord, inner - k);
