@@ -54,11 +54,14 @@ Cut CutAt(const Product<T>& p, int64_t cost) {
   return {low, std::clamp<int64_t>(cost - low, 0, p.num_entries)};
 }
 
-// Sums entries [begin, end) over kCount vectors of kBytes, starting at column `offset`.
-template <typename T, int kBytes, int kCount, bool kPrefetch>
+// Sums entries [begin, end) over kCount vectors of kBytes, starting at column `offset`. If
+// kLast, the last of them ends with the row, where it may overlap the one before it.
+template <typename T, int kBytes, int kCount, bool kPrefetch, bool kLast = false>
 JGCN_INLINE void SumTile(const Product<T>& p, int64_t begin, int64_t end, int64_t offset,
                          const T* anchor, T* out) {
   typedef T Vector __attribute__((vector_size(kBytes), aligned(sizeof(T)), may_alias));
+  constexpr int64_t kLanes = kBytes / sizeof(T);
+  const int64_t last = kLast ? p.width - kLanes - offset : (kCount - 1) * kLanes;
   Vector sums[kCount] = {};
   for (int64_t e = begin; e < end; ++e) {
     if (kPrefetch) {
@@ -70,16 +73,18 @@ JGCN_INLINE void SumTile(const Product<T>& p, int64_t begin, int64_t end, int64_
     }
     const uint32_t column = p.columns[e];
     if (column >= p.num_columns) continue;
-    const Vector* source = reinterpret_cast<const Vector*>(p.x + column * p.width + offset);
+    const T* source = p.x + column * p.width + offset;
     const T value = p.values[e];
 #pragma GCC unroll 16
-    for (int i = 0; i < kCount; ++i) sums[i] += value * source[i];
+    for (int i = 0; i < kCount; ++i)
+      sums[i] += value * *reinterpret_cast<const Vector*>(source + (i < kCount - 1 ? i * kLanes : last));
   }
 #pragma GCC unroll 16
   for (int i = 0; i < kCount; ++i) {
+    const int64_t at = offset + (i < kCount - 1 ? i * kLanes : last);
     Vector sum = p.scale * sums[i];
-    if (anchor) sum += (1 - p.scale) * reinterpret_cast<const Vector*>(anchor + offset)[i];
-    reinterpret_cast<Vector*>(out + offset)[i] = sum;
+    if (anchor) sum += (1 - p.scale) * *reinterpret_cast<const Vector*>(anchor + at);
+    *reinterpret_cast<Vector*>(out + at) = sum;
   }
 }
 
@@ -91,17 +96,16 @@ JGCN_INLINE void SumRow(const Product<T>& p, int64_t begin, int64_t end, const T
   for (; p.width - offset >= kMaxVectors * kLanes; offset += kMaxVectors * kLanes)
     SumTile<T, kBytes, kMaxVectors, kPrefetch>(p, begin, end, offset, anchor, out);
   if (offset == p.width) return;
-  switch ((p.width - offset) / kLanes) {
-    case 1: SumTile<T, kBytes, 1, kPrefetch>(p, begin, end, offset, anchor, out); break;
-    case 2: SumTile<T, kBytes, 2, kPrefetch>(p, begin, end, offset, anchor, out); break;
-    case 3: SumTile<T, kBytes, 3, kPrefetch>(p, begin, end, offset, anchor, out); break;
-    case 4: SumTile<T, kBytes, 4, kPrefetch>(p, begin, end, offset, anchor, out); break;
-    case 5: SumTile<T, kBytes, 5, kPrefetch>(p, begin, end, offset, anchor, out); break;
-    case 6: SumTile<T, kBytes, 6, kPrefetch>(p, begin, end, offset, anchor, out); break;
-    case 7: SumTile<T, kBytes, 7, kPrefetch>(p, begin, end, offset, anchor, out); break;
+  switch ((p.width - offset + kLanes - 1) / kLanes) {
+    case 1: SumTile<T, kBytes, 1, kPrefetch, true>(p, begin, end, offset, anchor, out); break;
+    case 2: SumTile<T, kBytes, 2, kPrefetch, true>(p, begin, end, offset, anchor, out); break;
+    case 3: SumTile<T, kBytes, 3, kPrefetch, true>(p, begin, end, offset, anchor, out); break;
+    case 4: SumTile<T, kBytes, 4, kPrefetch, true>(p, begin, end, offset, anchor, out); break;
+    case 5: SumTile<T, kBytes, 5, kPrefetch, true>(p, begin, end, offset, anchor, out); break;
+    case 6: SumTile<T, kBytes, 6, kPrefetch, true>(p, begin, end, offset, anchor, out); break;
+    case 7: SumTile<T, kBytes, 7, kPrefetch, true>(p, begin, end, offset, anchor, out); break;
+    case 8: SumTile<T, kBytes, 8, kPrefetch, true>(p, begin, end, offset, anchor, out); break;
   }
-  // A last vector that overlaps the one before it covers a ragged width.
-  if (p.width % kLanes) SumTile<T, kBytes, 1, false>(p, begin, end, p.width - kLanes, anchor, out);
 }
 
 // Writes the rows that end between two cuts, and puts the share of the row left open in `open`.
