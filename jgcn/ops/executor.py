@@ -23,6 +23,7 @@ from jgcn.ops import (
     fused_wide,
     primitive,
 )
+from jgcn.ops.fused_dense import STRIP
 from jgcn.ops.kernels import library
 from jgcn.ops.layer import (
     STATISTIC,
@@ -83,6 +84,7 @@ class Executor:
         precomputed: with the graph that it belongs to.
         selected: whether the states hold the rows of `nodes` alone by now.
         steps: all that has run.
+        kernels: the shape of each layer's W so far. All executors of a call share this list.
     """
 
     fuses: bool
@@ -91,6 +93,7 @@ class Executor:
     precomputed: tuple[Graph, Precomputed] | None = None
     selected: bool = False
     steps: list[Step] = dataclasses.field(default_factory=list)
+    kernels: list[tuple[int, ...]] = dataclasses.field(default_factory=list)
 
     def ask_for(self, nodes: Any, graph: Graph, depth: int, hops_left: Any, local: bool) -> None:
         """Says which rows the output needs.
@@ -155,6 +158,8 @@ class Executor:
                 lean = self.selected or parts.isdisjoint({"norms", "activation", "dropout"})
         output = output if layer.residual is None else output + layer.residual
         self.steps.append(Step(layer, output, lean))
+        if layer.kernel is not None:
+            self.kernels.append(layer.kernel.shape)
         return output
 
     def propagated(self, graph: Any, x: Features, steps: int) -> jax.Array | None:
@@ -216,10 +221,12 @@ class Executor:
         return h if kernel is None else self._multiply(h, kernel), side and self._multiply(*side)
 
     def _multiply(self, h: Any, kernel: jax.Array) -> jax.Array:
-        inputs, width = kernel.shape
-        is_wide = inputs >= max(fused_wide.LEAST_WIDTH, 2 * width) and isinstance(h, jax.Array)
-        fits = h.dtype == kernel.dtype == jnp.float32 and not width % fused_dense.WIDTH_MULTIPLE
-        if self.fuses and is_wide and fits and h.ndim == 2 and library.has_dense():
+        width = kernel.shape[1]
+        is_wide = _is_wide(*kernel.shape) and isinstance(h, jax.Array) and h.ndim == 2
+        # The kernel has no gradient for H, so its padding repays for the features alone.
+        repays = not width % STRIP or (width > STRIP and not self.kernels)
+        fits = h.dtype == kernel.dtype == jnp.float32
+        if self.fuses and is_wide and repays and fits and library.has_dense():
             return fused_wide.product(h, kernel)
         return matmul(h, kernel)
 
@@ -241,7 +248,7 @@ class Executor:
             and all(getattr(norm, "node_mask", None) is None for norm in norms)
             and not any(isinstance(h, SparseMatrix) for h in factors)
             and all(h.dtype == jnp.float32 for h in (*factors, layer.kernel))
-            and not any(h.shape[1] % fused_dense.WIDTH_MULTIPLE for h in (*factors, layer.kernel))
+            and all(_fuses_widths(h.shape[1], layer.kernel.shape[1]) for h in factors)
             and library.has_dense()
         )
 
@@ -281,6 +288,19 @@ class Executor:
         h = layer.activation(h) if layer.activation else h
         h = layer.dropout(h, self.nodes if self.selected else None) if layer.dropout else h
         return h if layer.weight is None else layer.weight.astype(h.dtype) * h
+
+
+def _is_wide(inputs: int, width: int) -> bool:
+    return inputs >= max(fused_wide.LEAST_WIDTH, 2 * width)
+
+
+def _fuses_widths(inputs: int, width: int) -> bool:
+    """Whether the dense kernel takes a factor of so many columns. It can take any.
+
+    Wide features have a kernel of their own. Into a width of whole strips other features are not
+    fused either, since that would change the last bits of stored runs.
+    """
+    return not inputs % STRIP or bool(width % STRIP and not _is_wide(inputs, width))
 
 
 def _narrows_first(layer: Layer) -> bool:

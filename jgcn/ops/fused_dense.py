@@ -15,7 +15,7 @@ from jgcn.ops.kernels import library
 from jgcn.ops.layer import LayerNormalization, matmul, node_moments
 from jgcn.ops.rows import NeededRows
 
-WIDTH_MULTIPLE = 16
+STRIP = 16  # The kernels compute whole strips of so many columns, whatever the width.
 _ABSENT = np.zeros(0, np.float32)
 
 
@@ -77,7 +77,8 @@ def _shapes(*operands: Any, **_: Any) -> list[tuple[tuple[int, ...], Any]]:
     """Of the output, the moments, and the bits that say which elements passed."""
     o = _Operands(*operands)
     rows, (width,), dtype = o.s.shape[0], o.bias.shape, o.s.dtype
-    return [((rows, width), dtype), ((2, width), dtype), ((rows, width // 8), np.dtype("u1"))]
+    padded = width + -width % STRIP
+    return [((rows, width), dtype), ((2, width), dtype), ((rows, padded // 8), np.dtype("u1"))]
 
 
 def _call(name: str, results: Any, o: _Operands, *more: Any, epsilon: float, per_row: bool) -> Any:

@@ -193,6 +193,51 @@ def test_a_layer_takes_that_product(problem):
     assert_close(result(*fused), result(*twin))
 
 
+def ragged_models():
+    tuned = {"family": "tuned", "residual": "linear", "dropout": 0.3}
+    yield jgcn.GCN(2, 50, 5, norm="layer", **tuned)
+    for width in (3, 24, 50, 100):
+        models = [
+            jgcn.GCN(3, width, 5, dropout=0.5),
+            jgcn.GCN(2, width, 5, norm="batch", **tuned),
+            jgcn.GCNII(2, width, 5, dropout=0.5),
+            jgcn.DGCN(2, width, 5, family="ogb", dropout=0.3),
+            jgcn.SAGE(2, width, 5, norm="layer", dropout=0.3),
+        ]
+        yield from (pytest.param(model, marks=pytest.mark.slow) for model in models)
+
+
+@pytest.mark.parametrize(
+    "model", list(ragged_models()), ids=lambda model: f"{type(model).__name__}-{model.width}"
+)
+def test_any_width_is_fused_and_equals_its_twin(problem, model):
+    graph, x, targets = problem
+    fused, twin = (lowered(model, (graph, x[:, :13], targets), fused) for fused in (True, False))
+    assert "jgcn_dense_forward" in fused[0].as_text()
+    assert_close(result(*fused), result(*twin))
+
+
+@pytest.mark.parametrize(
+    ("features", "width", "kernels"),
+    [
+        (16, 64, {"dense"}),
+        (16, 50, {"dense"}),
+        (13, 50, {"dense"}),
+        (301, 50, {"wide"}),
+        (301, 64, {"wide"}),
+        (301, 7, set()),
+        (13, 64, set()),
+        (13, 256, set()),  # Nor is its head taken for a product of wide features.
+    ],
+)
+def test_which_kernel_reads_the_features(problem, features, width, kernels):
+    graph, model = problem[0], jgcn.MLP(1, width, 40, stem=False)
+    x = jax.ShapeDtypeStruct((NODES, features), np.float32)
+    variables = jax.eval_shape(model.init, jax.random.key(0), graph, x)
+    program = str(jax.make_jaxpr(model.apply)(variables, graph, x))
+    assert {name for name in ("dense", "wide") if f"jgcn_{name}" in program} == kernels
+
+
 @pytest.mark.parametrize("norm", ["none", "batch"])
 def test_grand_averages_sparse_features_in_strips(problem, norm):
     graph, _, targets = problem

@@ -107,8 +107,9 @@ ffi::Error Forward(ffi::ThreadPool pool, Floats s, Floats side, Floats kernel, F
                    Floats keep_scale, Indices hops, Indices limit, Unsigned key, Unsigned dropped,
                    Result<Floats> out, Result<Floats> moments, Result<Bytes> mask, float epsilon,
                    int32_t per_row) {
-  dense::Forward(pool, Layer(s, side, kernel, bias, norm, keep_scale, hops, limit, epsilon, per_row),
-                 Dropout(key, dropped), out->typed_data(), mask->typed_data(), moments->typed_data());
+  const auto layer = Layer(s, side, kernel, bias, norm, keep_scale, hops, limit, epsilon, per_row);
+  const auto run = layer.IsRagged() ? dense::Forward<true> : dense::Forward<false>;
+  run(pool, layer, Dropout(key, dropped), out->typed_data(), mask->typed_data(), moments->typed_data());
   return ffi::Error::Success();
 }
 
@@ -117,11 +118,12 @@ ffi::Error Backward(ffi::ThreadPool pool, Floats s, Floats side, Floats kernel, 
                     Floats d_out, Result<Floats> d_s, Result<Floats> d_side, Result<Floats> d_kernel,
                     Result<Floats> d_bias, Result<Floats> d_norm, Result<Floats> scratch,
                     float epsilon, int32_t per_row) {
-  dense::Backward(pool, Layer(s, side, kernel, bias, norm, keep_scale, hops, limit, epsilon, per_row),
-                  mask.typed_data(), moments.typed_data(),
-                  scratch->element_count() ? scratch->typed_data() : d_s->typed_data(),
-                  {d_out.typed_data(), Optional(*d_s), Optional(*d_side), d_kernel->typed_data(),
-                   d_bias->typed_data(), d_norm->typed_data()});
+  const auto layer = Layer(s, side, kernel, bias, norm, keep_scale, hops, limit, epsilon, per_row);
+  const auto run = layer.IsRagged() ? dense::Backward<true> : dense::Backward<false>;
+  run(pool, layer, mask.typed_data(), moments.typed_data(),
+      scratch->element_count() ? scratch->typed_data() : d_s->typed_data(),
+      {d_out.typed_data(), Optional(*d_s), Optional(*d_side), d_kernel->typed_data(),
+       d_bias->typed_data(), d_norm->typed_data()});
   return ffi::Error::Success();
 }
 

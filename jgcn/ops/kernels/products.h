@@ -1,6 +1,7 @@
 // Products of small float32 matrices that are in the cache, with AVX2, AVX-512 or NEON.
 #pragma once
 
+#include <cstring>
 #include <utility>
 #include <vector>
 
@@ -15,20 +16,33 @@ constexpr int kTileRows = kRegisterBytes == 32 ? 6 : 4;
 
 using Floats = std::vector<float, LineAllocator<float>>;
 
-// A matrix's columns in strips, [columns / kStrip, rows, kStrip], as the tiles read them.
+// The next width that is a whole number of strips.
+constexpr int64_t Padded(int64_t columns) { return (columns + kStrip - 1) & -kStrip; }
+
+// A matrix's columns in strips, [strips, rows, kStrip], as the tiles read them. Zeros fill the last.
 inline Floats Strips(const float* m, int64_t rows, int64_t columns, int64_t row_step,
                                  int64_t column_step) {
-  Floats strips(rows * columns);
+  Floats strips(rows * Padded(columns));
   float* next = strips.data();
-  for (int64_t c = 0; c < columns; c += kStrip)
-    for (int64_t r = 0; r < rows; ++r)
-      for (int64_t i = c; i < c + kStrip; ++i) *next++ = m[r * row_step + i * column_step];
+  for (int64_t c = 0; c < columns; c += kStrip) {
+    const int64_t count = std::min(kStrip, columns - c);
+    for (int64_t r = 0; r < rows; ++r, next += kStrip) {
+      const float* from = m + r * row_step + c * column_step;
+      if (count == kStrip && column_step == 1) std::memcpy(next, from, kStrip * sizeof(float));
+      else for (int64_t i = 0; i < count; ++i) next[i] = from[i * column_step];
+    }
+  }
   return strips;
 }
 
-inline void Transpose(const float* m, int64_t rows, int64_t columns, float* to) {
+inline void Transpose(const float* m, int64_t m_step, int64_t rows, int64_t columns, float* to, int64_t to_step) {
   for (int64_t r = 0; r < rows; ++r)
-    for (int64_t c = 0; c < columns; ++c) to[c * rows + r] = m[r * columns + c];
+    for (int64_t c = 0; c < columns; ++c) to[c * to_step + r] = m[r * m_step + c];
+}
+
+// Copies a matrix to one without gaps between its rows.
+inline void Unpad(const float* m, int64_t m_step, int64_t rows, int64_t columns, float* to) {
+  for (int64_t r = 0; r < rows; ++r) std::copy_n(m + r * m_step, columns, to + r * columns);
 }
 
 // A matrix in memory, with a step for each axis.
@@ -147,7 +161,7 @@ JGCN_AVX512 inline int64_t WideProduct(View a, View b, int64_t rows, int64_t inn
 }
 #endif
 
-// c[rows, columns] = a b. `rows` is even, and b's strips are `b.column_step` apart.
+// c[rows, columns] = a b. `rows` is even, `columns` is padded, and b's strips are `b.column_step` apart.
 template <bool kAdd>
 JGCN_SIMD inline void Product(View a, View b, int64_t rows, int64_t inner, int64_t columns, float* c,
                               int64_t c_step, Upcoming& upcoming) {
@@ -169,6 +183,16 @@ JGCN_SIMD inline void Product(View a, View b, int64_t rows, int64_t inner, int64
       else Tile<2, kAdd>(part, strip, b.row_step, inner, to, c_step);
     }
   }
+}
+
+// The same for any number of rows. A last odd one is paired with itself.
+template <bool kAdd>
+JGCN_SIMD inline void AnyProduct(View a, View b, int64_t rows, int64_t inner, int64_t columns, float* c,
+                                 int64_t c_step, Upcoming& upcoming) {
+  Product<kAdd>(a, b, rows - rows % 2, inner, columns, c, c_step, upcoming);
+  if (rows % 2 == 0) return;
+  const View last{a.data + (rows - 1) * a.row_step, 0, a.column_step};
+  Product<kAdd>(last, b, 2, inner, columns, c + (rows - 1) * c_step, 0, upcoming);
 }
 
 }  // namespace jgcn::dense

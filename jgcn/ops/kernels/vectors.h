@@ -191,14 +191,18 @@ JGCN_OP void StoreFew(float* to, Vector v, int64_t count) {
 #endif
 
 // For a row with `left` more elements, at least one. What lies past them is zero, and is not touched.
+// Unless kRagged, the row is whole vectors, and nothing is tested.
+template <bool kRagged>
 JGCN_OP Vector Load(const float* from, int64_t left) {
-  return __builtin_expect(left >= kLanes, 1) ? Load(from) : LoadFew(from, left);
+  return kRagged && __builtin_expect(left < kLanes, 0) ? LoadFew(from, left) : Load(from);
 }
+template <bool kRagged>
 JGCN_OP void Store(float* to, Vector v, int64_t left) {
-  if (__builtin_expect(left >= kLanes, 1)) Store(to, v); else StoreFew(to, v, left);
+  if (kRagged && __builtin_expect(left < kLanes, 0)) StoreFew(to, v, left); else Store(to, v);
 }
+template <bool kRagged>
 JGCN_OP Vector First(Vector v, int64_t left) {
-  return __builtin_expect(left >= kLanes, 1) ? v : Where(Below(LaneNumbers(), left), v);
+  return kRagged && __builtin_expect(left < kLanes, 0) ? Where(Below(LaneNumbers(), left), v) : v;
 }
 
 #undef JGCN_OP

@@ -1,6 +1,6 @@
 // y = x W and the gradient of W, for an x of any width that is far larger than the cache.
 //
-// x is read once, in place, and fetched behind the arithmetic. W's columns are a multiple of kStrip.
+// x is read once, in place, and fetched behind the arithmetic.
 #pragma once
 
 #include "dense.h"
@@ -8,16 +8,6 @@
 namespace jgcn::wide {
 
 using namespace dense;
-
-// As Product, for any number of rows. A last odd one is paired with itself.
-template <bool kAdd>
-JGCN_SIMD inline void AnyProduct(View a, View b, int64_t rows, int64_t inner, int64_t columns,
-                                 float* c, Upcoming& upcoming) {
-  Product<kAdd>(a, b, rows - rows % 2, inner, columns, c, columns, upcoming);
-  if (rows % 2 == 0) return;
-  const View last{a.data + (rows - 1) * a.row_step, 0, a.column_step};
-  Product<kAdd>(last, b, 2, inner, columns, c + (rows - 1) * columns, 0, upcoming);
-}
 
 // Calls body(first row, rows, upcoming, the task's sums) for each block, and returns the totals.
 template <typename Body>
@@ -34,31 +24,48 @@ auto ForBlocks(ffi::ThreadPool& pool, Layer layer, int64_t sums, Body body) {
   });
 }
 
+// The columns that are held of a result. Skipping zeros needs whole words, and still repays with a
+// spare strip in the last of several, as for two kernels of width 50 side by side.
+inline int64_t Held(int64_t out) {
+  const int64_t more = Padded(out) + kStrip;
+  return out % kStrip && out > kWord && more % kWord == 0 ? more : Padded(out);
+}
+
+// The strips of m[rows, out], with zeros in all the other columns that are held.
+inline Floats HeldStrips(const float* m, int64_t rows, int64_t out) {
+  Floats strips = Strips(m, rows, out, out, 1);
+  strips.resize(rows * Held(out));
+  return strips;
+}
+
 inline void Forward(ffi::ThreadPool& pool, const Layer& layer, float* y) {
-  const int64_t in = layer.in, out = layer.out;
-  const auto strips = Strips(layer.kernel, in, out, out, 1);
+  const int64_t in = layer.in, out = layer.out, held = Held(out);
+  const auto strips = HeldStrips(layer.kernel, in, out);
   ForBlocks(pool, layer, 0, [&](int64_t row, int64_t count, Upcoming& upcoming, float*) {
     const float* x = layer.s + row * in;
     const View kernel{strips.data(), kStrip, kStrip * in};
-    if (MostlyZeros(x, in, count, in, out)) {
-      std::fill_n(y + row * out, count * out, 0);
-      SkippingProduct(x, in, kernel, count, in, out, y + row * out, out, upcoming);
+    Floats block(held == out ? 0 : count * held);
+    float* const to = block.empty() ? y + row * out : block.data();
+    if (MostlyZeros(x, in, count, in, held)) {
+      std::fill_n(to, count * held, 0);
+      SkippingProduct(x, in, kernel, count, in, held, to, held, upcoming);
     } else {
-      AnyProduct<false>({x, in, 1}, kernel, count, in, out, y + row * out, upcoming);
+      AnyProduct<false>({x, in, 1}, kernel, count, in, Padded(out), to, held, upcoming);
     }
+    if (!block.empty()) Unpad(to, held, count, out, y + row * out);
   });
 }
 
 inline void Backward(ffi::ThreadPool& pool, const Layer& layer, const float* d_y, float* d_kernel) {
-  const int64_t in = layer.in, out = layer.out;
-  const auto sums = ForBlocks(pool, layer, in * out, [&](int64_t row, int64_t count, Upcoming& upcoming, float* sums) {
-    const auto strips = Strips(d_y + row * out, count, out, out, 1);
+  const int64_t in = layer.in, out = layer.out, held = Held(out);
+  const auto sums = ForBlocks(pool, layer, in * held, [&](int64_t row, int64_t count, Upcoming& upcoming, float* sums) {
+    const auto strips = HeldStrips(d_y + row * out, count, out);
     const float* x = layer.s + row * in;
     const View g{strips.data(), kStrip, kStrip * count};
-    if (MostlyZeros(x, in, count, in, out)) SkippingTransposed(x, in, g, count, in, out, sums, upcoming);
-    else AnyProduct<true>({x, 1, in}, g, in, count, out, sums, upcoming);
+    if (MostlyZeros(x, in, count, in, held)) SkippingTransposed(x, in, g, count, in, held, sums, upcoming);
+    else AnyProduct<true>({x, 1, in}, g, in, count, Padded(out), sums, held, upcoming);
   });
-  std::copy(sums.begin(), sums.end(), d_kernel);
+  Unpad(sums.data(), held, in, out, d_kernel);
 }
 
 }  // namespace jgcn::wide

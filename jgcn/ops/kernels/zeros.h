@@ -35,7 +35,7 @@ JGCN_SIMD JGCN_INLINE uint64_t NonZeros(const float* a, int64_t count) {
   int64_t i = 0;
 #pragma GCC unroll 8
   for (; i < kWord && i + 8 <= count; i += 8) mask |= uint64_t(ToBits(NotZero(Load(a + i)))) << i;
-  for (; i < count; ++i) mask |= uint64_t(a[i] != 0) << i;
+  if (i < count) mask |= uint64_t(ToBits(NotZero(LoadFew(a + i, count - i)))) << i;
   return mask;
 }
 
