@@ -231,10 +231,10 @@ def test_any_width_is_fused_and_equals_its_twin(problem, model):
     ],
 )
 def test_which_kernel_reads_the_features(problem, features, width, kernels):
-    graph, model = problem[0], jgcn.MLP(1, width, 40, stem=False)
+    graph, model = problem[0], jgcn.MLP(1, width, 40)
     x = jax.ShapeDtypeStruct((NODES, features), np.float32)
     variables = jax.eval_shape(model.init, jax.random.key(0), graph, x)
-    program = str(jax.make_jaxpr(model.apply)(variables, graph, x))
+    program = jax.jit(model.apply).lower(variables, graph, x).as_text()
     assert {name for name in ("dense", "wide") if f"jgcn_{name}" in program} == kernels
 
 
