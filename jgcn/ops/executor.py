@@ -242,6 +242,7 @@ class Executor:
             and not self.selected
             and layer.parts <= _FUSIBLE
             and layer.kernel is not None
+            and layer.kernel.size > 0
             and not any(map(jnp.ndim, scalars))
             and layer.activation is jax.nn.relu
             and [type(norm) for norm in norms] in ([], [BatchNormalization], [LayerNormalization])
@@ -297,10 +298,12 @@ def _is_wide(inputs: int, width: int) -> bool:
 def _fuses_widths(inputs: int, width: int) -> bool:
     """Whether the dense kernel takes a factor of so many columns. It can take any.
 
-    Wide features have a kernel of their own. Into a width of whole strips other features are not
-    fused either, since that would change the last bits of stored runs.
+    Wide features have a kernel of their own, and half a strip is mostly faster in plain JAX. Into a
+    width of whole strips other inputs are not fused, as that would change stored runs' last bits.
     """
-    return not inputs % STRIP or bool(width % STRIP and not _is_wide(inputs, width))
+    if not width % STRIP:
+        return not inputs % STRIP
+    return width > STRIP // 2 and not (inputs % STRIP and _is_wide(inputs, width))
 
 
 def _narrows_first(layer: Layer) -> bool:

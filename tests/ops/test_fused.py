@@ -196,7 +196,7 @@ def test_a_layer_takes_that_product(problem):
 def ragged_models():
     tuned = {"family": "tuned", "residual": "linear", "dropout": 0.3}
     yield jgcn.GCN(2, 50, 5, norm="layer", **tuned)
-    for width in (3, 24, 50, 100):
+    for width in (9, 24, 50, 100):
         models = [
             jgcn.GCN(3, width, 5, dropout=0.5),
             jgcn.GCN(2, width, 5, norm="batch", **tuned),
@@ -226,6 +226,7 @@ def test_any_width_is_fused_and_equals_its_twin(problem, model):
         (301, 50, {"wide"}),
         (301, 64, {"wide"}),
         (301, 7, set()),
+        (16, 8, set()),
         (13, 64, set()),
         (13, 256, set()),  # Nor is its head taken for a product of wide features.
     ],

@@ -4,8 +4,8 @@
 // backward pass needs besides s is a bit per element. Sums over rows are taken per task and then
 // in order, so the result has the same bits on any number of threads.
 //
-// The arrays may have any width. In a block, and in the mask, rows are padded to whole strips. What
-// the padding of a block holds reaches no result. kRagged is the layer's IsRagged().
+// The arrays may have any width. In a block, and in the mask, rows are padded to whole strips. The
+// mask's padding is zero, and a block's reaches no result. kRagged is the layer's IsRagged().
 #pragma once
 
 #include <cmath>
