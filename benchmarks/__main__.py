@@ -4,6 +4,7 @@ import argparse
 import importlib
 import importlib.metadata
 import os
+import sys
 import tempfile
 from pathlib import Path
 
@@ -23,7 +24,12 @@ PARTS = {
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser("python -m benchmarks", description=__doc__)
+    if sys.argv[1:2] == ["accelerator"]:
+        from benchmarks.accelerator import command
+
+        sys.exit(command.main(sys.argv[2:]))
+    epilog = "`python -m benchmarks accelerator` checks and times a GPU or TPU. See its --help."
+    parser = argparse.ArgumentParser("python -m benchmarks", description=__doc__, epilog=epilog)
     parser.add_argument("parts", nargs="*", help=f"of {', '.join(PARTS)}; by default all")
     parser.add_argument("--rounds", type=int, default=3, help="how often each side is measured")
     parser.add_argument("--data_dir", help="where the data sets are, or are downloaded to")

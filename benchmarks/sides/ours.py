@@ -7,16 +7,21 @@ import time
 from benchmarks.export import load
 from benchmarks.sides import job as protocol
 from benchmarks.sides.job import Job
+from jgcn.results.run import Run
 from jgcn.sweep.execution import Execution
 from jgcn.sweep.grid import Grid
 from jgcn.sweep.runner import Runner
 
 
-def measure(job: Job) -> None:
+def runs_of(job: Job) -> list[Run]:
     settings = job.switches | {"width": job.width, "dropout": job.dropout}
     settings |= {"learning_rate": protocol.LEARNING_RATE, "epochs": job.warm_up + job.epochs}
     model = f"{job.model}:heads={settings.pop('heads')}" if job.heads else job.model
-    runs = Grid([model], [job.depth], settings, range(job.seeds)).runs(warn=False)
+    return Grid([model], [job.depth], settings, range(job.seeds)).runs(warn=False)
+
+
+def measure(job: Job) -> None:
+    runs = runs_of(job)
     sweep = Runner(load(job.dataset), Execution(job.batching, job.implementation)).plan(runs)
     marks: list[tuple[float, float]] = []
     protocol.wait_for_start()

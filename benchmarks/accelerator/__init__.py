@@ -1,0 +1,1 @@
+"""`python -m benchmarks accelerator`: checks and times one device, with no network and no data."""
