@@ -14,6 +14,8 @@ FOR_EPOCHS: dict[str, Any] = {
 # XLA's older code generator takes under half the time, for slower code.
 FOR_ONE_CALL = FOR_EPOCHS | {"xla_cpu_use_fusion_emitters": False}
 FOR_TINY_ARRAYS = FOR_ONE_CALL | {"xla_backend_optimization_level": 0}
+# Up to here it serves the epochs too. At 1,000 nodes, 2,000 epochs lose what compiling saves.
+FEW_NODES = 512
 # For a GPU: no atomic sums, and no choice of kernels by timing.
 DETERMINISTIC: dict[str, Any] = {"xla_gpu_deterministic_ops": True}
 

@@ -66,7 +66,7 @@ class Program:
         return training.snapshots()
 
     def compiled_ahead(self, data: DeviceData, runs: Sequence[Inputs]) -> jax.stages.Compiled:
-        return _compiled(self.traced_ahead(data, runs), data, compiling.FOR_EPOCHS)
+        return _compiled(self.traced_ahead(data, runs), data, "advance")
 
     def traced_ahead(self, data: DeviceData, runs: Sequence[Inputs]) -> jax.stages.Traced:
         """The program of the epochs, for data that may be shapes alone. Nothing is allocated."""
@@ -105,8 +105,7 @@ class Program:
         key += (jax.config.values["jax_enable_x64"],)
         with self._locks.setdefault(key, threading.Lock()):
             if key not in self.cache:
-                options = compiling.FOR_ONE_CALL if name == "init" else compiling.FOR_EPOCHS
-                self.cache[key] = _compiled(self._trace(name, inputs, data, *rest), data, options)
+                self.cache[key] = _compiled(self._trace(name, inputs, data, *rest), data, name)
                 compiling.release_freed_memory()
             return self.cache[key]
 
@@ -225,10 +224,14 @@ class Training:
                 self._tracked[i][int(self.epochs[i])] = measures[i]
 
 
-def _compiled(traced: jax.stages.Traced, data: DeviceData, options: Any) -> jax.stages.Compiled:
+def _compiled(traced: jax.stages.Traced, data: DeviceData, name: str) -> jax.stages.Compiled:
     device = next(iter(_replicated(data).device_set))
     if device.platform == "gpu" and data.graph.operator.implementation == "deterministic":
         return traced.lower().compile(compiling.DETERMINISTIC)
+    is_short = name == "init" or (
+        takes_kernel(data.graph) and data.graph.num_nodes <= compiling.FEW_NODES
+    )
+    options = compiling.FOR_ONE_CALL if is_short else compiling.FOR_EPOCHS
     return compiling.compiled(traced.lower(), device, options)
 
 
