@@ -17,6 +17,7 @@ PARTS = {
     "large": "peers.large_epochs",
     "tuned": "tuned.epochs",
     "batching": "scaling.batching",
+    "widths": "scaling.widths",
     "growth": "scaling.growth",
     "compilation": "scaling.compilation",
     "star": "scaling.star",

@@ -22,7 +22,7 @@ _SETTINGS |= {"metric": "accuracy", "seed": 0}
 
 
 def growth(folder: str, rounds: int) -> None:
-    """GCN of width 64 on random graphs of mean degree 10. The seeds share a `vmap`."""
+    """GCN of width 64 on random graphs of mean degree 10. The seeds share a batch."""
     rows, base = [], None
     for nodes, depth, seeds in ((30_000, 4, 1), (300_000, 4, 1), (30_000, 40, 1), (30_000, 4, 10)):
         task = _random_task(nodes)
@@ -74,6 +74,17 @@ def batching(folder: str, rounds: int) -> None:
     print_table("Batching, ms per epoch and run", ["case", "auto", "seeds"], rows)
 
 
+def widths(folder: str, rounds: int) -> None:
+    """A width that fills no whole vectors, beside the next one that does."""
+    rows = []
+    for case in (case for case in CASES if not case.large):
+        job = case._replace(our_epochs=case.our_epochs // 2).job(folder, "ours")
+        reports = run_side("ours", [dataclasses.replace(job, width=w) for w in (50, 64)] * rounds)
+        seconds = ([report["seconds"] for report in reports[i::2]] for i in (0, 1))
+        rows.append([case.title, *(spread(found, 1e-3) for found in seconds)])
+    print_table("Width, ms per epoch and run", ["case", "50", "64"], rows)
+
+
 def star(folder: str, rounds: int) -> None:
     """One product of width 64 with a million entries. In the star they are all in one row."""
     nodes, rows = 1_000_000, []
@@ -81,7 +92,7 @@ def star(folder: str, rounds: int) -> None:
     for name, receivers in (("ring", np.roll(senders, 1)), ("star", np.zeros(nodes, int))):
         graph = jgcn.Graph.from_edges(senders, receivers, nodes, None, "none", False, "none")
         for back_end in dict.fromkeys(
-            [jgcn.active_implementation(), "segment_sum", "deterministic"]
+            [jgcn.active_implementation(), "segment_sum", "gather", "deterministic"]
         ):
             rows.append(
                 [name, back_end, *_one_product(graph.with_implementation(back_end), x, rounds)]

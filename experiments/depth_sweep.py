@@ -72,6 +72,7 @@ def main(flag_values: flags.FlagValues) -> None:
             execution.graph_shards
         )  # Too many shards are refused before the data is read.
         folder = ResultFolder(sweep_flags.out(flag_values))
+        _keep_fractional_classes(flag_values, folder)
         with on_host():
             dataset = data_flags.load_for(flag_values, (run.model for run in runs))
         results = train_sweep(flag_values, dataset, runs, execution, folder)
@@ -84,6 +85,17 @@ def main(flag_values: flags.FlagValues) -> None:
         shown = results if execution.share[1] == 1 else Results.load([folder.path])
         print_report(shown, write_report(folder, shown))
     fail_on_failed_runs(results)
+
+
+def _keep_fractional_classes(flag_values: flags.FlagValues, folder: Any) -> None:
+    """A `config.flags` from before there was --task means classes, whatever its labels are."""
+    if cli.preset_name(flag_values) != "config" or flag_values["task"].present:
+        return
+    for name in folder.names("data", ".json"):
+        facts = folder.read_json(name) or {}
+        is_older = "task" not in (facts.get("source") or {"task": None})
+        if is_older and any("." in label for label in facts["class_names"]):
+            flag_values["task"].parse("classification")
 
 
 def _runs(flag_values: flags.FlagValues, grid: Grid, execution: Execution) -> list[Run]:

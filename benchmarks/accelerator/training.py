@@ -16,6 +16,8 @@ from benchmarks.sides.job import Job, peak_bytes
 from benchmarks.sides.ours import runs_of
 from jgcn.results.collection import Results
 from jgcn.sweep.execution import Execution
+from jgcn.sweep.plan import make_plan
+from jgcn.sweep.resources import shape_of
 from jgcn.sweep.runner import Runner
 
 TOLERANCE = 1e-3  # Adam amplifies rounding noise.
@@ -57,7 +59,8 @@ def sweep(jobs: Sequence[Job], small: bool) -> dict[str, Any]:
         ended = [record["result"] for record in _records(results)]
         if any(result["status"] != "done" for result in ended):
             raise RuntimeError("A run diverged, so the sweep did less work than its peer.")
-    epochs, plan = sum(result["epochs"] for result in ended), planned.plan
+    epochs = sum(result["epochs"] for result in ended)
+    plan = make_plan(runs, shape_of(runner.dataset), runner.execution)  # As a dry run shows it.
     return {
         "runs": len(runs),
         "epochs": epochs,

@@ -1,5 +1,6 @@
 """A thread per batch in training, and their way out when the job is told to stop."""
 
+import atexit
 import contextlib
 import threading
 import time
@@ -31,10 +32,12 @@ class Workers:
 
     def run(self, functions: Sequence[Callable[[], None]]) -> None:
         """On an error or an interruption, sets `stopping`, lets the functions save, and raises."""
+        threads: list[threading.Thread] = []
         try:
             for function in functions:
                 self._count(running=1)
-                threading.Thread(target=self._call, args=[function], daemon=True).start()
+                threads.append(threading.Thread(target=self._call, args=[function], daemon=True))
+                threads[-1].start()
             while not self._wait():
                 self._check_other_hosts()
             if self._errors:
@@ -45,6 +48,9 @@ class Workers:
                 time.sleep(_POLL_SECONDS)
         except BaseException as error:
             self._stop(failed=not isinstance(error, KeyboardInterrupt | LostContact))
+            # Python would abort if it ended while a worker is within XLA's compiler.
+            for thread in filter(threading.Thread.is_alive, threads):
+                atexit.register(thread.join)
             if self._errors and not isinstance(error, Exception):  # Saving failed: say so.
                 raise self._errors[0] from None
             raise

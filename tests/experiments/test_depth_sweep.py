@@ -154,6 +154,28 @@ def test_termination_keeps_the_finished_runs(tmp_path):
     assert jgcn.load_run(tmp_path).result["epochs"] == 20
 
 
+TERMINATED_WHILE_COMPILING = """
+import os, signal, sys
+from experiments.depth_sweep import COMMAND
+from jgcn.training import compiling
+
+def compiled(lowered, *rest, real=compiling.compiled):
+    if "advance" in lowered.as_text()[:100]:
+        os.kill(os.getpid(), signal.SIGTERM)
+    return real(lowered, *rest)
+
+compiling.compiled = compiled
+sys.exit(COMMAND.run(sys.argv[1:]))
+"""
+
+
+def test_a_process_that_embeds_the_command_ends_in_order_after_sigterm(tmp_path, monkeypatch):
+    monkeypatch.setenv("JAX_ENABLE_COMPILATION_CACHE", "false")
+    arguments = [*SMALL, "--models=dgcn", "--workers=1", f"--out={tmp_path}"]
+    command = [sys.executable, "-c", TERMINATED_WHILE_COMPILING, *arguments]
+    assert subprocess.run(command, capture_output=True).returncode == cli.INTERRUPTED
+
+
 @pytest.mark.parametrize(("preset", "runs"), [("arxiv", 400), ("cora", 100), ("csbm", 150)])
 def test_dry_run_counts_runs_and_touches_nothing(tmp_path, monkeypatch, capsys, preset, runs):
     monkeypatch.chdir(tmp_path)

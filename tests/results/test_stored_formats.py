@@ -55,6 +55,26 @@ def test_its_checkpoints_carry_on_as_an_unbroken_run_would(folder, tmp_path, cap
     np.testing.assert_allclose(resumed.final_train_loss, unbroken.final_train_loss, atol=1e-4)
 
 
+def test_its_fractional_labels_stay_classes(tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    ids = np.arange(60)
+    pd.DataFrame({"id": ids, "x": ids % 7, "label": ids % 3 + 0.5}).to_csv("nodes.csv", index=False)
+    pd.DataFrame({"source": ids[:-1], "target": ids[1:]}).to_csv("edges.csv", index=False)
+    sweep = ["--models=mlp", "--depths=1", "--num_seeds=1", "--epochs=2", "--out=out"]
+    files = ["--edges=edges.csv", "--nodes=nodes.csv"]
+    assert depth_sweep.COMMAND.run([*files, *sweep, "--task=classification"]) == 0
+    # As the release wrote them, which had no such flag.
+    config, (record,) = Path("out/config.flags"), Path("out/data").glob("*.json")
+    config.write_text(config.read_text().replace("--task=classification\n", ""))
+    facts = json.loads(record.read_text())
+    del facts["source"]["task"]
+    record.write_text(json.dumps(facts))
+    capsys.readouterr()
+    for _ in range(2):
+        assert depth_sweep.COMMAND.run(["--flagfile=out/config.flags"]) == 0
+        assert "0 of 1 runs to train" in capsys.readouterr().err
+
+
 @pytest.fixture
 def project(tmp_path, users_folder):
     """What commit 1582cc3 made of a user's tables, with built-in models and the user's own.
