@@ -15,11 +15,13 @@ from experiments import cli
 from experiments.depth_sweep import COMMAND
 from jgcn.distributed import memory
 from jgcn.results.folder import ResultFolder
+from jgcn.sweep.estimates import Estimates
 from jgcn.training.program import Training
 
 DATA = "csbm:nodes=120:features=16"
 SMALL = [f"--dataset={DATA}", "--width=16", "--family=ogb", "--models=dgcn", "--num_seeds=2"]
 PADDED = [*SMALL, "--depths=2,3", "--batching=depths", "--epochs=12", "--checkpoint_every=1e-9"]
+PADDED += ["--workers=1"]  # Two would each get one depth.
 
 
 @pytest.fixture(scope="module")
@@ -76,12 +78,13 @@ def test_a_restart_keeps_its_batches_with_runs_done_and_other_memory(
     arguments = [*PADDED, f"--out={tmp_path}"]
     with monkeypatch.context() as patch:
         patch.setattr(memory, "budget", lambda: 400_000)  # Two runs to a batch.
-        run_until_the_disk_fills(monkeypatch, [*arguments, "--workers=1"], 7 + 2 * 12 + 2)
+        patch.setattr(Estimates, "of", lambda _, batch, enough: 150_000 * len(batch.runs))
+        run_until_the_disk_fills(monkeypatch, arguments, 7 + 2 * 12 + 2)
     folder = ResultFolder(tmp_path)
     before = folder.read_json("plan.json")["batches"]
     assert [len(batch) for batch in before] == [2, 2] and len(folder.run_ids()) == 1
     trained.clear()
-    assert COMMAND.run([*arguments, "--workers=1"]) == cli.SUCCESS
+    assert COMMAND.run(arguments) == cli.SUCCESS
     assert folder.read_json("plan.json")["batches"] == before and sum(trained) == 12
     assert_same(tmp_path, unbroken, tolerance=1e-4)
 

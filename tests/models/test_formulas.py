@@ -260,7 +260,7 @@ def test_shortcuts_leave_the_logits_alone(graph, x, model):
 
 def test_remat_gives_the_same_gradients_in_less_memory():
     graph, x = jgcn.Graph.from_edges(np.arange(499), np.arange(1, 500), 500), np.ones((500, 4), "f")
-    found = []
+    graph, found = graph.with_implementation("segment_sum"), []  # A fused layer stores the least.
     for remat in (False, True):
         model = jgcn.ResGCN(24, 24, 3, remat=remat)
         variables = jax.tree.map(lambda a: np.float32(a / 10), drawn(model, graph, x))

@@ -32,7 +32,7 @@ def data():
 
 
 def forbid_compiling_and_copying(monkeypatch):
-    monkeypatch.delattr(Program, "_compile")
+    monkeypatch.delattr(Program, "_trace")
     monkeypatch.delattr(DeviceData, "from_dataset")
 
 

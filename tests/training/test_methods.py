@@ -145,7 +145,7 @@ def test_a_method_that_is_off_leaves_the_run_and_its_id_alone():
 
 def test_runs_share_a_batch_unless_a_method_is_off_in_some():
     runs = Grid("gcn", [2], {"consistency": [0, 1, 2]}, [0]).runs()
-    plan = make_plan(runs, None, Execution(batching="seeds"))
+    plan = make_plan(runs, None, Execution(batching="seeds", workers=1))
     assert sorted(len(batch.runs) for batch in plan.batches) == [1, 2]
 
 
