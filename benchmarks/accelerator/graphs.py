@@ -61,7 +61,7 @@ def graph(name: str, small: bool) -> "jgcn.Graph":
 
 
 def dataset(name: str, small: bool) -> "jgcn.Dataset":
-    recipe, (nodes, _, width, classes, _) = RECIPES[name], shape(name, small)
+    recipe, (nodes, _, width, classes, *_) = RECIPES[name], shape(name, small)
     rng = np.random.default_rng(1)
     if recipe.density < 1:
         features = (rng.random((nodes, width)) < recipe.density).astype(np.float32)
