@@ -12,7 +12,7 @@ from typing import Any
 
 import jax
 import numpy as np
-from jax.sharding import Mesh, NamedSharding, PartitionSpec, Sharding, SingleDeviceSharding
+from jax.sharding import Mesh, NamedSharding, PartitionSpec, Sharding
 
 from jgcn.capacity import cores
 from jgcn.distributed import memory
@@ -41,7 +41,7 @@ class DeviceGroup:
     def sharding(self, axis: int | None = None) -> Sharding:
         """Splits an axis over the devices. Without one, each has a copy."""
         if len(self.devices) == 1:
-            return SingleDeviceSharding(self.devices[0])
+            return jax.sharding.make_single_device_sharding(self.devices[0])
         return NamedSharding(
             self.mesh, PartitionSpec(*([] if axis is None else [*[None] * axis, AXIS]))
         )

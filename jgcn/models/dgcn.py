@@ -125,6 +125,6 @@ _zeros = nn.initializers.zeros
 
 def _softmax_of_first(logits: jax.Array, depth: jax.Array | int | None, extra: int) -> jax.Array:
     """The softmax over the logits that a model of this depth has, and 0 for the padding."""
-    return nn.softmax(
-        logits, where=None if depth is None else jnp.arange(len(logits)) < depth + extra
-    )
+    if depth is not None:  # As a sum, which keeps the rounding of the model without padding.
+        logits += jnp.where(jnp.arange(len(logits)) < depth + extra, 0, -jnp.inf)
+    return nn.softmax(logits)

@@ -31,6 +31,9 @@ BUILT_IN = {
 }
 # Users' models had these names first, and may still take them.
 _YIELDING = ("sage", "gat", "grand", "label_propagation")
+# Padding costs these next to nothing once its layers are skipped. The others precompute or fuse
+# their hops at a fixed depth, read every layer's state, or have layers as wide as the features.
+_CHEAP_TO_PAD = ("gcn", "resgcn", "appnp", "gcnii", "dgcn", "mlp", "sage", "gat")
 # Fields that a sweep fills in itself.
 _FILLED_IN = (
     *("depth", "num_classes", "remat", "active_depth", "dtype", "param_dtype", "parent", "name"),
@@ -94,6 +97,10 @@ def name_of(model: type[nn.Module]) -> str:
 
 def names_built_in(name: str) -> bool:
     return name in BUILT_IN and name not in _registered
+
+
+def is_cheap_to_pad(name: str) -> bool:
+    return name in _CHEAP_TO_PAD and names_built_in(name)
 
 
 def is_built_in(model: type) -> bool:

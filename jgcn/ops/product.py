@@ -16,7 +16,7 @@ from jax.interpreters import ad, batching, mlir
 from jgcn.errors import InputError, check_choice
 from jgcn.ops import back_ends, segments
 from jgcn.ops.kernels import library
-from jgcn.ops.primitive import LOWERED_AS, run_eagerly
+from jgcn.ops.primitive import LOWERED_AS, perturbed, run_eagerly
 from jgcn.row_groups import RowGroups
 from jgcn.settings import IMPLEMENTATIONS
 from jgcn.sparse import Pattern, SparseMatrix
@@ -112,10 +112,10 @@ def _abstract_eval(values: Any, x: Any, *indices: Any, transposed: bool, **_: An
 
 def _jvp(operands: Any, tangents: Any, **params: Any) -> tuple[jax.Array, Any]:
     (values, x, *indices), y = operands, _product.bind(*operands, **params)
-    terms = []
-    if not isinstance(tangents[0], ad.Zero):
+    terms, moved = [], perturbed(tangents)
+    if 0 in moved:
         terms.append(_product.bind(tangents[0], x, *indices, **params | {"symmetric": False}))
-    if not isinstance(tangents[1], ad.Zero):
+    if 1 in moved:
         terms.append(_product.bind(values, tangents[1], *indices, **params))
     return y, sum(terms[1:], terms[0]) if terms else ad.Zero(jax.typeof(y).to_tangent_aval())
 
@@ -155,7 +155,7 @@ def _batch(
 
 
 def _lowering(platform: str) -> Any:
-    return mlir.lower_fun(functools.partial(_compute, platform), multiple_results=False)
+    return mlir.lower_fun(LOWERED_AS[_product](platform), multiple_results=False)
 
 
 run_eagerly(_product)

@@ -21,20 +21,27 @@ class Batch:
         traced: the model's fields that are arguments of the program.
         remat: whether the model rematerialises.
         bytes: the most memory that it takes on a device, with the data, if that is known.
+        shared_depth: that of a program which other depths use too, or 0.
     """
 
     runs: tuple[Run, ...]
     traced: tuple[str, ...]
     remat: bool
     bytes: int | None
+    shared_depth: int = 0
 
     @functools.cached_property
     def depth(self) -> int:
+        """That of its program."""
+        return self.shared_depth or self.deepest
+
+    @functools.cached_property
+    def deepest(self) -> int:
         return max(run.settings["depth"] for run in self.runs)
 
     @functools.cached_property
     def padded(self) -> bool:
-        return any(run.settings["depth"] != self.depth for run in self.runs)
+        return self.shared_depth > 0 or len({run.settings["depth"] for run in self.runs}) > 1
 
     @functools.cached_property
     def program(self) -> str:
@@ -50,7 +57,7 @@ class Batch:
     def epoch_cost(self) -> float:
         """Roughly proportional to the time of an epoch."""
         width = self.runs[0].settings["width"]
-        return len(self.runs) * (self.depth + 1) * width * (width + 64)
+        return len(self.runs) * (self.deepest + 1) * width * (width + 64)
 
     @property
     def cost(self) -> float:

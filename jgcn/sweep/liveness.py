@@ -17,6 +17,7 @@ from jax.extend.core import Literal
 from jax.interpreters.partial_eval import dce_jaxpr
 
 from jgcn.data.catalogue import Shape
+from jgcn.ops.padding import uncut, unstacked_counts
 from jgcn.ops.primitive import LOWERED_AS
 
 _CALLS = {"jit", "closed_call", "checkpoint", "remat2", "custom_jvp_call", "custom_vjp_call"}
@@ -95,7 +96,7 @@ class Liveness:
         def read(atoms: Any) -> list[_Value]:
             return [_Value(0) if isinstance(atom, Literal) else values[atom] for atom in atoms]
 
-        for equation in jaxpr.eqns:
+        for equation in map(uncut, jaxpr.eqns):
             name, operands = equation.primitive.name, read(equation.invars)
             if name in _CALLS:
                 results = self._inline(next(_inner(equation)), operands, steps)
@@ -123,14 +124,7 @@ class Liveness:
         results = {atom for atom in body.outvars if not isinstance(atom, Literal)} - in_place
         step.scratch += sum(self.size(atom.aval) for atom in results)
 
-        def whole(outer: Any, inner: Any) -> int:
-            """How many are not stacked. They come first."""
-            return sum(a.aval.shape == b.aval.shape for a, b in zip(outer, inner, strict=True))
-
-        carries, first_stack = (
-            whole(equation.outvars, body.outvars),
-            whole(equation.invars, body.invars),
-        )
+        first_stack, carries = unstacked_counts(equation)
         step.updates = step.operands[first_stack - carries : first_stack]
         step.stacks = step.results[carries:] if carries else ()
         # Under a `vmap`, XLA for a GPU transposes the largest stack before the backward pass.

@@ -13,6 +13,7 @@ from jgcn.data.catalogue import Shape
 from jgcn.distributed import memory
 from jgcn.distributed.devices import Hardware
 from jgcn.models import registry
+from jgcn.ops import active_implementation
 from jgcn.results.run import Run
 from jgcn.sweep.batch import Batch, static_settings
 from jgcn.sweep.estimates import Estimates
@@ -22,6 +23,11 @@ from jgcn.sweep.execution import Execution
 # larger batch gains little and is saved later, and padding costs more than it wins.
 _BUSY_ELEMENTS = 1 << 26
 _PAD_BELOW_ELEMENTS = 1 << 22
+# A CPU skips the layers that pad a run, but its optimiser still updates their weights. So many
+# updates take about half as long as compiling another program.
+_SPARE_UPDATES = 1 << 28
+# XLA adds more than 32 numbers in another order, so padding would change DGCN's last bits.
+_MOST_SHARED_DEPTH = 31
 Item = TypeVar("Item")
 Size = Callable[[Batch], int]
 _logger = logging.getLogger(__name__)
@@ -94,12 +100,15 @@ def make_plan(
         for name in sorted({run.model for run in runs if not _can_remat(run)}):
             _logger.warning("remat has no effect on %s: it has no field of that name.", name)
     per_worker = -(-len(runs) // (workers * len(hardware.groups_by_host)))
+    shares_programs = on_cpu and execution.batching == "auto" and not execution.track
+    shares_programs &= copies == 1 and active_implementation(execution.implementation) == "csr"
     batches: list[Batch] = []
     for alike in _grouped(runs, lambda run: static_settings(run, (*_traceable(run), "depth"))):
         # A rate that is 0 throughout stays a constant, so that its work is left out.
         traced = tuple(n for n in _traceable(alike[0]) if any(run.settings[n] for run in alike))
         mode = _batching(execution.batching, on_cpu, shape, alike)
         pad = mode == "depths" and not execution.track and _can_pad(alike[0])
+        shared = _shared_depths(alike, shape) if shares_programs and shape else {}
         for group in _grouped(alike, _is_deep if pad else _depth):
             most = 1 if mode == "none" else len(group)
             if execution.batching == "auto":
@@ -107,7 +116,7 @@ def make_plan(
                 most = max(min(most, busy * execution.graph_shards, per_worker), 1)
             elif on_cpu and len(groups) == 1:  # A batch for each core.
                 most = min(most, -(-len(group) // workers))
-            whole = Batch(tuple(group), traced, False, None)
+            whole = Batch(tuple(group), traced, False, None, shared.get(_depth(group[0]), 0))
             if _can_remat(group[0]) and _needs_remat(execution.remat, whole, size, hardware.budget):
                 whole = dataclasses.replace(whole, remat=True)
             batches += _split(whole, most, size, share)
@@ -126,6 +135,22 @@ def _batching(asked: str, on_cpu: bool, shape: Shape | None, runs: Sequence[Run]
     if on_cpu:  # A run per core stays in that core's cache, and a batch does not.
         return "none"
     return "depths" if shape and _elements(shape, runs) < _PAD_BELOW_ELEMENTS else "seeds"
+
+
+def _shared_depths(alike: Sequence[Run], shape: Shape) -> dict[int, int]:
+    """For each depth that shares a program with others, the depth of that program."""
+    run = alike[0]
+    is_small = _elements(shape, [run]) < _PAD_BELOW_ELEMENTS
+    if not (is_small and _can_pad(run) and registry.is_cheap_to_pad(run.model)):
+        return {}
+    programs: list[list[int]] = []
+    able = [one for one in alike if _is_deep(one) and _depth(one) <= _MOST_SHARED_DEPTH]
+    for runs in _grouped(sorted(able, key=_depth, reverse=True), _depth):
+        per_layer = run.settings["width"] ** 2 * sum(one.settings["epochs"] for one in runs)
+        if not programs or (programs[-1][0] - _depth(runs[0])) * per_layer > _SPARE_UPDATES:
+            programs.append([])
+        programs[-1].append(_depth(runs[0]))
+    return {depth: depths[0] for depths in programs if len(depths) > 1 for depth in depths}
 
 
 def _needs_remat(asked: str, whole: Batch, size: Size | None, budget: int) -> bool:

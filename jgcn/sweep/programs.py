@@ -38,7 +38,7 @@ class Programs:
 
     def own_shapes(self, batch: Batch, index: int, data: DeviceData) -> dict[str, tuple[int, ...]]:
         """The shapes that a run's snapshot has when the run is trained alone."""
-        alone = dataclasses.replace(batch, runs=(batch.runs[index],))
+        alone = dataclasses.replace(batch, runs=(batch.runs[index],), shared_depth=0)
         if alone.program not in self._shapes:
             self._shapes[alone.program] = self.of(alone).state_shapes(data, inputs(alone)[0])
         return self._shapes[alone.program]

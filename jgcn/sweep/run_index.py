@@ -84,10 +84,11 @@ class RunIndex:
                     tuple(b["traced"]),
                     b["remat"],
                     b["bytes"],
+                    b.get("shared_depth", 0),
                 )
                 for b in stored
             ]
-        except (KeyError, TypeError):
+        except (AttributeError, KeyError, TypeError):
             return []
 
     def batches_left(self, fresh: Sequence[Batch], stored: Sequence[Batch]) -> list[Batch]:

@@ -53,7 +53,7 @@ class Program:
     ) -> None:
         self._build, self._objective, self.size = build, objective, size
         self.observe, self.observe_every = observe, observe_every
-        self.epoch_seconds = CHUNK_SECONDS
+        self.epoch_seconds: dict[int, float] = {}  # The latest, by the layers that are active.
         self._taken_as_given: set[type] = {Padded}  # Kinds of features with nothing to precompute.
         self.cache: dict[Any, Any] = {}  # The compiled functions, by name and arguments' types.
         self._locks: dict[Any, threading.Lock] = {}
@@ -173,6 +173,7 @@ class Training:
         resumed: Sequence[Snapshot | None] = (),
     ) -> None:
         self._program, self._task, self._inputs = program, data, program.stack(runs)
+        self._layers = sum(int(run.fields.get("active_depth", 0)) for run in runs)
         self._ready = self._inputs, program.precomputed(data, runs[0])
         self._state = program.function("init", *self._ready)(*self._ready)
         self._advance = program.function("advance", *self._ready, self._state, np.int32(0))
@@ -188,7 +189,8 @@ class Training:
         self._after_chunk()
 
     def chunk_length(self, seconds: float = CHUNK_SECONDS) -> int:
-        count = min(max(int(seconds / self._program.epoch_seconds), 1), MAX_CHUNK)
+        each = self._program.epoch_seconds.get(self._layers, CHUNK_SECONDS)
+        count = min(max(int(seconds / each), 1), MAX_CHUNK)
         every = self._program.observe_every
         until_record = int((every - self.epochs[~self.ended] % every).min())
         return min(count, until_record) if self._program.observe else count
@@ -202,7 +204,7 @@ class Training:
         for curve, own, length in zip(self._rows, self._program.unstack(rows), ran, strict=True):
             curve.append(own[:length])
         self.epochs, self._seconds = self.epochs + ran, self._seconds + elapsed / len(ran)
-        self._program.epoch_seconds = elapsed / ran.max()
+        self._program.epoch_seconds[self._layers] = elapsed / ran.max()
         self._after_chunk()
         return int(ran.max())
 

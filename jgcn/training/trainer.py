@@ -1,6 +1,7 @@
 """Full-batch training of one run: `init`, `step`, `evaluate`, and a loop over epochs."""
 
 import dataclasses
+import functools
 from typing import Any, NamedTuple
 
 import flax.linen as nn
@@ -12,6 +13,8 @@ import optax
 from jgcn.hashing import hash_key
 from jgcn.models import registry
 from jgcn.models.base import GraphModel
+from jgcn.ops.padding import skipping_padding
+from jgcn.ops.propagation import takes_kernel
 from jgcn.ops.rows import Targets
 from jgcn.training import methods, optimizers, stopping
 from jgcn.training.config import TRACED, TrainConfig
@@ -196,9 +199,13 @@ class Trainer:
             The state, and `CURVES` as [MAX_CHUNK, 5], of which the epochs run fill the first rows.
         """
         first, last = state.epoch, jnp.minimum(state.epoch + count, self.config.epochs)
+        epoch: Any = functools.partial(self.epoch, data=data)
+        # A user's model may count on the states of the layers that pad it.
+        is_padded = registry.is_built_in(type(self.model)) and self.model.active_depth is not None
+        epoch = skipping_padding(epoch) if is_padded and takes_kernel(data.graph) else epoch
 
         def one(carry: tuple[TrainState, jax.Array]) -> tuple[TrainState, jax.Array]:
-            state, row = self.epoch(carry[0], data)
+            state, row = epoch(carry[0])
             is_own = jnp.arange(MAX_CHUNK)[:, None] == carry[0].epoch - first
             return state, jnp.where(is_own, row[None], carry[1])  # Under `vmap` too, no scatter.
 

@@ -1,12 +1,15 @@
 """A run's numbers do not depend on what it is batched with."""
 
+import functools
 import itertools
+import json
 
 import jax
 import numpy as np
 import pytest
 
 import jgcn
+from jgcn.ops.kernels import library
 from jgcn.results.collection import Results
 
 
@@ -67,6 +70,28 @@ def test_alone_batched_and_padded_agree(tmp_path, model, family, precision):
         shapes = [jax.tree.map(np.shape, r.arrays(run_id, "variables")) for r in (alone, together)]
         assert shapes[0] == shapes[1]
         assert together.records[run_id]["result"]["parameters"] == record["result"]["parameters"]
+
+
+@pytest.mark.skipif(not library.available(), reason="no C++ kernels")
+@pytest.mark.parametrize(
+    "model",
+    [
+        "dgcn:family=ogb",
+        *(
+            pytest.param(model, marks=pytest.mark.slow)
+            for model in ("gcn", "resgcn", "appnp", "gcnii", "dgcn", "mlp", "sage", "gat")
+        ),
+    ],
+)
+def test_depths_that_share_a_program_end_with_the_bits_that_they_have_alone(tmp_path, model):
+    _, shared = sweep(tmp_path / "shared", "float32", model, [2, 11, 31], num_seeds=1)
+    (plan,) = (tmp_path / "shared/plans").glob("*.json")
+    assert [batch["shared_depth"] for batch in json.loads(plan.read_text())] == [31] * 3
+    _, alone = sweep(tmp_path / "alone", "float32", model, [11], num_seeds=1)
+    (run_id,) = alone.records
+    for group in ("curves", "variables"):
+        found = (results.arrays(run_id, group) for results in (shared, alone))
+        jax.tree.map(functools.partial(np.testing.assert_array_equal, strict=True), *found)
 
 
 def test_settings_share_a_vmap_and_a_diverging_or_stopping_run_leaves_the_others_alone(tmp_path):

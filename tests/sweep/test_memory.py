@@ -10,7 +10,7 @@ import jgcn
 from jgcn.data.catalogue import Shape
 from jgcn.distributed import placement, targets
 from jgcn.distributed.devices import DeviceGroup, Hardware
-from jgcn.models.registry import BUILT_IN
+from jgcn.models.registry import BUILT_IN, is_cheap_to_pad
 from jgcn.sweep import batches
 from jgcn.sweep.batch import Batch
 from jgcn.sweep.estimates import Estimates
@@ -62,6 +62,18 @@ def test_the_estimate_is_never_under_and_at_most_half_over(device, model, case):
     if (device, model, case) == ("h100", "gat", "proteins") and estimate > 1.5 * compiled:
         pytest.xfail("XLA fuses more of a softmax over 600 edges a node than the estimate does")
     assert estimate <= 1.5 * compiled
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("model", [model for model in BUILT_IN if is_cheap_to_pad(model)])
+def test_the_estimate_holds_for_a_program_that_depths_share(model):
+    shape = Shape(19_717, 108_365, 500, 3)
+    (run,) = Grid([model], [2], {"dropout": 0.5}, [0]).runs(warn=False)
+    batch = Batch((with_metric(run, shape.task),), (), False, None, shared_depth=16)
+    group = DeviceGroup((jax.devices()[0],))
+    data = placement.place_shapes(shape, group, "float32", "auto")
+    compiled = Programs(shape, Execution()).measured_bytes(batch, data)
+    assert compiled <= Estimates(shape, Execution(), group).of(batch) <= 1.5 * compiled
 
 
 def test_workers_on_one_accelerator_share_its_memory(caplog):

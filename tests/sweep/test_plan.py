@@ -3,6 +3,7 @@ import pytest
 
 import jgcn
 from jgcn.data.catalogue import Shape
+from jgcn.ops.kernels import library
 from jgcn.sweep.execution import Execution
 from jgcn.sweep.grid import Grid
 from jgcn.sweep.plan import make_plan
@@ -62,6 +63,24 @@ def test_an_accelerator_pads_only_where_it_would_idle(monkeypatch):
     assert not any(batch.padded for batch in plan(ARXIV, workers=1).batches)
     assert not any(batch.padded for batch in plan(CORA, ["jknet"], workers=1).batches)
     assert not any(batch.padded for batch in plan(CORA, ["gcn:stop_rule=window_l2"]).batches)
+
+
+@pytest.mark.skipif(not library.available(), reason="no C++ kernels")
+def test_depths_share_a_program_on_the_cpus_kernels_where_padding_is_cheap():
+    def programs(*arguments, **how):
+        batches = plan(*arguments, **how).batches
+        assert {len(batch.runs) for batch in batches} == {1}
+        return {batch.deepest: (batch.depth, batch.padded) for batch in batches}
+
+    assert programs(CORA, ["gcn"], [1, 2, 16]) == {1: (1, False), 2: (16, True), 16: (16, True)}
+    assert len({batch.program for batch in plan(CORA).batches}) == 1
+    assert programs(CORA, ["dgcn"], [2, 4, 32]) == {2: (4, True), 4: (4, True), 32: (32, False)}
+    # Updating a dozen idle layers for thousands of epochs would take longer than compiling.
+    long = programs(CORA, settings={"epochs": 2000})
+    assert long == {2: (4, True), 4: (4, True), 16: (16, False)}
+    apart = {depth: (depth, False) for depth in (2, 4, 16)}
+    assert programs(ARXIV) == programs(CORA, ["sgc"]) == programs(CORA, ["jknet"]) == apart
+    assert programs(CORA, batching="none") == programs(CORA, implementation="segment_sum") == apart
 
 
 def test_memory_caps_batches_and_turns_remat_on():

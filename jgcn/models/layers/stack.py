@@ -1,5 +1,6 @@
 """Layers of one shape, scanned, so that compile time does not grow with depth."""
 
+import functools
 from collections.abc import Callable
 from typing import Any, TypeVar
 
@@ -8,6 +9,7 @@ import jax
 import jax.numpy as jnp
 
 from jgcn.ops.executor import checkpoint_policy
+from jgcn.ops.padding import active_layers
 
 Carry = TypeVar("Carry")
 LayerFunction = Callable[[Carry, jax.Array], tuple[Carry, Any]]
@@ -115,13 +117,7 @@ def scan_layers(
         (new, hidden), updates = scope.apply(
             variables, carry, number, rngs=folded(keys, number), mutable=mutable
         )
-        if active_depth is not None:
-            new, updates = jax.tree.map(
-                lambda new, old: jnp.where(number <= active_depth, new, old),
-                (new, dict(updates)),
-                (carry, {key: variables[key] for key in updates}),
-            )
-        return new, (hidden, updates)
+        return new, (hidden, dict(updates))
 
     if is_lean:
         one = jax.tree.map(
@@ -131,13 +127,29 @@ def scan_layers(
         remat = None if is_lean() else remat
     policy = checkpoint_policy(bool(remat))
     body: Any = step if remat is None else jax.checkpoint(step, prevent_cse=False, policy=policy)
-    outputs: Any
-    carry, outputs = jax.lax.scan(body, carry, (numbers, variables))
-    hidden, updates = outputs
+    scan: Any = jax.lax.scan if active_depth is None else functools.partial(_padded, active_depth)
+    carry, (hidden, updates) = scan(body, carry, (numbers, variables))
     if not module.is_initializing():
         for collection, values in updates.items():
             module.put_variable(collection, name, values)
     return carry, hidden
+
+
+def _padded(active_depth: Any, step: Any, carry: Carry, layers: Any) -> tuple[Carry, Any]:
+    """A scan in which the layers beyond `active_depth` keep the carry, and their own variables."""
+    numbers, variables = layers
+    active = active_layers(numbers, active_depth)
+
+    def either(is_active: jax.Array, new: Any, old: Any) -> Any:
+        return jax.tree.map(functools.partial(jnp.where, is_active), new, old)
+
+    def masked(carry: Carry, layer: Any) -> tuple[Carry, Any]:
+        new, outputs = step(carry, layer[1])
+        return either(layer[0], new, carry), outputs
+
+    carry, (hidden, updates) = jax.lax.scan(masked, carry, (active, layers))
+    updates = jax.vmap(either)(active, updates, {key: variables[key] for key in updates})
+    return carry, (hidden, updates)
 
 
 def _check_length(variables: dict, length: int, name: str) -> None:

@@ -57,6 +57,9 @@ ffi::Error Mix(ffi::ThreadPool pool, Indices starts, Indices columns, Floats val
   return ffi::Error::Success();
 }
 
+// Gives XLA an array that it does not fill first.
+ffi::Error Unfilled(ffi::RemainingArgs, Result<ffi::AnyBuffer>, int32_t) { return ffi::Error::Success(); }
+
 // A breadth-first search from `nodes` along the entries, which stops after `most` hops.
 ffi::Error Hops(ffi::ThreadPool, Indices starts, Indices columns, Indices nodes,
                 Result<Indices> result, int32_t most) {
@@ -198,6 +201,8 @@ JGCN_HANDLER(jgcn_csr_mix, Mix,
              BindMatrix().Arg<Floats>().Arg<Floats>().Arg<Floats>().Arg<Floats>().Arg<Indices>()
                  .Arg<Indices>().Ret<Floats>())
 JGCN_HANDLER(jgcn_csr_hops, Hops, BindMatrix().Arg<Indices>().Ret<Indices>().Attr<int32_t>("most"))
+JGCN_HANDLER(jgcn_unfilled, Unfilled,
+             ffi::Ffi::Bind().RemainingArgs().Ret<ffi::AnyBuffer>().Attr<int32_t>("index"))
 #if defined(JGCN_SIMD)
 JGCN_HANDLER(jgcn_dense_forward, Forward,
              BindLayer().Arg<Unsigned>().Arg<Unsigned>().Ret<Floats>().Ret<Floats>().Ret<Bytes>()

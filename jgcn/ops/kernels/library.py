@@ -92,7 +92,8 @@ def _register(path: Path) -> ctypes.CDLL | None:
             return None
         fused = ["dense_forward", "dense_backward", "attention_forward", "attention_backward"]
         fused += ["wide_forward", "wide_backward", "power_mean"]
-        for name in ("csr_product", "csr_mix", "csr_hops", *fused * library.jgcn_has_simd()):
+        portable = ["csr_product", "csr_mix", "csr_hops", "unfilled"]
+        for name in portable + fused * library.jgcn_has_simd():
             handler = jax.ffi.pycapsule(getattr(library, f"jgcn_{name}"))
             jax.ffi.register_ffi_target(f"jgcn_{name}_v{_VERSION}", handler, platform="cpu")
     except (OSError, AttributeError, jax.errors.JaxRuntimeError) as error:
