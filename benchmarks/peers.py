@@ -95,7 +95,7 @@ def whole_command(folder: str, rounds: int) -> None:
     seconds = collections.defaultdict(list)
     for turn in range(rounds):
         with tempfile.TemporaryDirectory() as scratch:
-            for name in ("ours", "cached") if turn == 0 else ("ours",):
+            for name in ("ours", "cached"):
                 line = [
                     "-m",
                     "experiments.depth_sweep",
