@@ -35,6 +35,7 @@ from jgcn.ops.layer import (
     check_densifiable,
     matmul,
 )
+from jgcn.ops.padding import ACTIVE
 from jgcn.ops.precomputed import FirstOperation, Precomputed
 from jgcn.ops.propagation import PROPAGATED, propagate, takes_kernel
 from jgcn.ops.rows import ALL_ROWS, NeededRows, Targets, traced_hops_to
@@ -53,6 +54,11 @@ def checkpoint_policy(remat: bool) -> Any:
     sparse = _policies.save_only_these_names(PROPAGATED, STATISTIC)
     least = _policies.save_from_both_policies(sparse, primitive.has_gradient_kernel)
     return least if remat else _policies.save_from_both_policies(least, _policies.dots_saveable)
+
+
+def active_layers(numbers: jax.Array, active_depth: jax.Array | int) -> jax.Array:
+    """Which layers count. A scan that reads this must leave its carry alone where it is false."""
+    return checkpoint_name(numbers <= active_depth, ACTIVE)
 
 
 def kernels_serve(graph: Graph, dtype: Any) -> bool:

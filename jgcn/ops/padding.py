@@ -10,19 +10,13 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax.ad_checkpoint import checkpoint_name
 from jax.extend.core import Literal
 from jax.interpreters.partial_eval import dce_jaxpr
 
 from jgcn.ops import primitive
 from jgcn.ops.kernels import library
 
-_ACTIVE = "jgcn_active_layers"
-
-
-def active_layers(numbers: jax.Array, active_depth: jax.Array | int) -> jax.Array:
-    """Which layers count. A scan that reads this must leave its carry alone where it is false."""
-    return checkpoint_name(numbers <= active_depth, _ACTIVE)
+ACTIVE = "jgcn_active_layers"  # The name of the mask by which a padded scan is known.
 
 
 def skipping_padding(function: Callable[..., Any]) -> Callable[..., Any]:
@@ -55,7 +49,7 @@ def unstacked_counts(scan: Any) -> tuple[int, int]:
 
 
 def _cut(jaxpr: Any) -> Any:
-    masks = [e.outvars[0] for e in jaxpr.eqns if e.params.get("name") == _ACTIVE]
+    masks = [e.outvars[0] for e in jaxpr.eqns if e.params.get("name") == ACTIVE]
     mask_at = {
         equation: position
         for equation in jaxpr.eqns

@@ -6,8 +6,9 @@ import numpy as np
 import pytest
 
 import jgcn
+from jgcn.ops.executor import active_layers
 from jgcn.ops.kernels import library
-from jgcn.ops.padding import active_layers, skipping_padding
+from jgcn.ops.padding import skipping_padding
 
 pytestmark = pytest.mark.skipif(not library.available(), reason="no C++ kernels")
 DEPTH = 5

@@ -8,8 +8,7 @@ import flax.linen as nn
 import jax
 import jax.numpy as jnp
 
-from jgcn.ops.executor import checkpoint_policy
-from jgcn.ops.padding import active_layers
+from jgcn.ops.executor import active_layers, checkpoint_policy
 
 Carry = TypeVar("Carry")
 LayerFunction = Callable[[Carry, jax.Array], tuple[Carry, Any]]
