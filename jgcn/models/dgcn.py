@@ -126,5 +126,5 @@ _zeros = nn.initializers.zeros
 def _softmax_of_first(logits: jax.Array, depth: jax.Array | int | None, extra: int) -> jax.Array:
     """The softmax over the logits that a model of this depth has, and 0 for the padding."""
     if depth is not None:  # As a sum, which keeps the rounding of the model without padding.
-        logits += jnp.where(jnp.arange(len(logits)) < depth + extra, 0, -jnp.inf)
+        logits = logits + jnp.where(jnp.arange(len(logits)) < depth + extra, 0, -jnp.inf)
     return nn.softmax(logits)

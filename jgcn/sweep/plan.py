@@ -24,7 +24,7 @@ from jgcn.sweep.execution import Execution
 _BUSY_ELEMENTS = 1 << 26
 _PAD_BELOW_ELEMENTS = 1 << 22
 # A CPU skips the layers that pad a run, but its optimiser still updates their weights. So many
-# updates take about half as long as compiling another program.
+# updates take under half the time of compiling another program.
 _SPARE_UPDATES = 1 << 28
 # XLA adds more than 32 numbers in another order, so padding would change DGCN's last bits.
 _MOST_SHARED_DEPTH = 31
@@ -100,15 +100,13 @@ def make_plan(
         for name in sorted({run.model for run in runs if not _can_remat(run)}):
             _logger.warning("remat has no effect on %s: it has no field of that name.", name)
     per_worker = -(-len(runs) // (workers * len(hardware.groups_by_host)))
-    shares_programs = on_cpu and execution.batching == "auto" and not execution.track
-    shares_programs &= copies == 1 and active_implementation(execution.implementation) == "csr"
     batches: list[Batch] = []
     for alike in _grouped(runs, lambda run: static_settings(run, (*_traceable(run), "depth"))):
         # A rate that is 0 throughout stays a constant, so that its work is left out.
         traced = tuple(n for n in _traceable(alike[0]) if any(run.settings[n] for run in alike))
         mode = _batching(execution.batching, on_cpu, shape, alike)
         pad = mode == "depths" and not execution.track and _can_pad(alike[0])
-        shared = _shared_depths(alike, shape) if shares_programs and shape else {}
+        shared = _shared_depths(alike, shape, execution) if on_cpu and shape else {}
         for group in _grouped(alike, _is_deep if pad else _depth):
             most = 1 if mode == "none" else len(group)
             if execution.batching == "auto":
@@ -137,11 +135,13 @@ def _batching(asked: str, on_cpu: bool, shape: Shape | None, runs: Sequence[Run]
     return "depths" if shape and _elements(shape, runs) < _PAD_BELOW_ELEMENTS else "seeds"
 
 
-def _shared_depths(alike: Sequence[Run], shape: Shape) -> dict[int, int]:
+def _shared_depths(alike: Sequence[Run], shape: Shape, how: Execution) -> dict[int, int]:
     """For each depth that shares a program with others, the depth of that program."""
     run = alike[0]
+    skips = how.graph_shards == 1 and active_implementation(how.implementation) == "csr"
+    may = how.batching == "auto" and not how.track and _can_pad(run)
     is_small = _elements(shape, [run]) < _PAD_BELOW_ELEMENTS
-    if not (is_small and _can_pad(run) and registry.is_cheap_to_pad(run.model)):
+    if not (skips and may and is_small and registry.is_cheap_to_pad(run.model)):
         return {}
     programs: list[list[int]] = []
     able = [one for one in alike if _is_deep(one) and _depth(one) <= _MOST_SHARED_DEPTH]
