@@ -6,7 +6,7 @@ import dataclasses
 import logging
 import math
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -87,6 +87,7 @@ def diagnose(
     how, found, folder = Execution(**execution), Results.load([results]), ResultFolder(results)
     check_data(dataset, found, results)
     check_split(dataset)
+    check_settings(Run(record["model"], record["settings"]) for record in found.records.values())
     found.warn_of_damage()
     runner = Runner(dataset, how, folder.subfolder("longer"))
     groups = found.runs.groupby(["variant", "depth"], sort=False)["run_id"]
@@ -134,6 +135,14 @@ def check_split(dataset: Dataset) -> None:
         raise InputError(
             f"A diagnosis compares training with validation nodes, and the split of {dataset.name} "
             "has none. Label more nodes, or sweep with a split such as --split=random:0.8/0.2/0."
+        )
+
+
+def check_settings(runs: Iterable[Run]) -> None:
+    if any(run.settings.get("label_input") and "label_input" not in run.fields() for run in runs):
+        raise InputError(
+            "A run with label_input sees its training labels, so its fit to them says nothing. "
+            "Diagnose runs without it."
         )
 
 

@@ -103,7 +103,7 @@ def _best_score(dataset: Dataset, rows: np.ndarray, floor: float, metric: str, s
     known, scored = (objective.targets(dataset.labels[nodes], scale) for nodes in (train, valid))
     targets = objective.linear_targets(known, dataset.num_classes)
     logits = _ridge(rows[train].astype(np.float64), targets, rows[valid], floor)
-    subset = Subset(valid, scored, np.ones(len(valid), bool), scale and np.array(scale))  # type: ignore[arg-type]
+    subset = Subset(valid, scored, np.ones(len(valid), bool), scale and np.array(scale))
     scores = np.asarray(_scores(objective, metric, logits.astype(np.float32), subset))
     return METRICS[metric].best(
         np.nan_to_num(scores, nan=objective.chance(metric, dataset.labels[valid])).tolist()

@@ -75,6 +75,13 @@ class TrainConfig:
     consistency_ramp: Any = setting(
         0, WHOLE, "The epochs over which that weight rises from 0.", traced=True
     )
+    label_input: Any = setting(
+        0.0,
+        RATE,
+        "The share of the training labels that each epoch adds to the features. It learns from "
+        "the others, and evaluation adds them all. 0 is off.",
+        traced=True,
+    )
     correct_alpha: Any = setting(
         0.0, RATE, "Correct & Smooth: how far the training errors spread. 0 is off.", traced=True
     )
@@ -109,7 +116,7 @@ class TrainConfig:
 SEED = declared(TrainConfig)["seed"]
 TRAINING_SETTINGS = {name: one for name, one in declared(TrainConfig).items() if name != "seed"}
 TRACED = tuple(name for name, one in declared(TrainConfig).items() if one.traced)
-OFF_AT_ZERO = ("drop_node_rate", "consistency", "correct_alpha", "smooth_alpha")
+OFF_AT_ZERO = ("drop_node_rate", "consistency", "label_input", "correct_alpha", "smooth_alpha")
 # A run's settings hold these only where they differ from the default. Users' models had fields of
 # such names first, and such a field keeps the name.
 METHODS = {

@@ -111,7 +111,7 @@ def on_host() -> contextlib.AbstractContextManager:
 
 def _subsets(dataset: Dataset, targets: Any, split: Split, lengths: np.ndarray) -> Subsets:
     def subset(nodes: np.ndarray, present: np.ndarray) -> Any:
-        return Subset(nodes.astype(np.int32), targets[nodes], present)  # type: ignore[arg-type]
+        return Subset(nodes.astype(np.int32), targets[nodes], present)
 
     parts = [
         subset(

@@ -8,6 +8,7 @@ import jax.numpy as jnp
 
 from jgcn.graph import Graph
 from jgcn.ops.dropout import DropoutMask
+from jgcn.ops.layer import to_dense
 from jgcn.ops.precomputed import Precomputed
 from jgcn.ops.propagation import propagate, renormalized
 from jgcn.sparse import SparseMatrix
@@ -48,6 +49,25 @@ def known_labels(
     if train.nodes is None:
         return rows
     return jnp.zeros((nodes, *rows.shape[1:]), dtype).at[train.nodes].add(rows)
+
+
+def with_labels(x: Any, known: jax.Array) -> jax.Array:
+    """The features, made dense, and then the columns of `known_labels`."""
+    x = to_dense(x, x.dtype)
+    return jnp.concatenate([x, known.reshape(len(known), -1).astype(x.dtype)], axis=1)
+
+
+def hide_labels(
+    train: Subset, nodes: int, key: jax.Array, rate: jax.Array
+) -> tuple[Subset, Subset]:
+    """Divides the training nodes: `rate` of them show their labels, and the others are learned."""
+    rows = jnp.arange(nodes) if train.nodes is None else train.nodes
+    draws = jax.random.uniform(key, (nodes,), jnp.float32)[rows]
+    is_last = draws == draws.max(where=train.present, initial=0)  # The loss needs a node.
+    shown = (draws < rate) & ~is_last
+    return train._replace(present=train.present & shown), train._replace(
+        present=train.present & ~shown
+    )
 
 
 def correct_and_smooth(

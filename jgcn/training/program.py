@@ -92,7 +92,7 @@ class Program:
         """The data, with the propagation done that the model says is the same in every epoch."""
         model, kind = self._build(**run.fields), type(data.features)
         has_own_input = hasattr(model, "precompute") and not registry.takes_labels(model)
-        if kind in self._taken_as_given or not has_own_input:
+        if kind in self._taken_as_given or not has_own_input or run.config.label_input is not None:
             return data
         features = model.precompute(data.graph, data.features)
         if features is data.features:

@@ -19,14 +19,16 @@ from jgcn.ops.rows import Targets
 from jgcn.training import methods, optimizers, stopping
 from jgcn.training.config import TRACED, TrainConfig
 from jgcn.training.device_data import DeviceData
-from jgcn.training.objectives.base import Objective
+from jgcn.training.objectives.base import Objective, Subset
 
 _STATIC = [field.name for field in dataclasses.fields(TrainConfig) if field.name not in TRACED]
 jax.tree_util.register_dataclass(TrainConfig, TRACED, _STATIC)
 
 MAX_CHUNK = 256  # The most epochs in one call of `advance`.
 CURVES = ("step_loss", "train_loss", "valid_loss", "train_score", "valid_score")
-_INIT, _DROPOUT, _DROP_NODE = 0, 1, 2  # The purposes that a seed's random streams have.
+_INIT, _DROPOUT, _DROP_NODE, _LABEL_INPUT = range(
+    4
+)  # The purposes that a seed's random streams have.
 _EVERY_NODE = Targets(None, None)
 
 
@@ -94,31 +96,37 @@ class Trainer:
             diverged=jnp.bool(False),
         )
 
-    def features(self, data: DeviceData) -> Any:
-        """The model's input, which for label propagation is the training labels."""
-        if not registry.takes_labels(self.model):
+    def features(self, data: DeviceData, shown: Subset | None = None) -> Any:
+        """The model's input. Any labels in it are the training nodes', or those `shown`."""
+        if registry.takes_labels(self.model):
+            return self._known_labels(data).reshape(data.graph.num_nodes, -1)
+        if self.config.label_input is None:
             return data.features
-        return self._known_labels(data).reshape(data.graph.num_nodes, -1)
+        return methods.with_labels(data.features, self._known_labels(data, shown))
 
     def loss(self, params: Any, state: TrainState, data: DeviceData) -> tuple[jax.Array, Any]:
         """The training-mode loss of the state's next epoch, and the other variables after it."""
         config, objective = self.config, self.objective
         split, variables = data.split_of(config.seed), {**state.variables, "params": params}
-        keys = [
+        key, node_key, label_key = (
             jax.random.fold_in(jax.random.fold_in(hash_key(config.seed), purpose), state.epoch)
-            for purpose in (_DROPOUT, _DROP_NODE)
-        ]
-        weights = self._class_weights(data)
+            for purpose in (_DROPOUT, _DROP_NODE, _LABEL_INPUT)
+        )
+        weights, shown, train = self._class_weights(data), None, split.train
+        if config.label_input is not None:
+            nodes = data.graph.num_nodes
+            shown, train = methods.hide_labels(train, nodes, label_key, config.label_input)
         if config.consistency is None:
-            logits, updates = self._logits(variables, data, objective.training_rows(split), *keys)
-            return objective.loss(logits, split.train, weights), updates
+            rows = objective.training_rows(split)
+            logits, updates = self._logits(variables, data, rows, key, node_key, shown)
+            return objective.loss(logits, train, weights), updates
         views = []
         for view in range(config.consistency_views):
-            own_keys = [jax.random.fold_in(key, view) for key in keys]
-            logits, updates = self._logits(variables, data, _EVERY_NODE, *own_keys)
+            key_of, node_key_of = (jax.random.fold_in(one, view) for one in (key, node_key))
+            logits, updates = self._logits(variables, data, _EVERY_NODE, key_of, node_key_of, shown)
             variables |= updates
             views.append(logits)
-        fit = sum(objective.loss(_rows(z, split.train.nodes), split.train, weights) for z in views)
+        fit = sum(objective.loss(_rows(z, train.nodes), train, weights) for z in views)
         mask = data.graph.node_mask
         agreement = methods.consistency_loss(objective, config, views, state.epoch, mask)
         return fit / len(views) + agreement, updates
@@ -235,10 +243,11 @@ class Trainer:
         targets: Targets,
         key: jax.Array | None = None,
         drop_node_key: jax.Array | None = None,
+        shown: Subset | None = None,
     ) -> tuple[jax.Array, Any]:
         """The logits of the targets: in training mode if there is a dropout key."""
         train, ours = key is not None, isinstance(self.model, GraphModel)
-        x, rate = self.features(data), self.config.drop_node_rate
+        x, rate = self.features(data, shown), self.config.drop_node_rate
         if drop_node_key is not None and rate is not None:
             x = methods.drop_nodes(x, drop_node_key, rate)
         logits, updates = self.model.apply(
@@ -256,10 +265,10 @@ class Trainer:
             raise ValueError(f"The model must return logits of shape {shape}, got {logits.shape}.")
         return logits if ours else _rows(logits, targets.nodes), updates
 
-    def _known_labels(self, data: DeviceData) -> jax.Array:
+    def _known_labels(self, data: DeviceData, shown: Subset | None = None) -> jax.Array:
         train, dtype = data.split_of(self.config.seed).train, self.config.learning_rate.dtype
         sizes = data.graph.num_nodes, self.model.num_classes
-        return methods.known_labels(self.objective, train, *sizes, dtype)
+        return methods.known_labels(self.objective, shown or train, *sizes, dtype)
 
     def _class_weights(self, data: DeviceData) -> jax.Array | None:
         if self.config.class_weight == "none":

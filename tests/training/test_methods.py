@@ -160,3 +160,42 @@ def test_a_users_field_keeps_a_name_that_became_a_method():
 def test_a_setting_of_a_method_that_is_off_gets_a_warning(caplog):
     Grid("gcn,label_propagation", [2], {"consistency_views": 4}, [0]).runs()
     assert "on gcn: consistency is 0" in caplog.text and "nothing to train" in caplog.text
+
+
+@pytest.mark.parametrize("masks", [False, True])
+def test_label_input_learns_from_the_labels_that_it_hides(data, masks):
+    """The loss is that of a dense oracle, for one division of the training nodes."""
+    config = TrainConfig.of({"label_input": 0.6, "metric": "accuracy"}, np.float32)
+    trainer, seen = Trainer(Own(1, 1, 2), objective_for("classification"), config), []
+    state = trainer.init(arrays := DeviceData.from_dataset(data, masks=masks))
+    w, train = jax.device_get(state.variables["params"]["Dense_0"]), data.splits[0].train
+
+    def watch(call, args, kwargs, context):
+        seen.extend(args[1:2] * isinstance(context.module, Own))
+        return call(*args, **kwargs)
+
+    shares = []
+    for epoch in range(20):
+        with nn.intercept_methods(watch):
+            own = state._replace(epoch=np.int32(epoch))
+            loss, _ = trainer.loss(state.variables["params"], own, arrays)
+        x = np.asarray(seen.pop())
+        shown = np.flatnonzero(x[:, 8:].any(axis=1))
+        hidden = np.setdiff1d(train, shown)
+        assert set(shown) < set(train)
+        np.testing.assert_array_equal(x[shown, 8:], np.eye(2)[data.labels[shown]])
+        logits = data.graph.operator.to_scipy() @ x @ w["kernel"] + w["bias"]
+        assert loss == pytest.approx(-log_softmax(logits, 1)[hidden, data.labels[hidden]].mean())
+        shares.append(len(shown) / len(train))
+    assert np.mean(shares) == pytest.approx(0.6, abs=0.06) and np.ptp(shares) > 0
+
+
+def test_label_input_predicts_from_training_labels_alone(data):
+    run = jgcn.train(jgcn.GCN(2, 16, 2), data, label_input=0.5, epochs=10)
+    train, _, test = data.splits[0]
+    shown = np.eye(2, dtype="f")[data.labels] * np.isin(range(120), train)[:, None]
+    logits = run.model.apply(run.variables, data.graph, np.hstack([data.features, shown]))
+    np.testing.assert_allclose(run.predict(data), softmax(logits, 1), atol=1e-5)
+    assert run.result["test_score"] == pytest.approx(
+        np.mean((logits.argmax(1) == data.labels)[test])
+    )

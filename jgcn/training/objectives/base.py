@@ -26,8 +26,8 @@ class Subset(NamedTuple):
     """
 
     nodes: Any
-    labels: jax.Array
-    present: jax.Array
+    labels: Any
+    present: Any
     scale: Any = None
 
 
