@@ -15,8 +15,8 @@ _POLL_SECONDS = 0.2
 class Workers:
     """Runs functions until all have ended, in this process and in the job's others."""
 
-    def __init__(self, hosts: Hosts) -> None:
-        self.stopping = threading.Event()
+    def __init__(self, hosts: Hosts, stopping: threading.Event | None = None) -> None:
+        self.stopping = stopping or threading.Event()
         self._hosts, self._changed = hosts, threading.Condition()
         self._running = self._unsaved = 0
         self._errors: list[BaseException] = []

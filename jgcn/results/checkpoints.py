@@ -21,6 +21,13 @@ def name(lineage: str, epochs: int) -> str:
     return f"checkpoints/{lineage}-{epochs}.npz"
 
 
+def drop_earlier(folder: ResultFolder, lineage: str, epochs: int) -> None:
+    for found in folder.names("checkpoints", ".npz"):
+        start, _, end = found.removesuffix(".npz").rpartition("-")
+        if start == f"checkpoints/{lineage}" and end.isdecimal() and int(end) < epochs:
+            folder.delete(found)
+
+
 class Checkpoints:
     """`training` names those that this sweep will write, which only their own runs may read."""
 

@@ -19,16 +19,26 @@ from jgcn.results.folder import ResultFolder
 from jgcn.results.run import Run, short_hash
 from jgcn.results.source_hash import source_version
 
+Taken = dict[tuple[str, str], Check | None]  # By model and case.
 _logger = logging.getLogger(__name__)
 
 
 class ModelVersions:
-    """Of the models of some runs. Without a folder nothing is reused, so nothing is checked."""
+    """Of the models of some runs. Without a folder nothing is reused, so nothing is checked.
 
-    def __init__(self, runs: Sequence[Run], dataset: Dataset, folder: ResultFolder | None) -> None:
+    `built_in` keeps the checks of jgcn's own models for later calls. A user's may be edited.
+    """
+
+    def __init__(
+        self,
+        runs: Sequence[Run],
+        dataset: Dataset,
+        folder: ResultFolder | None,
+        built_in: Taken | None = None,
+    ) -> None:
         self._dataset, self._fingerprint = dataset, dataset.fingerprint if folder else ""
         self._versions = {name: source_version(name) for name in {run.model for run in runs}}
-        self._taken: dict[tuple[str, str], Check | None] = {}
+        self._taken, self._built_in = Taken(), Taken() if built_in is None else built_in
         self._unstored: dict[str, Check] = {}
         if folder is None:
             return
@@ -55,7 +65,8 @@ class ModelVersions:
 
     def check_of(self, run: Run) -> Check | None:
         """For the run's record, if it can be taken again without the data."""
-        check = self._taken.get((run.model, short_hash(model_checks.case_of(run, self._dataset))))
+        key = run.model, short_hash(model_checks.case_of(run, self._dataset))
+        check = self._taken.get(key)
         return check and model_checks.for_record(check)
 
     def store(self, folder: ResultFolder) -> None:
@@ -66,7 +77,10 @@ class ModelVersions:
     def _take(self, model: str, case: dict[str, Any]) -> Check | None:
         if (key := (model, short_hash(case))) not in self._taken:
             dataset = self._dataset if "data" in case else None
-            self._taken[key] = model_checks.take(model, case, dataset=dataset)
+            kept = self._built_in if registry.names_built_in(model) else self._taken
+            if key not in kept:
+                kept[key] = model_checks.take(model, case, dataset=dataset)
+            self._taken[key] = kept[key]
         return self._taken[key]
 
     def _adopt(

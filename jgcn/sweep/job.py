@@ -19,7 +19,7 @@ from jgcn.distributed.workers import Workers
 from jgcn.errors import InputError
 from jgcn.ops import active_implementation
 from jgcn.ops.kernels import library
-from jgcn.results import records
+from jgcn.results import checkpoints, records
 from jgcn.results.collection import Results
 from jgcn.results.folder import ResultFolder
 from jgcn.results.run import Run
@@ -44,14 +44,18 @@ class Job:
     """
 
     def __init__(
-        self, resources: Resources, runs: Sequence[Run], folder: ResultFolder | None
+        self,
+        resources: Resources,
+        runs: Sequence[Run],
+        folder: ResultFolder | None,
+        stopping: threading.Event | None = None,
     ) -> None:
         self._resources, self._folder = resources, folder
         self._execution = execution = resources.execution
         self._x64 = runs[0].settings["precision"] == "float64"
         self.hardware = Hardware.here(execution.graph_shards, execution.memory_limit)
         self._hosts, self._index = Hosts(), RunIndex(resources, runs, folder)
-        self._workers, self.plan = Workers(self._hosts), self._plan()
+        self._workers, self.plan = Workers(self._hosts, stopping), self._plan()
         self._trainer = BatchTrainer(resources, folder, self._index, self._hosts, self._workers)
         self.runs, self.left = len(self._index.runs), self._left(self.plan.batches)
         is_free = execution.implementation == "auto" and execution.graph_shards == 1
@@ -84,19 +88,33 @@ class Job:
                     f"may be used. Lower the width or the depth{other}."
                 )
 
-    def run(self, on_progress: OnProgress | None = None, source: Any = None) -> Results:
-        """Trains what is missing. `source`, which is stored, says how to load the data again."""
+    def run(
+        self, on_progress: OnProgress | None = None, source: Any = None, first_worker: int = 0
+    ) -> Results:
+        """Trains what is missing.
+
+        Args:
+            on_progress: is called as the work goes on.
+            source: is stored, and says how to load the data again.
+            first_worker: jobs that run at the same time give different ones, to share the devices.
+        """
         index, data = self._index, self._resources.record | {"source": source}
         if self._folder:
             if self._hosts.index == 0:
                 self._store_plan(self._folder, data)
             self._check_shared(self._folder)
-        self._train(on_progress or (lambda *_: None))
+        self._train(on_progress or (lambda *_: None), first_worker)
         for found in self._hosts.all_gather("records", index.records):
             index.records = found | index.records
-        done = {run_id: index.records[run_id] for run_id in index.runs}
+        done = {run_id: index.records[run_id] for run_id in index.runs if run_id in index.records}
         folders = dict.fromkeys(done, self._folder) if self._folder else {}
         return Results(done, {data["fingerprint"]: data}, folders)
+
+    def drop_earlier_checkpoints(self) -> None:
+        """Deletes those of its runs with fewer epochs, once it has trained them further."""
+        assert self._folder
+        for run in self._index.runs.values():
+            checkpoints.drop_earlier(self._folder, self._index.lineage(run), run.settings["epochs"])
 
     def run_id(self, run: Run) -> str:
         """The id that one of the runs given has in the results."""
@@ -157,7 +175,7 @@ class Job:
     def _left(self, batches: Sequence[Batch]) -> int:
         return sum(self._index.is_left(run) for batch in batches for run in batch.runs)
 
-    def _train(self, on_progress: OnProgress) -> None:
+    def _train(self, on_progress: OnProgress, first_worker: int) -> None:
         groups, batches = self._own_share()
         count, lock = min(self.plan.workers, len(batches)), threading.Lock()
         total, runs, spent, ended = sum(b.cost for b in batches), self._left(batches), 0.0, 0
@@ -180,4 +198,5 @@ class Job:
                             return
 
         on_kernels = self.implementation == "csr"
-        self._workers.run([functools.partial(work, groups[i % len(groups)]) for i in range(count)])
+        own = (groups[(first_worker + i) % len(groups)] for i in range(count))
+        self._workers.run([functools.partial(work, group) for group in own])

@@ -14,6 +14,7 @@ from jgcn.distributed.devices import DeviceGroup, Hardware
 from jgcn.models import registry
 from jgcn.results import records, tensorboard
 from jgcn.results.run import Run
+from jgcn.results.versions import Taken
 from jgcn.sweep.estimates import Estimates
 from jgcn.sweep.execution import Execution
 from jgcn.sweep.programs import Programs
@@ -31,6 +32,7 @@ class Resources:
 
     Attributes:
         timed: the back end that "auto" has found fastest, and each one's seconds.
+        checks: of what the built-in models compute.
     """
 
     def __init__(self, dataset: Dataset, execution: Execution) -> None:
@@ -45,6 +47,7 @@ class Resources:
             tracking.check(execution.track, dataset)
             self._observe = tracking.observer(execution.track)
         self.timed: records.Record | None = None
+        self.checks = Taken()
         self._programs: dict[Any, Programs] = {}
         self._data: dict[Any, DeviceData] = {}
         self._lock = threading.Lock()

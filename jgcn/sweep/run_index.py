@@ -30,7 +30,7 @@ class RunIndex:
         self._resources, self._folder = resources, folder
         self._fingerprint, self._execution = resources.fingerprint, resources.execution
         checked, execution = [*map(self.checked, runs)], resources.execution
-        self.versions = ModelVersions(checked, resources.dataset, folder)
+        self.versions = ModelVersions(checked, resources.dataset, folder, resources.checks)
         self.grid = {self.id(run): run for run in checked}
         self.runs = {self.id(run): run for run in job_share([*self.grid.values()], execution)}
         self.records = {i: record for i in self.runs if (record := self._stored(i))}

@@ -1,5 +1,6 @@
 """The `Runner`: trains runs on one data set, again and again, and keeps what was costly to make."""
 
+import threading
 from collections.abc import Sequence
 
 from jgcn.data import Dataset
@@ -42,9 +43,19 @@ class Runner:
         self.dataset, self.execution, self.folder = dataset, execution or Execution(), folder
         self._resources = Resources(dataset, self.execution)
 
-    def plan(self, runs: Sequence[Run]) -> Job:
-        """Finds what is left to train of runs of one precision, and refuses what cannot fit."""
-        job = Job(self._resources, runs, self.folder)
+    def on(self, dataset: Dataset) -> "Runner":
+        """A runner for the same graph with other features or splits."""
+        other = Runner(dataset, self.execution, self.folder)
+        other._resources.checks = self._resources.checks
+        other._resources.timed = self._resources.timed
+        return other
+
+    def plan(self, runs: Sequence[Run], stopping: threading.Event | None = None) -> Job:
+        """Finds what is left to train of runs of one precision, and refuses what cannot fit.
+
+        Setting `stopping` makes the job save its checkpoints, and return the runs that have ended.
+        """
+        job = Job(self._resources, runs, self.folder, stopping)
         job.check_memory()
         return job
 
