@@ -122,17 +122,7 @@ class Dataset:
 
         It is computed at each use, since the arrays can be changed in place.
         """
-        graph, features = self.graph, held_features(self)
-        digest = hashlib.sha256(f"{self.num_classes} {graph.normalization}".encode())
-        indices = [graph.senders, graph.receivers, self.labels, *sum(self.splits, ())]
-        groups: dict[str, list[Any]] = {"<i4": indices, "<f4": [graph.weights]}
-        if self.task == "regression":
-            groups["<f8"] = [np.nan_to_num(groups["<i4"].pop(2), nan=np.inf)]
-        for dtype, arrays in groups.items():
-            for array in arrays:
-                digest.update(repr(array.shape).encode())
-                digest.update(np.ascontiguousarray(array, dtype).data)
-        digest.update(repr(tuple(map(int, features.shape))).encode())
+        digest, features = _all_but_features(self), held_features(self)
         if isinstance(features, np.ndarray) and not matrices.is_vast(features):
             return _finished(digest, matrices.blocks(features))
         quick = _finished(digest, matrices.entries(features))
@@ -142,6 +132,20 @@ class Dataset:
         if quick not in known:
             known[quick] = _finished(digest, matrices.blocks(features))
         return known[quick]
+
+
+def quick_fingerprint(dataset: Dataset) -> str:
+    """Another hash than `fingerprint`, of the same things, which visits no zero of sparse ones."""
+    features = held_features(dataset)
+    is_sparse = matrices.count_nonzero(features) < SPARSE_BELOW * math.prod(features.shape)
+    arrays = matrices.entries(features) if is_sparse else matrices.blocks(features)
+    return _finished(_all_but_features(dataset), arrays)
+
+
+def replaced(dataset: Dataset, **changes: Any) -> Dataset:
+    """As `dataclasses.replace`, which would make sparse features dense."""
+    changes.setdefault("features", held_features(dataset))
+    return dataclasses.replace(dataset, **changes)
 
 
 def held_features(dataset: Dataset) -> matrices.Matrix:
@@ -164,6 +168,21 @@ def as_input(dataset: Dataset, dtype: Any, allow_sparse: bool) -> Any:
     )
     features = matrices.dense(f"{dataset.name}: dense features", features, fix)
     return jax.device_put(np.asarray(features, dtype))
+
+
+def _all_but_features(dataset: Dataset) -> Any:
+    graph = dataset.graph
+    digest = hashlib.sha256(f"{dataset.num_classes} {graph.normalization}".encode())
+    indices = [graph.senders, graph.receivers, dataset.labels, *sum(dataset.splits, ())]
+    groups: dict[str, list[Any]] = {"<i4": indices, "<f4": [graph.weights]}
+    if dataset.task == "regression":
+        groups["<f8"] = [np.nan_to_num(groups["<i4"].pop(2), nan=np.inf)]
+    for dtype, arrays in groups.items():
+        for array in arrays:
+            digest.update(repr(array.shape).encode())
+            digest.update(np.ascontiguousarray(array, dtype).data)
+    digest.update(repr(tuple(map(int, held_features(dataset).shape))).encode())
+    return digest
 
 
 def _finished(digest: Any, arrays: Iterable[np.ndarray]) -> str:

@@ -1,6 +1,7 @@
 """Checks, scales, normalises or makes up the node features. Sparse ones stay sparse."""
 
 import shlex
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -47,9 +48,14 @@ def make_features(raw: RawData, graph: Graph, options: Options) -> matrices.Matr
     return matrices.row_normalized(features) if options.normalize_features else features
 
 
+def unused_text(encoding: Mapping[str, Any]) -> list[str]:
+    """The columns of free text that did not become features."""
+    left_out = encoding.get("left_out_columns", {})
+    return [name for name, reason in left_out.items() if reason == "names or free text"]
+
+
 def _text_flag(raw: RawData) -> str | None:
-    left_out = raw.encoding.get("left_out_columns", {})
-    names = [name for name, reason in left_out.items() if reason == "names or free text"]
+    names = unused_text(raw.encoding)
     return f"--text_columns={shlex.quote(','.join(names))}" if names else None
 
 

@@ -10,6 +10,7 @@ from jgcn.data.options import Options
 from jgcn.data.raw import RawData, checked_indices, count, listed
 from jgcn.errors import InputError
 
+NO_OWN_SPLIT = "The data has no split of its own"  # `fit` looks for this note.
 _PARTS = ("training", "validation", "test")
 _FIX = "--split=random:0.6/0.2/0.2"
 
@@ -24,7 +25,7 @@ def make_splits(
     if recipe.kind == "auto":
         recipe = recipes.parse_split("public" if raw.splits else "random")
         if not raw.splits:
-            raw.notes.append(f"The data has no split of its own, so it gets --split={recipe}.")
+            raw.notes.append(f"{NO_OWN_SPLIT}, so it gets --split={recipe}.")
 
     if recipe.kind == "public":
         if not raw.splits:

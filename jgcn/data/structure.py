@@ -1,0 +1,72 @@
+"""Features that describe each node's place in the graph, and mean the same on another graph."""
+
+import numpy as np
+import scipy.sparse
+
+from jgcn.graph import Graph
+
+_DAMPING, _PAGERANK_STEPS = 0.85, 20
+_MOST_WEDGES, _WEDGES_PER_BLOCK = 4e8, 2e7
+
+
+def can_count_triangles(graph: Graph) -> bool:
+    """Within a few seconds."""
+    upward = _upward(_simple(graph))
+    leaving = np.diff(upward.indptr).astype(float)
+    return float((upward @ leaving).sum() + leaving @ leaving) <= _MOST_WEDGES
+
+
+def structural_features(graph: Graph, triangles: bool) -> np.ndarray:
+    """[nodes, 7 or 9], of the simple graph: undirected, without weights or loops.
+
+    The columns are the log degree; its mean, standard deviation, minimum and maximum over the
+    neighbours; the log of their degrees' sum; the log of PageRank times the number of nodes; and
+    on request the log of the number of triangles, and the clustering coefficient.
+    """
+    adjacency = _simple(graph)
+    degrees = np.diff(adjacency.indptr).astype(float)
+    own, divisor = np.log1p(degrees), np.maximum(degrees, 1)
+    mean = adjacency @ own / divisor
+    deviation = np.sqrt(np.maximum(adjacency @ own**2 / divisor - mean**2, 0))
+    ends = np.zeros((2, len(own)))
+    for end, reduction in zip(ends, (np.minimum, np.maximum), strict=True):
+        starts = adjacency.indptr[:-1][degrees > 0]
+        end[degrees > 0] = reduction.reduceat(own[adjacency.indices], starts)
+    rank = np.ones(len(own))
+    for _ in range(_PAGERANK_STEPS):
+        rank = 1 - _DAMPING + _DAMPING * (adjacency @ (rank / divisor))
+    columns = [own, mean, deviation.round(6), *ends, np.log1p(adjacency @ degrees), np.log(rank)]
+    if triangles:
+        count = _triangles(adjacency)
+        columns += [np.log1p(count), 2 * count / np.maximum(degrees * (degrees - 1), 1)]
+    return np.stack(columns, axis=1).astype(np.float32)
+
+
+def _simple(graph: Graph) -> scipy.sparse.csr_array:
+    senders, receivers = np.asarray(graph.senders), np.asarray(graph.receivers)
+    kept, shape = senders != receivers, (graph.num_nodes,) * 2
+    edges = scipy.sparse.csr_array((kept[kept], (receivers[kept], senders[kept])), shape)
+    return (edges + edges.T).tocsr().astype(np.float32)
+
+
+def _upward(adjacency: scipy.sparse.csr_array) -> scipy.sparse.csr_array:
+    """Each edge once, towards its end of higher degree, so that no hub has many that leave it."""
+    ranks = np.argsort(np.argsort(np.diff(adjacency.indptr), kind="stable"))
+    edges = adjacency.tocoo()
+    kept = ranks[edges.row] < ranks[edges.col]
+    return scipy.sparse.csr_array(
+        (edges.data[kept], (edges.row[kept], edges.col[kept])), adjacency.shape
+    )
+
+
+def _triangles(adjacency: scipy.sparse.csr_array) -> np.ndarray:
+    """Counts each at its lowest, its highest and its middle node, a block of rows at a time."""
+    upward, count = _upward(adjacency), np.zeros(adjacency.shape[0])
+    for first, counts_highest in ((upward, True), (upward.T.tocsr(), False)):
+        wedges = np.cumsum(first @ np.diff(upward.indptr).astype(float))
+        cuts = np.flatnonzero(np.diff(wedges // _WEDGES_PER_BLOCK)) + 1
+        for start, end in zip([0, *cuts], [*cuts, len(count)], strict=True):
+            closed = (first[start:end] @ upward).multiply(upward[start:end])
+            count[start:end] += closed.sum(axis=1)
+            count += closed.sum(axis=0) * counts_highest
+    return count
