@@ -147,6 +147,18 @@ def _logging_to_stderr() -> Iterator[None]:
         logger.propagate = propagate
 
 
+@contextlib.contextmanager
+def quiet(name: str) -> Iterator[None]:
+    """Lets the logger of this name give warnings only."""
+    logger = logging.getLogger(name)
+    level = logger.level
+    logger.setLevel(logging.WARNING)
+    try:
+        yield
+    finally:
+        logger.setLevel(level)
+
+
 def _stop(message: str, status: int) -> int:
     print(message, file=sys.stderr)
     return status

@@ -54,7 +54,7 @@ def main(flag_values: flags.FlagValues) -> None:
     with runtime.configured_jax(
         "cpu" if flag_values.target else flag_values.platform,
         flag_values.precision,
-        sweep_flags.max_time(flag_values),
+        sweep_flags.duration(flag_values, "max_time"),
         batch_flags.joined(flag_values),
     ):
         import jax

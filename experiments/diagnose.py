@@ -53,15 +53,16 @@ def main(flag_values: flags.FlagValues) -> None:
     elif given := [name for name in _OF_GRID if flag_values[name].present]:
         raise InputError(f"--results diagnoses the runs as they are. Leave out it or --{given[0]}.")
     with runtime.configured_jax(
-        flag_values.platform, flag_values.precision, sweep_flags.max_time(flag_values)
+        flag_values.platform, flag_values.precision, sweep_flags.duration(flag_values, "max_time")
     ):
         from jgcn.diagnosis import diagnose
-        from jgcn.diagnosis.findings import check_split
+        from jgcn.diagnosis.findings import check_settings, check_split
         from jgcn.results.collection import Results
         from jgcn.results.folder import ResultFolder
 
         if flag_values.results is None:
             folder, runs = ResultFolder(sweep_flags.out(flag_values, "-diagnosis")), grid.runs()
+            check_settings(runs)
             dataset = data_flags.load_for(flag_values, (run.model for run in runs))
             check_split(dataset)
             train_sweep(flag_values, dataset, runs, execution, folder)

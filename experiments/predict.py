@@ -1,7 +1,8 @@
 """Writes each node's id with its class and probabilities, or its value, as CSV.
 
-By default it takes the result folder's best run by validation, on the graph of training. For
-another graph with the same feature columns, give --dataset or --edges with the other data flags.
+By default it applies the predictor that `fit` left in the result folder, or else a sweep's best run
+by validation, to the graph of training. For another graph with the same feature columns, give
+--dataset or --edges with the other data flags.
 """
 
 from __future__ import annotations
@@ -14,24 +15,28 @@ from typing import TYPE_CHECKING, Any
 from absl import flags
 
 from experiments import cli, data_flags, runtime
-from jgcn.data.options import FIXED
 from jgcn.errors import InputError
+from jgcn.prediction import sources
+from jgcn.settings import COVERAGE
 from jgcn.storage import replace_file
 
 if TYPE_CHECKING:
     import numpy as np
 
     from jgcn.data import Dataset
-    from jgcn.prediction.predict import Prediction
+    from jgcn.results.folder import ResultFolder
 
-_PATHS = ("dataset", "data_dir", "edges", "nodes", "features", "labels")
-_HEADERS = {"output": (b"id,class,p_", b"id,value\n"), "embeddings": (b"id,embedding_0",)}
+_OF_RUNS = ("run_id", "model", "depth", "average_seeds", "embeddings")
+_HEADERS = {
+    "output": (b"id,class,p_", b"id,value\n", b"id,value,lower,"),
+    "embeddings": (b"id,embedding_0",),
+}
 _logger = logging.getLogger("jgcn.commands")
 
 
 def define(flag_values: flags.FlagValues) -> None:
     own: dict[str, Any] = {"flag_values": flag_values}
-    flags.DEFINE_string("results", None, "The result folder of a sweep.", **own)
+    flags.DEFINE_string("results", None, "The result folder of a fit or a sweep.", **own)
     flags.DEFINE_string("run_id", None, "A run from runs.csv, in place of the best.", **own)
     flags.DEFINE_string("model", None, "Take the best run of this model or variant.", **own)
     flags.DEFINE_integer("depth", None, "Take the best run of this depth.", **own)
@@ -40,12 +45,15 @@ def define(flag_values: flags.FlagValues) -> None:
     )
     flags.DEFINE_string("output", None, "The CSV file to write. By default, print it.", **own)
     flags.DEFINE_string("embeddings", None, "A CSV file for each node's embedding.", **own)
+    flags.DEFINE_float(
+        "coverage", None, "Of a fit's sets or intervals, in place of its own.", **own
+    )
     data_flags.define(flag_values)
 
 
 def main(flag_values: flags.FlagValues) -> None:
     if not flag_values["results"].value:
-        raise InputError("--results is missing. Give the result folder of a sweep.")
+        raise InputError("--results is missing. Give the result folder of a fit or a sweep.")
     if flag_values.run_id and (flag_values.model or flag_values.depth is not None):
         raise InputError("--run_id names one run. Leave out --model and --depth.")
     given = {n: flag_values[n].value for n in data_flags.NAMES if flag_values[n].present}
@@ -54,23 +62,74 @@ def main(flag_values: flags.FlagValues) -> None:
         data_flags.check(flag_values)
     targets = {name: Path(path) for name in _HEADERS if (path := flag_values[name].value)}
     _check_targets(targets, given)
+    if flag_values.coverage is not None:
+        COVERAGE.check("--coverage", flag_values.coverage)
 
+    from jgcn.results.folder import PREDICTOR, ResultFolder
+
+    folder = ResultFolder.existing(flag_values.results)
+    of_runs = [name for name in _OF_RUNS if flag_values[name].value not in (None, False, "")]
+    if folder.has(PREDICTOR) and not of_runs:
+        _with_predictor(folder, flag_values.coverage, given, new_graph, targets)
+    elif folder.has(PREDICTOR) and not folder.has("plan.json"):
+        raise InputError(
+            f"{folder.path} holds an ensemble, and no sweep. Leave out --{of_runs[0]}."
+        )
+    elif flag_values.coverage is not None:
+        raise InputError(
+            "Only the predictor of a fit has sets and intervals. Leave out --coverage."
+        )
+    else:
+        _with_runs(flag_values, given, new_graph, targets)
+
+
+def _with_predictor(
+    folder: ResultFolder,
+    coverage: float | None,
+    given: dict[str, Any],
+    new_graph: bool,
+    targets: dict[str, Path],
+) -> None:
+    with runtime.configured_jax():
+        from jgcn.data.dataset import quick_fingerprint
+        from jgcn.prediction import predictor_file
+        from jgcn.report.formats import csv_text
+
+        predictor, dataset = predictor_file.load(folder), None
+        if (trained := predictor.data)["source"] or given:
+            source = given if new_graph else sources.stored_source(trained, given)
+            _check_targets(targets, source)
+            dataset = sources.load(source, trained)
+            if quick_fingerprint(dataset) != trained["fingerprint"]:
+                sources.note_other_data(dataset, trained, new_graph)
+        table = predictor.predict(dataset, coverage)
+    name = dataset.name if dataset else trained["name"]
+    _logger.info("Predicted %s nodes of %s with the fitted ensemble.", f"{len(table):,}", name)
+    _write(targets.get("output"), csv_text(table))
+
+
+def _with_runs(
+    flag_values: flags.FlagValues, given: dict[str, Any], new_graph: bool, targets: dict[str, Path]
+) -> None:
     from jgcn.results.collection import Results
 
     results = Results.load([flag_values.results], all_runs=bool(flag_values.run_id))
-
     results.warn_of_damage()
 
     from jgcn.prediction import predict as prediction
+    from jgcn.prediction.tables import run_table
+    from jgcn.report.formats import csv_text
 
     choice = (flag_values.run_id or None, flag_values.model or None, flag_values.depth)
     run_ids = prediction.choose_runs(results, *choice, flag_values.average_seeds)
     record = results.records[run_ids[0]]
     trained = results.datasets[record["data"]]
-    source = given if new_graph else _stored_source(trained, given)
+    source = given if new_graph else sources.stored_source(trained, given)
     _check_targets(targets, source)
     with runtime.configured_jax(precision=record["settings"]["precision"]):
-        dataset = _load(source, trained, new_graph)
+        dataset = sources.load(source, trained)
+        if dataset.fingerprint != trained["fingerprint"]:
+            sources.note_other_data(dataset, trained, new_graph)
         found = prediction.predict(results, run_ids, dataset)
         if "embeddings" in targets:
             vectors = prediction.embed(results, run_ids[0], dataset)
@@ -88,56 +147,14 @@ def main(flag_values: flags.FlagValues) -> None:
     if len(found.classes) > 1 and found.classes.min() == found.classes.max():
         kind = "value" if found.chosen is None else "class"
         _logger.warning("Every node gets the same %s. `jgcn diagnose` looks for the cause.", kind)
-    _write(targets.get("output"), _predictions_csv(dataset, trained["class_names"], found))
-
-
-def _stored_source(trained: dict[str, Any], given: dict[str, Any]) -> dict[str, Any]:
-    """The data flags of the sweep. Those given now win, so a file that moved can be named anew."""
-    if not trained.get("source"):
-        raise InputError(
-            "These runs were trained from Python, so the folder does not say where their graph is. "
-            "Give it with --dataset, or with --edges and --nodes."
-        )
-    for name in _PATHS:
-        path = Path(trained["source"].get(name) or "")
-        if name not in given and path.is_absolute() and not path.exists():
-            fix = "--edges, with the other files" if name == "edges" else f"--{name}"
-            raise InputError(
-                f"The sweep read {path}, which is no longer there. Give its new place with {fix}."
-            )
-    return trained["source"] | given
-
-
-def _load(source: dict[str, Any], trained: dict[str, Any], new_graph: bool) -> Dataset:
-    from jgcn.data import load_dataset
-
-    encoding = trained["encoding"]
-    fixed = {"scale_features": "none", **encoding} if encoding else {}  # Version 1 lacks it.
-    for name in FIXED:
-        if name in source and name in fixed and (source[name] or 0) != (fixed[name] or 0):
-            raise InputError(f"--{name} was {fixed[name]} in training, and must stay. Omit it.")
-    arguments: dict[str, Any] = dict(source, encoding=encoding or None, for_training=False)
-    dataset = load_dataset(arguments.pop("dataset", "csbm"), **arguments)
-    if dataset.fingerprint == trained["fingerprint"]:
-        return dataset
-    for note in dataset.notes:
-        _logger.info("%s", note)
-    if not new_graph:
-        _logger.warning("The data has changed since training. Predicting on it as it is now.")
-    if (trained["synthetic_features"] or "").startswith(("random", "identity")):
-        _logger.warning(
-            "The features (%s) only tell the training graph's nodes apart, and mean nothing on "
-            "other nodes.",
-            trained["synthetic_features"],
-        )
-    return dataset
+    _write(targets.get("output"), csv_text(run_table(dataset, trained["class_names"], found)))
 
 
 def _check_targets(targets: dict[str, Path], source: dict[str, Any]) -> None:
     """Only our own earlier output is replaced: some formats read files that no flag names."""
     if len({path.resolve() for path in targets.values()}) < len(targets):
         raise InputError("--output and --embeddings name the same file. Give each its own.")
-    inputs = [Path(source[name]).expanduser() for name in _PATHS if source.get(name)]
+    inputs = [Path(source[name]).expanduser() for name in sources.PATHS if source.get(name)]
     for name, path in targets.items():
         if path.is_dir():
             raise InputError(f"--{name}={path} is a folder. Give a file, such as {name}.csv.")
@@ -152,20 +169,6 @@ def _check_targets(targets: dict[str, Path], source: dict[str, Any]) -> None:
                 f"--{name}={path} exists, and is not an earlier --{name} of predict. Give another "
                 "name, or delete the file."
             )
-
-
-def _predictions_csv(dataset: Dataset, names: list[str], found: Prediction) -> str:
-    import pandas as pd
-
-    from jgcn.report.formats import csv_text
-
-    if found.chosen is None:
-        return csv_text(pd.DataFrame({"id": dataset.node_ids, "value": found.classes}))
-    classes = [";".join(names[i] for i in row.nonzero()[0]) for row in found.chosen]
-    table = pd.DataFrame(found.probabilities, columns=[f"p_{name}" for name in names])
-    table.insert(0, "class", classes)
-    table.insert(0, "id", dataset.node_ids)
-    return csv_text(table)
 
 
 def _embeddings_csv(dataset: Dataset, vectors: np.ndarray) -> str:

@@ -48,7 +48,9 @@ def main(flag_values: flags.FlagValues) -> None:
     if flag_values.quick and flag_values.full:
         raise InputError("--quick and --full exclude each other. Give one of them, or neither.")
     execution = sweep_flags.execution(flag_values)
-    with runtime.configured_jax(flag_values.platform, max_time=sweep_flags.max_time(flag_values)):
+    with runtime.configured_jax(
+        flag_values.platform, max_time=sweep_flags.duration(flag_values, "max_time")
+    ):
         from jgcn.replication.claims import replicate
         from jgcn.replication.experiment import Experiment, RunFailed
         from jgcn.results.folder import ResultFolder

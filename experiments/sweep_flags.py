@@ -92,13 +92,13 @@ def execution(flag_values: flags.FlagValues) -> Execution:
     return Execution(**given)
 
 
-def max_time(flag_values: flags.FlagValues) -> float | None:
-    """In seconds."""
-    if (text := flag_values.max_time) is None:
+def duration(flag_values: flags.FlagValues, name: str) -> float | None:
+    """A flag's value in seconds."""
+    if (text := flag_values[name].value) is None:
         return None
     match = re.fullmatch(r"(\d{1,8}(?:\.\d+)?)([smhd]?)", text)
     if not match or not float(match[1]):
-        raise InputError(f"Cannot read --max_time={text}. Write it like 90, 45m or 12h.")
+        raise InputError(f"Cannot read --{name}={text}. Write it like 90, 45m or 12h.")
     return min(float(match[1]) * _SECONDS[match[2]], 1e9)
 
 

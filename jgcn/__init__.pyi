@@ -27,7 +27,9 @@ from .models import register_model as register_model
 from .ops import active_implementation as active_implementation
 from .ops import edge_softmax as edge_softmax
 from .ops import propagate as propagate
+from .prediction.api import predict as predict
 from .prediction.loading import load_run as load_run
+from .search.api import fit as fit
 from .sparse import SparseMatrix as SparseMatrix
 from .sweep.api import run_sweep as run_sweep
 from .training.api import train as train

@@ -7,7 +7,10 @@ from types import ModuleType
 
 from jgcn.errors import InputError, check_choice
 
-COMMANDS = ("depth_sweep", "describe", "diagnose", "stability", "replicate", "predict", "report")
+COMMANDS = (
+    *("fit", "predict", "depth_sweep", "describe"),
+    *("diagnose", "stability", "replicate", "report"),
+)
 
 
 def main() -> int:

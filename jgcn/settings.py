@@ -77,6 +77,9 @@ class Setting(NamedTuple):
             check_choice(name, value, self.allowed)
 
 
+COVERAGE = Setting(float, 0.9, OPEN_WEIGHT)  # Of prediction sets and intervals.
+
+
 def setting(
     default: Any,
     allowed: Range | tuple[str, ...],

@@ -10,7 +10,9 @@ ROOT = Path(__file__).parents[1]
 PAGES = [*sorted(ROOT.glob("*.md")), *sorted(ROOT.glob("docs/*.md"))]
 
 
-@pytest.mark.parametrize("page", ["library.md", "api.md"])
+@pytest.mark.parametrize(
+    "page", ["library.md", "api.md", pytest.param("fit.md", marks=pytest.mark.slow)]
+)
 def test_python_snippets(page, monkeypatch):
     monkeypatch.setattr("jgcn.models.registry._registered", {})
     result = doctest.testfile(str(ROOT / "docs" / page), module_relative=False)

@@ -27,7 +27,7 @@ LAYERS = [
     {"prediction"},
     {"diagnosis"},
     {"report"},
-    {"replication"},
+    {"replication", "search"},
     {"console", "__init__"},
 ]
 LEVEL = {part: level for level, parts in enumerate(LAYERS) for part in parts}
@@ -122,7 +122,7 @@ print(sorted({"pandas", "matplotlib", "torch"} & set(sys.modules)))
 
 @pytest.mark.parametrize(
     "command",
-    ["depth_sweep", "describe", "diagnose", "stability", "replicate", "predict", "report"],
+    ["depth_sweep", "describe", "diagnose", "stability", "replicate", "predict", "report", "fit"],
 )
 def test_help_and_flag_errors_do_not_wait_for_jax(command):
     script = f"""

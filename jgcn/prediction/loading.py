@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Sequence
+from typing import Any
 
 from jgcn.data.target_scale import TargetScale
 from jgcn.errors import InputError
@@ -31,11 +32,19 @@ def restore(results: Results, run_ids: Sequence[str]) -> list[TrainedRun]:
         if code not in checked:
             model_checks.require_unchanged(record)
             checked.add(code)
-        data, run = results.datasets[record["data"]], Run(record["model"], record["settings"])
+        data = results.datasets[record["data"]]
         scales = data.get("target_scales", [None])
-        scale = scales[run.settings["seed"] % len(scales)]
-        fit = Fit(data["task"], run.config(), scale and TargetScale(*scale))
-        model, curves = run.build(data["classes"]), results.arrays(run_id, "curves")
-        variables = results.variables(run_id)
-        runs.append(TrainedRun(model, variables, record["settings"], record["result"], curves, fit))
+        scale = scales[record["settings"]["seed"] % len(scales)]
+        arrays = results.variables(run_id), results.arrays(run_id, "curves")
+        runs.append(rebuild(record, data["task"], data["classes"], scale, *arrays))
     return runs
+
+
+def rebuild(
+    record: dict[str, Any], task: str, classes: int, scale: Any, variables: Any, curves: Any
+) -> TrainedRun:
+    """`scale` is a `TargetScale` as it is stored, or None."""
+    run = Run(record["model"], record["settings"])
+    fit = Fit(task, run.config(), scale and TargetScale(*scale))
+    model = run.build(classes)
+    return TrainedRun(model, variables, record["settings"], record["result"], curves, fit)

@@ -98,8 +98,9 @@ def predict(results: Results, run_ids: Sequence[str], dataset: Dataset) -> Predi
 def embed(results: Results, run_id: str, dataset: Dataset) -> np.ndarray:
     """Returns [nodes, width]: the output of the run's model with `num_classes=None`."""
     (run,) = _restore(results, [run_id], dataset)
-    if registry.takes_labels(run.model):
-        raise InputError("Label propagation gives no embeddings. Leave out --embeddings.")
+    if trained.has_label_input(run):
+        kind = "Label propagation" if registry.takes_labels(run.model) else "A run with label_input"
+        raise InputError(f"{kind} gives no embeddings. Leave out --embeddings.")
     try:
         return trained.embeddings(run, dataset)
     except (flax.errors.FlaxError, TypeError) as error:

@@ -12,6 +12,7 @@ import numpy as np
 from jgcn.report import (
     curves,
     diagnosis,
+    fit,
     formats,
     gates,
     provenance,
@@ -50,7 +51,7 @@ def write_report(folder: ResultFolder, results: Results | None = None) -> str:
         folder.write("runs.csv", formats.csv_text(results.runs))
         folder.write("summary.csv", formats.csv_text(results.summary))
     source = Source(folder, results, Palette())
-    sections = replication.sections(source)
+    sections = fit.sections(source) + replication.sections(source)
     sections += [section for module in SECTIONS if (section := module.section(source))]
     if folder.damaged:
         sections.insert(0, Section("Damaged files", [*map(Notice, damage(folder))]))

@@ -17,6 +17,7 @@ from jgcn.storage import Memory, open_store
 
 FORMAT = 1
 DESCRIPTION = ("run_id", "model", "model_version", "settings", "data")  # What a planned run has.
+PREDICTOR = "predictor.npz"  # What `fit` leaves.
 _MARKER = "format.json"
 _ZIP_END, _ZIP_END_SIZE = b"PK\x05\x06", 22
 

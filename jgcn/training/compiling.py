@@ -2,6 +2,7 @@
 
 import contextlib
 import ctypes
+from collections.abc import Callable
 from typing import Any
 
 import jax
@@ -25,6 +26,20 @@ def compiled(lowered: jax.stages.Lowered, device: Any, options: Any) -> jax.stag
         with contextlib.suppress(jax.errors.JaxRuntimeError):  # Another XLA may lack an option.
             return lowered.compile(options)
     return lowered.compile()
+
+
+def for_few_calls(function: Callable[..., Any]) -> Callable[..., Any]:
+    """As `jax.jit`, with the options that compile soonest."""
+    programs: dict[Any, jax.stages.Compiled] = {}
+
+    def call(*arguments: Any) -> Any:
+        leaves, structure = jax.tree.flatten(arguments)
+        if (key := (structure, *map(jax.typeof, leaves))) not in programs:
+            lowered = jax.jit(function).lower(*arguments)
+            programs[key] = compiled(lowered, jax.local_devices()[0], FOR_ONE_CALL)
+        return programs[key](*arguments)
+
+    return call
 
 
 def release_freed_memory() -> None:

@@ -15,6 +15,7 @@ from jgcn.data.dataset import as_input
 from jgcn.data.target_scale import TargetScale
 from jgcn.errors import InputError
 from jgcn.models import registry
+from jgcn.training import compiling
 from jgcn.training.config import TrainConfig
 from jgcn.training.device_data import DeviceData, Subsets
 from jgcn.training.objectives.base import Subset, objective_for
@@ -67,7 +68,11 @@ class Fit:
 
 
 def reads_labels(run: TrainedRun) -> bool:
-    return registry.takes_labels(run.model) or run._fit.config.post_processes
+    return has_label_input(run) or run._fit.config.post_processes
+
+
+def has_label_input(run: TrainedRun) -> bool:
+    return registry.takes_labels(run.model) or run._fit.config.label_input is not None
 
 
 def predictions(run: TrainedRun, own_outputs: np.ndarray) -> np.ndarray:
@@ -81,18 +86,29 @@ def embeddings(run: TrainedRun, dataset: Dataset) -> np.ndarray:
     return outputs([dataclasses.replace(run, model=model, _fit=fit)], dataset)[0]
 
 
-def outputs(runs: Sequence[TrainedRun], dataset: Dataset, labelled: Any = None) -> np.ndarray:
-    """[runs, nodes, …] in the runs' precision, for runs that differ in their seeds alone."""
+def outputs(
+    runs: Sequence[TrainedRun],
+    dataset: Dataset,
+    labelled: Any = None,
+    programs: dict[Any, Any] | None = None,
+) -> np.ndarray:
+    """[runs, nodes, …] in the runs' precision, for runs that differ in their seeds alone.
+
+    `programs` keeps what is compiled for later calls, with built-in models and one task.
+    """
     model, objective = runs[0].model, objective_for(runs[0]._fit.task)
     precision = runs[0].settings.get("precision", runs[0]._fit.config.learning_rate.dtype.name)
-    on_cpu = jax.default_backend() == "cpu"
+    on_cpu, needs_labels = jax.default_backend() == "cpu", reads_labels(runs[0])
 
-    @jax.jit
-    def apply(config: TrainConfig, variables: Any, data: DeviceData) -> Any:
-        if not reads_labels(runs[0]):
+    def function(config: TrainConfig, variables: Any, data: DeviceData) -> Any:
+        if not needs_labels:
             return model.apply(variables, data.graph, data.features, False)
         return Trainer(model, objective, config).final_outputs(variables, data)
 
+    if programs is None:
+        apply = jax.jit(function)
+    else:
+        apply = programs.setdefault((model, needs_labels), compiling.for_few_calls(function))
     with jax.enable_x64(precision == "float64"):
         x = as_input(dataset, precision, registry.takes_sparse_input(model) and on_cpu)
         datas = (DeviceData(dataset.graph, x, _known(run, dataset, labelled)) for run in runs)
@@ -117,7 +133,7 @@ def _known(run: TrainedRun, dataset: Dataset, labelled: Any) -> Any:
     if not (present := present & dataset.is_labelled).any():
         raise InputError(
             f"This run spreads known labels over the graph, and {dataset.name} has none. Give "
-            "labels, or choose a run without label propagation or Correct & Smooth."
+            "labels, or choose a run without label propagation, label_input or Correct & Smooth."
         )
     labels = objective_for(run._fit.task).targets(dataset.labels, run._fit.target_scale)
     return Subsets(Subset(None, labels[None], present[None]), *[None] * 5)  # type: ignore[arg-type]

@@ -1,0 +1,111 @@
+"""Finds the best models of a graph's labels within a time budget, and writes their predictions.
+
+It tries baselines, then a portfolio of graph networks, and ends with a calibrated ensemble. The
+result folder gets predictions.csv, leaderboard.csv and report.html. After Ctrl-C it holds the best
+predictor so far, and the same command, or one with a larger budget, resumes.
+"""
+
+from __future__ import annotations
+
+import logging
+import sys
+import time
+from typing import TYPE_CHECKING, Any
+
+from absl import flags
+
+from experiments import cli, data_flags, runtime, sweep_flags
+from jgcn.search.options import Options
+from jgcn.training.objectives import METRICS
+
+if TYPE_CHECKING:
+    from jgcn.data import Dataset
+
+_PASSED_ON = ("metric", "first_seed", "max_trials", "use_valid_labels", "coverage", "workers")
+_logger = logging.getLogger("jgcn.commands")
+
+
+def define(flag_values: flags.FlagValues) -> None:
+    own: dict[str, Any] = {"flag_values": flag_values}
+    flags.DEFINE_string(
+        "time_budget",
+        None,
+        "From loading to the report: 90 (seconds), 10m, 2h. By default 10m, or no limit with "
+        "--max_trials.",
+        **own,
+    )
+    flags.DEFINE_integer(
+        "max_trials", None, "The trials after the baselines. It makes a fit reproducible.", **own
+    )
+    flags.DEFINE_string(
+        "metric",
+        None,
+        f"Of {', '.join(METRICS)}. By default the data's, or one that suits rare classes.",
+        **own,
+    )
+    flags.DEFINE_bool(
+        "use_valid_labels",
+        True,
+        "Let the final predictor draw on the validation labels too. Benchmarks forbid it.",
+        **own,
+    )
+    flags.DEFINE_float(
+        "coverage", 0.9, "How often a prediction set or an interval is to hold the truth.", **own
+    )
+    flags.DEFINE_integer(
+        "first_seed", 0, "Of the trials. It also picks the split, if there are several.", **own
+    )
+    flags.DEFINE_integer(
+        "workers", None, "Trials trained at once. By default one per core or accelerator.", **own
+    )
+    flags.DEFINE_enum(
+        "platform", None, ["cpu", "gpu", "tpu"], "Fail rather than use another.", **own
+    )
+    flags.DEFINE_string(
+        "out", None, "The result folder, local or gs://. By default results/<name>-fit.", **own
+    )
+    data_flags.define(flag_values)
+
+
+def main(flag_values: flags.FlagValues) -> None:
+    started, seconds = time.monotonic(), sweep_flags.duration(flag_values, "time_budget")
+    options = Options(seconds, **{name: getattr(flag_values, name) for name in _PASSED_ON})
+    data_flags.check(flag_values)
+    with runtime.configured_jax(flag_values.platform), cli.quiet("jgcn.sweep.batches"):
+        from jgcn.report.fit import print_fit
+        from jgcn.results.folder import ResultFolder
+        from jgcn.search.api import fit_into
+
+        folder = ResultFolder(sweep_flags.out(flag_values, "-fit"))
+        dataset = _load(flag_values)
+        folder.create()
+        flag_values["out"].parse(folder.path)
+        name = "fit.flags" if folder.has("plan.json") else "config.flags"
+        folder.save_config(cli.as_flagfile(flag_values), name)
+        predictor = fit_into(folder, dataset, options, started, data_flags.source(flag_values))
+    print_fit(predictor.summary, folder.place("predictions.csv"), folder.place("report.html"))
+    if predictor.summary["ending"] == "interrupted":
+        raise KeyboardInterrupt
+
+
+def _load(flag_values: flags.FlagValues) -> Dataset:
+    """Unless --text_columns is given, the columns of free text are used."""
+    from jgcn.data.features import unused_text
+    from jgcn.data.splits import NO_OWN_SPLIT
+    from jgcn.training.device_data import on_host
+
+    with on_host():
+        dataset = data_flags.load(flag_values, needs_features=False)
+        if not flag_values["text_columns"].present and (names := unused_text(dataset.encoding)):
+            flag_values["text_columns"].value = names
+            dataset = data_flags.load(flag_values, needs_features=False)
+    for note in dataset.notes:
+        if not note.startswith(NO_OWN_SPLIT):
+            _logger.info("%s", note)
+    return dataset
+
+
+COMMAND = cli.Command("fit", __doc__, define, main)
+
+if __name__ == "__main__":
+    sys.exit(COMMAND.run_as_process(sys.argv[1:]))

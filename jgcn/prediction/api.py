@@ -1,0 +1,45 @@
+"""Predicting from Python, with any result folder."""
+
+import os
+
+import jax
+import pandas as pd
+
+from jgcn.data import Dataset
+from jgcn.data.dataset import quick_fingerprint
+from jgcn.errors import InputError
+from jgcn.prediction import predict as runs
+from jgcn.prediction import predictor_file, sources, tables
+from jgcn.results.collection import Results
+from jgcn.results.folder import PREDICTOR, ResultFolder
+
+
+def predict(folder: str | os.PathLike[str], data: Dataset | None = None) -> pd.DataFrame:
+    """Returns a row per node, from the predictor that `fit` left, or else a sweep's best run.
+
+    Args:
+        folder: a result folder.
+        data: loaded with the `encoding` of the training data. By default the graph of training,
+            whose files are read again if a command made the folder.
+    """
+    if (opened := ResultFolder.existing(folder)).has(PREDICTOR):
+        predictor = predictor_file.load(opened)
+        if data is None and (trained := predictor.data)["source"]:
+            data = sources.load(sources.stored_source(trained, {}), trained)
+            if quick_fingerprint(data) != trained["fingerprint"]:
+                sources.note_other_data(data, trained, is_meant=False)
+        return predictor.predict(data)
+    results = Results.load([folder])
+    results.warn_of_damage()
+    record = results.records[runs.choose_runs(results)[0]]
+    trained = results.datasets[record["data"]]
+    with jax.enable_x64(record["settings"]["precision"] == "float64"):
+        if data is None:
+            if not trained.get("source"):
+                raise InputError(f"{folder} does not say where its graph is. Pass it as `data`.")
+            data = sources.load(sources.stored_source(trained, {}), trained)
+            if data.fingerprint != trained["fingerprint"]:
+                sources.note_other_data(data, trained, is_meant=False)
+        sources.check_encoding(data, trained["encoding"])
+        found = runs.predict(results, [record["run_id"]], data)
+    return tables.run_table(data, trained["class_names"], found)

@@ -1,0 +1,116 @@
+"""The parts of a fitted predictor: trained runs, and the weights with which they are blended."""
+
+from __future__ import annotations
+
+import dataclasses
+import functools
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+from flax.traverse_util import unflatten_dict
+
+from jgcn.data import Dataset
+from jgcn.prediction.loading import rebuild
+from jgcn.prediction.target import Target
+from jgcn.training import compiling, methods, trained
+from jgcn.training.config import TrainConfig
+from jgcn.training.objectives.base import Subset, objective_for
+
+PRIOR = "prior"  # In a blend, the estimate that is the same for every node.
+
+
+class Member(NamedTuple):
+    """A trained run.
+
+    Attributes:
+        record: as in a result folder.
+        features: the name of its `Preprocessing`.
+        scale: its own `TargetScale`, as a list, or None.
+        variables: by their paths.
+    """
+
+    record: dict[str, Any]
+    features: str
+    scale: Any
+    variables: Mapping[str, np.ndarray]
+
+    def estimates(
+        self, target: Target, data: Dataset, labelled: Any, programs: dict[Any, Any]
+    ) -> np.ndarray:
+        """`data` has the features in this member's form. The others are as for `outputs`."""
+        variables = {"params": {}, **unflatten_dict(dict(self.variables), sep="/")}
+        run = rebuild(self.record, target.task, target.num_classes, self.scale, variables, {})
+        (outputs,) = trained.outputs([run], data, labelled, programs)
+        return target.of_predictions(trained.predictions(run, outputs))
+
+
+class Part(NamedTuple):
+    """A term of a weighted mean: what gives its estimates, and the temperature that they get."""
+
+    source: Any
+    weight: float
+    temperature: float
+
+
+@dataclasses.dataclass(frozen=True)
+class Blend:
+    """From the members' estimates to calibrated ones, and to answers.
+
+    Attributes:
+        parts: each source is a run's id, or `PRIOR`.
+        smoothing: a second mean, over the first. Each source is Correct & Smooth's two α.
+        temperature: of the result.
+        offsets: [classes]. Are added to the log-probabilities when a class is chosen.
+        residuals: of held-out nodes, for conformal sets and intervals.
+    """
+
+    parts: Sequence[Part]
+    smoothing: Sequence[Part]
+    temperature: float
+    offsets: np.ndarray
+    residuals: np.ndarray
+
+    def combine(
+        self, target: Target, estimates: Mapping[str, np.ndarray], data: Dataset, known: np.ndarray
+    ) -> np.ndarray:
+        mean = weighted_mean(target, self.parts, [estimates[part.source] for part in self.parts])
+        each = [smoothed(target, mean, data, known, *part.source) for part in self.smoothing]
+        return target.tempered(weighted_mean(target, self.smoothing, each), self.temperature)
+
+
+def weighted_mean(
+    target: Target, parts: Sequence[Part], estimates: Sequence[np.ndarray]
+) -> np.ndarray:
+    total = np.zeros_like(estimates[0])
+    for part, own in zip(parts, estimates, strict=True):
+        total += np.float32(part.weight) * target.tempered(own, part.temperature)
+    return total
+
+
+def smoothed(
+    target: Target,
+    estimates: np.ndarray,
+    data: Dataset,
+    known: np.ndarray,
+    correct: float,
+    smooth: float,
+) -> np.ndarray:
+    """After Correct & Smooth from the labels of the nodes `known`."""
+    if not correct and not smooth:
+        return estimates
+    config = TrainConfig.of({"correct_alpha": correct, "smooth_alpha": smooth}, np.float32)
+    present = np.bincount(known, minlength=len(estimates)) > 0
+    labels = Subset(None, target.objective.targets(data.labels, target.scale), present)
+    outputs = _smoother(target.task)(config, data.graph, target.outputs(estimates), labels)
+    return target.estimates(np.asarray(outputs))
+
+
+@functools.cache
+def _smoother(task: str) -> Any:
+    def smooth(config: TrainConfig, graph: Any, outputs: Any, labels: Subset) -> Any:
+        nodes, classes = outputs.shape
+        known = methods.known_labels(objective_for(task), labels, nodes, classes, outputs.dtype)
+        return methods.correct_and_smooth(objective_for(task), config, graph, outputs, known)
+
+    return compiling.for_few_calls(smooth)

@@ -1,0 +1,70 @@
+"""Loads a graph to predict on, encoded as that of training was, whose facts are `trained`."""
+
+from __future__ import annotations
+
+import logging
+from collections.abc import Mapping
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from jgcn.data.options import FIXED
+from jgcn.errors import InputError
+
+if TYPE_CHECKING:
+    from jgcn.data import Dataset
+
+PATHS = ("dataset", "data_dir", "edges", "nodes", "features", "labels")
+ENCODE_ALIKE = "Load it with load_dataset(…, encoding=…), and the encoding of the training data."
+_logger = logging.getLogger(__name__)
+
+
+def stored_source(trained: Mapping[str, Any], given: Mapping[str, Any]) -> dict[str, Any]:
+    """The data flags of training. Those given now win, so a file that moved can be named anew."""
+    if not trained.get("source"):
+        raise InputError(
+            "These runs were trained from Python, so the folder does not say where their graph is. "
+            "Give it with --dataset, or with --edges and --nodes."
+        )
+    for name in PATHS:
+        path = Path(trained["source"].get(name) or "")
+        if name not in given and path.is_absolute() and not path.exists():
+            fix = "--edges, with the other files" if name == "edges" else f"--{name}"
+            raise InputError(
+                f"Training read {path}, which is no longer there. Give its new place with {fix}."
+            )
+    return {**trained["source"], **given}
+
+
+def load(source: Mapping[str, Any], trained: Mapping[str, Any]) -> Dataset:
+    from jgcn.data import load_dataset
+
+    encoding = trained["encoding"]
+    fixed = {"scale_features": "none", **encoding} if encoding else {}  # Version 1 lacks it.
+    for name in FIXED:
+        if name in source and name in fixed and (source[name] or 0) != (fixed[name] or 0):
+            raise InputError(f"--{name} was {fixed[name]} in training, and must stay. Omit it.")
+    arguments: dict[str, Any] = dict(source, encoding=encoding or None, for_training=False)
+    return load_dataset(arguments.pop("dataset", "csbm"), **arguments)
+
+
+def note_other_data(dataset: Dataset, trained: Mapping[str, Any], is_meant: bool) -> None:
+    """For data that is not that of training. `is_meant` says whether the user named it."""
+    for note in dataset.notes:
+        _logger.info("%s", note)
+    if not is_meant:
+        _logger.warning("The data has changed since training. Predicting on it as it is now.")
+    if (trained["synthetic_features"] or "").startswith(("random", "identity")):
+        _logger.warning(
+            "The features (%s) only tell the training graph's nodes apart, and mean nothing on "
+            "other nodes.",
+            trained["synthetic_features"],
+        )
+
+
+def check_encoding(dataset: Dataset, encoding: Mapping[str, Any]) -> None:
+    """Refuses data whose features may look like those of training, and mean something else."""
+    for key in ("columns", "scaling", *FIXED):
+        if key in encoding and key in dataset.encoding and encoding[key] != dataset.encoding[key]:
+            raise InputError(
+                f"{dataset.name} was not encoded as in training ({key}). {ENCODE_ALIKE}"
+            )

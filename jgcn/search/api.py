@@ -1,0 +1,105 @@
+"""Fitting a predictor from Python."""
+
+from __future__ import annotations
+
+import logging
+import math
+import os
+import time
+from typing import Any
+
+from jgcn.data import Dataset
+from jgcn.distributed.devices import Hardware
+from jgcn.errors import InputError
+from jgcn.prediction import predictor_file
+from jgcn.prediction.predictor import Predictor
+from jgcn.report import fit as page
+from jgcn.report.build import write_report
+from jgcn.report.formats import csv_text
+from jgcn.results.folder import ResultFolder
+from jgcn.search.assembly import Assembler, Selection
+from jgcn.search.loop import Limits, Search
+from jgcn.search.options import Options
+from jgcn.search.problem import Problem
+from jgcn.search.state import State
+from jgcn.search.summary import summarise
+from jgcn.search.trials import Trials
+from jgcn.sweep.execution import Execution
+
+_logger = logging.getLogger(__name__)
+
+
+def fit(
+    data: Dataset,
+    time_budget: float | None = None,
+    out: str | os.PathLike[str] | None = None,
+    *,
+    metric: str | None = None,
+    first_seed: int = 0,
+    max_trials: int | None = None,
+    use_valid_labels: bool = True,
+    coverage: float = 0.9,
+    workers: int | None = None,
+) -> Predictor:
+    """Searches for the best models of the data's labels, and returns their calibrated ensemble.
+
+    Ctrl-C ends the search, and returns the best predictor so far.
+
+    Args:
+        data: for a graph without features, load it with `needs_features=False`.
+        time_budget: in seconds. By default 600, or no limit with `max_trials`.
+        out: a result folder. A search that it holds resumes, and its time counts. By default no
+            file is written.
+        metric: what the search optimises. By default the data's, or one that suits rare classes.
+        first_seed: of the folds and the trials. It also picks the split, if there are several.
+        max_trials: the trials after the baselines. It makes the result reproducible.
+        use_valid_labels: if False, the validation labels only choose, as benchmarks require.
+        coverage: how often a prediction set or an interval is to hold the truth.
+        workers: the trials in training at once. By default one per CPU core or accelerator.
+    """
+    options = Options(
+        time_budget, metric, first_seed, max_trials, use_valid_labels, coverage, workers
+    )
+    return fit_into(None if out is None else ResultFolder(out), data, options, time.monotonic())
+
+
+def fit_into(
+    folder: ResultFolder | None, data: Dataset, options: Options, started: float, source: Any = None
+) -> Predictor:
+    """As `fit`, with a budget that counts from `started`. `source` says how to load the data."""
+    if not isinstance(data, Dataset):
+        raise InputError(f"fit takes a Dataset, got {type(data).__name__}. See load_dataset.")
+    problem = Problem.of(data, options.metric, options.first_seed, options.use_valid_labels)
+    if folder:
+        folder.create()
+    hardware = Hardware.here()
+    workers = hardware.workers(options.workers)
+    memory = hardware.budget / math.ceil(workers / len(hardware.devices))
+    limits = Limits(options.seconds, options.max_trials, workers, started)
+    store = folder.subfolder("trials") if folder else ResultFolder.in_memory()
+    trials = Trials(problem, store, Execution(workers=1, memory_limit=memory / 1e9))
+    assembler = Assembler(data, trials, options.coverage, source)
+
+    def publish(selection: Selection, state: State) -> Predictor:
+        predictor = assembler.predictor(selection, state.trials, state.refits)
+        noise = assembler.standard_error(selection.main.held_out)
+        summary = predictor.summary
+        summary |= summarise(data, problem, state.trials, selection, predictor, noise)
+        summary["seconds"] = round(search.seconds, 1)
+        summary["ending"] = search.ending
+        if folder:
+            predictor_file.save(folder, predictor)
+            folder.write("predictions.csv", csv_text(predictor.predict()).encode(errors="replace"))
+            folder.write_json(page.FILE, {"version": page.VERSION, **summary})
+        return predictor
+
+    search = Search(trials, assembler, limits, publish)
+    _logger.info(
+        "%s: a search by %s on %s held-out labels%s, %d trials at a time.",
+        *(data.name, problem.data.metric, f"{len(problem.held_out):,}"),
+        *(f" in {len(problem.folds)} folds" * (len(problem.folds) > 1), limits.workers),
+    )
+    predictor = search.run()
+    if folder:
+        write_report(folder)
+    return predictor

@@ -1,0 +1,262 @@
+"""Keeps the workers busy with the schedule's steps, and ends in time to finish the predictor."""
+
+from __future__ import annotations
+
+import concurrent.futures
+import contextlib
+import dataclasses
+import datetime
+import logging
+import math
+import threading
+import time
+from collections.abc import Callable, Iterator
+from typing import Any
+
+from jgcn.prediction.members import PRIOR
+from jgcn.prediction.predictor import Predictor
+from jgcn.search.assembly import Assembler, Selection
+from jgcn.search.candidates import BASELINES
+from jgcn.search.costs import Costs
+from jgcn.search.schedule import Schedule, Step, Time, scored
+from jgcn.search.state import State
+from jgcn.search.trials import Stopped, Trial, Trials, Worker
+from jgcn.training.objectives import METRICS
+
+_ROUND = 4  # The steps that a search without a clock decides on at once, on any machine.
+_POLL_SECONDS, _SECONDS_BETWEEN_LINES, _PAGE_SECONDS = 0.25, 30, 3
+# Shares of the budget: when finishing is rehearsed, to learn how long it takes; the most that
+# finishing may take with smoothing; the most for refits; and how long a step may overrun.
+_REHEARSAL, _MOST_FINISHING, _MOST_REFITS, _GRACE = 0.6, 0.2, 0.2, 0.02
+_logger = logging.getLogger(__name__)
+
+Publish = Callable[[Selection, State], Predictor]
+
+
+@dataclasses.dataclass(frozen=True)
+class Limits:
+    """`seconds` may be infinite. `started` is the `time.monotonic()` that they count from."""
+
+    seconds: float
+    max_trials: int | None
+    workers: int
+    started: float
+
+
+class Search:
+    """One command's part of a search. `publish` makes a predictor, and stores it.
+
+    Attributes:
+        ending: "running", and then "budget", "max_trials", "exhausted" or "interrupted".
+    """
+
+    def __init__(
+        self, trials: Trials, assembler: Assembler, limits: Limits, publish: Publish
+    ) -> None:
+        self._trials, self._assembler, self._limits = trials, assembler, limits
+        self._problem, self._publish = trials.problem, publish
+        self.state = State.load(trials.folder, self._problem)
+        self._before = self.state.seconds, self.state.charged
+        self._costs = Costs(self._problem)
+        self._schedule = Schedule(self._problem, self._costs, limits.max_trials)
+        self._refits = self._problem.use_valid_labels and len(self._problem.folds) == 1
+        self._noise, self._best, self._last_line = 0.0, -math.inf, time.monotonic()
+        self._finishing, self._smooth = 1.0, True
+        self._has_published = False
+        self._rehearsed: Selection | None = None
+        self.ending = "running"
+
+    @property
+    def seconds(self) -> float:
+        """That all commands have taken."""
+        return self._before[0] + time.monotonic() - self._limits.started
+
+    def run(self) -> Predictor:
+        """Ctrl-C ends the search, and still gives a predictor."""
+        selection = None
+        try:
+            self._search()
+            selection = self._assembler.select(self.state.trials, self._smooth)
+            self._refit(selection)
+        except KeyboardInterrupt:
+            self.ending = "interrupted"
+            _logger.info("Stopping, to save the best predictor so far.")
+        self._save()
+        selection = selection or self._assembler.select(self.state.trials, self._smooth)
+        predictor = self._publish(selection, self.state)
+        self._save(is_final=self.ending == "budget")
+        return predictor
+
+    def _search(self) -> None:
+        trials, limits = self.state.trials, self._limits
+        running: dict[Any, tuple[int, Step]] = {}
+        with self._workers() as (pool, stopping):
+            while self._left() > -_GRACE * limits.seconds or self._lacks_baselines(running):
+                free = set(range(limits.workers)) - {worker for worker, _ in running.values()}
+                for worker in sorted(free):
+                    if step := self._next_step({step.trial.number for _, step in running.values()}):
+                        own = Worker(worker, stopping)
+                        running[pool.submit(self._train, step, own)] = worker, step
+                if not running:
+                    break
+                self._publish_if_due()
+                for future in _first_done(running, self._left() + _GRACE * limits.seconds):
+                    del running[future]
+                    self._record(future.result())
+                self._say_best()
+        self.ending = "budget"
+        if self._schedule.is_exhausted(trials, self._assembler.noise(trials)):
+            is_full = len(trials) - len(BASELINES) == limits.max_trials
+            self.ending = "max_trials" if is_full else "exhausted"
+
+    def _lacks_baselines(self, running: dict[Any, Any]) -> bool:
+        """However short the budget is, something is trained."""
+        return not scored(self.state.trials) and bool(running or not self.state.trials)
+
+    def _next_step(self, busy: set[int]) -> Step | None:
+        state, limits = self.state, self._limits
+        if limits.max_trials is None:
+            return self._decided(busy, Time(self._left(), limits.seconds))
+        if not state.due and not busy:
+            self._noise = self._assembler.noise(state.trials)
+            while len(state.due) < _ROUND and (step := self._decided(set(state.due), None)):
+                state.due[step.trial.number] = step.epochs
+        waiting = (
+            Step(state.trials[n], epochs) for n, epochs in state.due.items() if n not in busy
+        )
+        return next(waiting, None)
+
+    def _decided(self, busy: set[int], left: Time | None) -> Step | None:
+        trials = self.state.trials
+        step = self._schedule.next_step(trials, busy, self._noise, left)
+        if step and step.trial.number == len(trials):
+            trials.append(step.trial)
+        return step
+
+    def _train(self, step: Step, worker: Worker) -> Trial:
+        """In a worker's thread, which also makes the estimates that an ensemble will need."""
+        trial = self._trials.train(step.trial, step.epochs, worker)
+        others = [other for other in self.state.trials if other.number != trial.number]
+        is_judged = (
+            trial.epochs >= trial.candidate.epochs or self._left() < 0.5 * self._limits.seconds
+        )
+        if is_judged and trial in self._assembler.contenders([*others, trial], self._noise):
+            self._assembler.estimates(trial)
+        return trial
+
+    def _record(self, trial: Trial) -> None:
+        trials = self.state.trials
+        earlier, trials[trial.number] = trials[trial.number], trial
+        self.state.due.pop(trial.number, None)
+        self._save()
+        if earlier.run_ids != trial.run_ids:
+            self._trials.discard(earlier)
+        if trial.error:
+            _logger.info("Trial %d (%s) ends: %s", trial.number, trial.name, trial.error)
+        if self._limits.max_trials is None:
+            self._noise = self._assembler.noise(trials)
+
+    def _publish_if_due(self) -> None:
+        """Once the baselines have an answer, and once more to time all that finishing takes."""
+        trials, budget = self.state.trials, self._limits.seconds
+        has_baselines = sum(bool(t.epochs or t.error) for t in trials[: len(BASELINES)])
+        is_late = self._charged() > _REHEARSAL * budget
+        is_due = not self._has_published or (is_late and not self._rehearsed)
+        if not is_due or has_baselines < len(BASELINES) or self._left() < 2 * self._finishing:
+            return
+        start, is_whole = time.monotonic(), self._has_published or self._before[0] > 0
+        selection = self._assembler.select(trials, is_whole and self._smooth)
+        self._publish(selection, self.state)
+        self._has_published, self._rehearsed = True, selection if is_late else None
+        self._finishing = taken = time.monotonic() - start
+        if not is_whole:  # There will be more members, and smoothing if it can be afforded.
+            self._smooth = 3 * taken < _MOST_FINISHING * budget
+            self._finishing = taken * (3 if self._smooth else 1.5)
+
+    def _refit(self, selection: Selection) -> None:
+        """Trains the members again on all known labels, the weightiest first, as time allows."""
+        loads, chosen = [0.0] * self._limits.workers, []
+        for trial, seconds in self._to_refit(selection):
+            if min(loads) + seconds < self._left(with_refits=False):
+                loads[loads.index(min(loads))] += seconds
+                chosen.append(trial)
+        if chosen:
+            _logger.info("Training %d of the members again, on all known labels.", len(chosen))
+        with self._workers() as (pool, stopping):
+            futures = {
+                pool.submit(self._trials.refit, trial, Worker(index, stopping)): trial
+                for index, trial in enumerate(chosen)
+            }
+            grace = _GRACE * self._limits.seconds
+            while futures and (left := self._left(with_refits=False) + grace) > 0:
+                for future in _first_done(futures, left):
+                    trial = futures.pop(future)
+                    if run_id := future.result():
+                        self.state.refits[trial.run_ids[0]] = run_id
+                        self._save()
+
+    def _to_refit(self, selection: Selection) -> list[tuple[Trial, float]]:
+        """The members that lack a refit, each with the seconds that it would take."""
+        trials, parts = self.state.trials, selection.main.blend.parts if self._refits else ()
+        members = (trials[part.source] for part in parts if part.source != PRIOR)
+        return [
+            (t, self._costs.start(trials) + t.best_epoch * self._costs.epoch(t, trials))
+            for t in members
+            if t.epochs > 1 and t.run_ids[0] not in self.state.refits
+        ]
+
+    def _left(self, with_refits: bool = True) -> float:
+        """The seconds for training, after what finishing and the refits will need."""
+        budget, refits = self._limits.seconds, 0.0
+        if with_refits and self._rehearsed:
+            needs = [s for _, s in self._to_refit(self._rehearsed) if s < _MOST_REFITS * budget]
+            refits = 1.2 * max([sum(needs) / self._limits.workers, *needs])
+        reserved = self._finishing + _PAGE_SECONDS + min(refits, _MOST_REFITS * budget)
+        return budget - self._charged() - reserved
+
+    def _charged(self) -> float:
+        return self._before[1] + time.monotonic() - self._limits.started
+
+    def _save(self, is_final: bool = False) -> None:
+        """What little is left of a budget in the end is not kept for the next command."""
+        self.state.seconds, self.state.charged = self.seconds, self._charged()
+        if is_final:
+            self.state.charged = max(self._limits.seconds, self._before[1])
+        self.state.save(self._trials.folder, self._problem)
+
+    def _say_best(self) -> None:
+        done = scored(self.state.trials)
+        best, now = max(done, key=lambda trial: trial.score, default=None), time.monotonic()
+        if best and (best.score > self._best or now > self._last_line + _SECONDS_BETWEEN_LINES):
+            self._best, self._last_line, metric = (
+                best.score,
+                now,
+                METRICS[self._problem.data.metric],
+            )
+            _logger.info(
+                "%s  best validation %s of %d trials: %s (%s)",
+                *(datetime.timedelta(seconds=round(self._charged())), metric.title, len(done)),
+                *(metric.text(metric.sign * best.score), best.title),
+            )
+
+    @contextlib.contextmanager
+    def _workers(self) -> Iterator[tuple[concurrent.futures.Executor, threading.Event]]:
+        """On leaving, what is in training saves a checkpoint. Nothing waits for a compiler."""
+        pool, stopping = (
+            concurrent.futures.ThreadPoolExecutor(self._limits.workers),
+            threading.Event(),
+        )
+        try:
+            yield pool, stopping
+        finally:
+            stopping.set()
+            pool.shutdown(wait=False, cancel_futures=True)
+
+
+def _first_done(futures: Any, seconds: float) -> list[Any]:
+    """Those that have ended, after a wait that is short enough for progress to be shown."""
+    wait = min(max(seconds, _POLL_SECONDS), _SECONDS_BETWEEN_LINES / 6)
+    done, _ = concurrent.futures.wait(futures, wait, concurrent.futures.FIRST_COMPLETED)
+    if any(isinstance(future.exception(), Stopped) for future in done):  # By another's failure.
+        done, _ = concurrent.futures.wait(futures)
+    return sorted(done, key=lambda future: isinstance(future.exception(), Stopped))

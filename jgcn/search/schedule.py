@@ -1,0 +1,168 @@
+"""Decides what a free worker trains next. It trains nothing, and reads no clock."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Collection, Iterator, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from jgcn.search import portfolio
+from jgcn.search.candidates import BASELINES, CANDIDATES, Candidate
+from jgcn.search.costs import Costs
+from jgcn.search.problem import Problem
+from jgcn.search.trials import Trial, suited
+from jgcn.search.variations import vary
+from jgcn.training.objectives import METRICS
+
+_MOST_EPOCHS = 3200
+_PATIENCE = 20  # Trials without a gain, after which the search ends.
+_LEADERS, _NARROWEST = 3, 32
+_SHORTEST_STEP, _SAVING_SECONDS = 5, 1
+# In standard errors of the validation score: the gain that keeps a trial going, how far behind the
+# best it may expect to end, and the lead that counts as progress.
+_LEAST_GAIN, _MOST_LAG, _PROGRESS = 0.1, 0.5, 0.25
+# Shares of the budget: one step's most, a trial's most before it is judged, and where new trials
+# give way to the leaders. Until then the leaders get `_LEADERS_SHARE` of the work.
+_STEP, _GRACE, _LATE, _LEADERS_SHARE = 0.06, 0.2, 0.6, 0.4
+
+
+class Step(NamedTuple):
+    """Trains a trial, which may be new, until it has so many epochs."""
+
+    trial: Trial
+    epochs: int
+
+
+class Time(NamedTuple):
+    """Seconds: those left for trials, and the whole budget."""
+
+    left: float
+    budget: float
+
+
+class Schedule:
+    """`max_trials` counts the trials after the baselines."""
+
+    def __init__(self, problem: Problem, costs: Costs, max_trials: int | None) -> None:
+        self._problem, self._costs = problem, costs
+        self._most = math.inf if max_trials is None else len(BASELINES) + max_trials
+
+    def next_step(
+        self, trials: Sequence[Trial], busy: Collection[int], noise: float, time: Time | None
+    ) -> Step | None:
+        """Without `time`, the answer depends on the trials' scores alone.
+
+        Args:
+            trials: by number, with those that have only just started.
+            busy: the numbers of those in training.
+            noise: the standard error of a validation score.
+            time: what a step must fit in.
+        """
+        if len(trials) < len(BASELINES):
+            name = list(BASELINES)[len(trials)]
+            trial = self._trial(trials, name, BASELINES[name])
+            return self._sized(trial, trials, time if trials else None)
+        free = [t for t in trials if t.number not in busy and not t.error]
+        young = [t for t in free if self._is_young(t, time)]
+        queues = [young, self._promising(free, trials, noise), self._new(trials, noise, time)]
+        if time and not self._leaders_are_due(trials, time):
+            queues[1:] = queues[:0:-1]
+        queues.append(self._new(trials, noise, time, share=1))  # Rather than nothing.
+        steps = (self._sized(trial, trials, time) for queue in queues for trial in queue)
+        return next(filter(None, steps), None)
+
+    def is_exhausted(self, trials: Sequence[Trial], noise: float) -> bool:
+        """Whether more time would not be used."""
+        return self.next_step(trials, (), noise, None) is None
+
+    def _is_young(self, trial: Trial, time: Time | None) -> bool:
+        has_had_enough = time and trial.seconds > _GRACE * time.budget
+        return trial.epochs < trial.candidate.epochs and not has_had_enough
+
+    def _promising(self, free: list[Trial], trials: Sequence[Trial], noise: float) -> list[Trial]:
+        """Those that still gain, and could lead if they gained as much again. The best first."""
+        best, found = max((trial.steady for trial in scored(trials)), default=0), []
+        for trial in free:
+            is_learning = trial.gain > _LEAST_GAIN * noise and 0 < trial.epochs < _MOST_EPOCHS
+            if is_learning and trial.steady + trial.gain >= best - _MOST_LAG * noise:
+                found.append(trial)
+        return sorted(found, key=lambda trial: -trial.steady - trial.gain)
+
+    def _leaders_are_due(self, trials: Sequence[Trial], time: Time) -> bool:
+        further = sum(t.seconds * max(1 - t.candidate.epochs / t.epochs, 0) for t in scored(trials))
+        is_late = time.left < (1 - _LATE) * time.budget
+        return is_late or further < _LEADERS_SHARE * sum(trial.spent for trial in trials)
+
+    def _new(
+        self, trials: Sequence[Trial], noise: float, time: Time | None, share: float = _GRACE
+    ) -> Iterator[Trial]:
+        """The portfolio in its order. Then variations take turns with the other candidates."""
+        if len(trials) >= self._most or self._is_stale(trials, noise):
+            return
+        kind, tried = self._problem.kind, {trial.name for trial in trials}
+        own, others = (
+            [self._trial(trials, name, CANDIDATES[name]) for name in names if name not in tried]
+            for names in (portfolio.ORDERS[kind], portfolio.others(kind))
+        )
+        variations = self._variations(trials)
+        rest = [*others[:1], *variations] if len(trials) % 3 == 0 else variations
+        for trial in (*own, *rest, *others):
+            if fitting := self._fitted(trial, trials, time, share):
+                yield fitting
+
+    def _is_stale(self, trials: Sequence[Trial], noise: float) -> bool:
+        done = scored(trials)
+        is_share = METRICS[self._problem.data.metric].higher_is_better
+        if is_share and any(t.steady > 1 - 1e-6 and t.number >= len(BASELINES) for t in done):
+            return True
+        best, since = -math.inf, len(BASELINES)
+        for trial in done:
+            if trial.steady > best + _PROGRESS * noise:
+                best, since = trial.steady, max(trial.number, since)
+        return len(trials) - since > _PATIENCE
+
+    def _variations(self, trials: Sequence[Trial]) -> list[Trial]:
+        rng = np.random.default_rng([self._problem.seed, len(trials)])
+        networks = [trial for trial in scored(trials) if trial.number >= len(BASELINES)]
+        leaders = sorted(networks, key=lambda trial: -trial.steady)[:_LEADERS]
+        parents = [leaders[index] for index in rng.permutation(len(leaders))]
+        return [self._trial(trials, parent.name, vary(parent.candidate, rng)) for parent in parents]
+
+    def _trial(self, trials: Sequence[Trial], name: str, candidate: Candidate) -> Trial:
+        seed = (self._problem.seed * 1000 + len(trials)) % 2**27
+        return Trial(len(trials), name, suited(candidate, self._problem), seed)
+
+    def _fitted(
+        self, trial: Trial, trials: Sequence[Trial], time: Time | None, share: float
+    ) -> Trial | None:
+        """Narrowed until half of its first epochs fit this share of the budget, if that can be done."""
+        while time:
+            candidate, room = trial.candidate, time.left - self._costs.start(trials)
+            needed = candidate.epochs / 2 * self._costs.epoch(trial, trials)
+            if needed <= min(room, share * time.budget):
+                break
+            if candidate.settings["width"] <= _NARROWEST:
+                return None
+            narrower = candidate.changed(width=candidate.settings["width"] // 2)
+            trial = Trial(trial.number, trial.name, narrower, trial.seed)
+        return trial
+
+    def _sized(self, trial: Trial, trials: Sequence[Trial], time: Time | None) -> Step | None:
+        """Doubles a trial's epochs, or does what of that fits into one step."""
+        first = trial.candidate.epochs
+        goal = first if trial.epochs < first else min(2 * trial.epochs, _MOST_EPOCHS)
+        if not time:
+            return Step(trial, goal)
+        each = self._costs.epoch(trial, trials)
+        room = time.left - (_SAVING_SECONDS if trial.epochs else self._costs.start(trials))
+        if room < each:
+            return None
+        seconds = min(room, max(_STEP * time.budget, _SHORTEST_STEP))
+        seconds /= 1 if trial.epochs else 2  # A new trial's speed is a guess.
+        return Step(trial, min(goal, trial.epochs + max(int(seconds / each), 1)))
+
+
+def scored(trials: Sequence[Trial]) -> list[Trial]:
+    return [trial for trial in trials if trial.epochs]

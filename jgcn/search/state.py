@@ -1,0 +1,64 @@
+"""What a search stores between its steps, so that it can resume."""
+
+from __future__ import annotations
+
+import dataclasses
+
+from jgcn.errors import InputError
+from jgcn.results.folder import ResultFolder
+from jgcn.results.run import short_hash
+from jgcn.search.problem import Problem
+from jgcn.search.trials import Trial
+
+VERSION = 1
+
+
+@dataclasses.dataclass
+class State:
+    """Of one problem.
+
+    Attributes:
+        trials: by number.
+        due: for a search without a clock, the epochs that this round's trials have yet to reach.
+        refits: the id of a run on all labels, by that of the trial's run that it repeats.
+        seconds: that all commands have taken.
+        charged: the part of the budget that they have used up.
+    """
+
+    trials: list[Trial] = dataclasses.field(default_factory=list)
+    due: dict[int, int] = dataclasses.field(default_factory=dict)
+    refits: dict[str, str] = dataclasses.field(default_factory=dict)
+    seconds: float = 0.0
+    charged: float = 0.0
+
+    @classmethod
+    def load(cls, folder: ResultFolder, problem: Problem) -> State:
+        """A trial whose files are lost starts again. So does all, if this file is damaged."""
+        stored = folder.read_json(_name(problem))
+        if isinstance(stored, dict) and stored.get("version", VERSION) > VERSION:
+            raise InputError(f"{folder.path} is from a later release. Upgrade jgcn.")
+        try:
+            trials = [*map(Trial.from_json, stored["trials"])]
+            state = cls(trials, dict(stored["due"]), stored["refits"], *stored["seconds"])
+        except (KeyError, TypeError):
+            return cls()
+        for trial in trials:
+            if not all(map(folder.run, trial.run_ids)):
+                trials[trial.number] = Trial(trial.number, trial.name, trial.candidate, trial.seed)
+                state.charged = max(state.charged - trial.spent, 0)
+        state.refits = {old: new for old, new in state.refits.items() if folder.run(new)}
+        return state
+
+    def save(self, folder: ResultFolder, problem: Problem) -> None:
+        stored = {
+            "version": VERSION,
+            "trials": [trial.to_json() for trial in self.trials],
+            "due": list(self.due.items()),
+            "refits": self.refits,
+            "seconds": [self.seconds, self.charged],
+        }
+        folder.write_json(_name(problem), stored)
+
+
+def _name(problem: Problem) -> str:
+    return f"searches/{short_hash([problem.fingerprint, problem.data.metric, problem.seed])}.json"
