@@ -6,9 +6,8 @@ import importlib.metadata
 import os
 import sys
 import tempfile
-from pathlib import Path
 
-from benchmarks.processes import CORES, ON_GPU
+from benchmarks.processes import CORES, ON_GPU, processor
 
 PARTS = {
     "losses": "peers.check_losses",
@@ -22,14 +21,16 @@ PARTS = {
     "compilation": "scaling.compilation",
     "star": "scaling.star",
 }
+COMMANDS = {"accelerator": "accelerator.command", "fit": "fit.scores", "portfolio": "fit.portfolio"}
 
 
 def main() -> None:
-    if sys.argv[1:2] == ["accelerator"]:
-        from benchmarks.accelerator import command
-
-        sys.exit(command.main(sys.argv[2:]))
-    epilog = "`python -m benchmarks accelerator` checks and times a GPU or TPU. See its --help."
+    if module := COMMANDS.get("".join(sys.argv[1:2])):
+        sys.exit(importlib.import_module(f"benchmarks.{module}").main(sys.argv[2:]))
+    epilog = (
+        "`python -m benchmarks accelerator` checks and times a GPU or TPU, `fit` scores "
+        "`jgcn fit`, and `portfolio` orders its candidates. Each has a --help."
+    )
     parser = argparse.ArgumentParser("python -m benchmarks", description=__doc__, epilog=epilog)
     parser.add_argument("parts", nargs="*", help=f"of {', '.join(PARTS)}; by default all")
     parser.add_argument("--rounds", type=int, default=3, help="how often each side is measured")
@@ -45,11 +46,7 @@ def main() -> None:
         versions = ", ".join(f"{name} {importlib.metadata.version(name)}" for name in packages)
     except importlib.metadata.PackageNotFoundError as error:
         parser.error(f"{error.name} is missing: install the extra `bench`")
-    names = [
-        x for x in Path("/proc/cpuinfo").read_text().splitlines() if x.startswith("model name")
-    ]
-    processor = names[0].partition(": ")[2] if names else "CPU"
-    print(f"{len(CORES)} cores of {processor}{', and a GPU' * ON_GPU}; {versions}")
+    print(f"{len(CORES)} cores of {processor()}{', and a GPU' * ON_GPU}; {versions}")
     with tempfile.TemporaryDirectory() as folder:
         for part in arguments.parts or PARTS:
             module, function = PARTS[part].split(".")

@@ -10,12 +10,18 @@ import subprocess
 import sys
 import time
 from collections.abc import Mapping, Sequence
+from pathlib import Path
 from typing import Any
 
 from benchmarks.sides.job import Job
 
 CORES = sorted(os.sched_getaffinity(0))
 ON_GPU = shutil.which("nvidia-smi") is not None and os.environ.get("CUDA_VISIBLE_DEVICES") != ""
+
+
+def processor() -> str:
+    lines = Path("/proc/cpuinfo").read_text().splitlines()
+    return next((x.partition(": ")[2] for x in lines if x.startswith("model name")), "CPU")
 
 
 def command(module: str, jobs: Sequence[Job]) -> list[str]:

@@ -1,0 +1,1 @@
+"""How good `jgcn fit` is, and the trials that its portfolio is chosen from."""
