@@ -13,6 +13,7 @@ import time
 from collections.abc import Callable, Iterator
 from typing import Any
 
+from jgcn.data.raw import count
 from jgcn.prediction.members import PRIOR
 from jgcn.prediction.predictor import Predictor
 from jgcn.search.assembly import Assembler, Selection
@@ -91,7 +92,7 @@ class Search:
         trials, limits = self.state.trials, self._limits
         running: dict[Any, tuple[int, Step]] = {}
         with self._workers() as (pool, stopping):
-            while self._left() > -_GRACE * limits.seconds or self._lacks_baselines(running):
+            while self._left() > -_GRACE * limits.seconds or self._has_nothing(running):
                 free = set(range(limits.workers)) - {worker for worker, _ in running.values()}
                 for worker in sorted(free):
                     if step := self._next_step({step.trial.number for _, step in running.values()}):
@@ -109,7 +110,7 @@ class Search:
             is_full = len(trials) - len(BASELINES) == limits.max_trials
             self.ending = "max_trials" if is_full else "exhausted"
 
-    def _lacks_baselines(self, running: dict[Any, Any]) -> bool:
+    def _has_nothing(self, running: dict[Any, Any]) -> bool:
         """However short the budget is, something is trained."""
         return not scored(self.state.trials) and bool(running or not self.state.trials)
 
@@ -137,9 +138,8 @@ class Search:
         """In a worker's thread, which also makes the estimates that an ensemble will need."""
         trial = self._trials.train(step.trial, step.epochs, worker)
         others = [other for other in self.state.trials if other.number != trial.number]
-        is_judged = (
-            trial.epochs >= trial.candidate.epochs or self._left() < 0.5 * self._limits.seconds
-        )
+        is_late = self._left() < self._limits.seconds / 2
+        is_judged = trial.epochs >= trial.candidate.epochs or is_late
         if is_judged and trial in self._assembler.contenders([*others, trial], self._noise):
             self._assembler.estimates(trial)
         return trial
@@ -228,24 +228,19 @@ class Search:
         done = scored(self.state.trials)
         best, now = max(done, key=lambda trial: trial.score, default=None), time.monotonic()
         if best and (best.score > self._best or now > self._last_line + _SECONDS_BETWEEN_LINES):
-            self._best, self._last_line, metric = (
-                best.score,
-                now,
-                METRICS[self._problem.data.metric],
-            )
+            self._best, self._last_line = best.score, now
+            metric, clock = METRICS[self._problem.data.metric], round(self._charged())
             _logger.info(
-                "%s  best validation %s of %d trials: %s (%s)",
-                *(datetime.timedelta(seconds=round(self._charged())), metric.title, len(done)),
+                "%s  %s, best validation %s %s (%s)",
+                *(datetime.timedelta(seconds=clock), count(len(done), "trial"), metric.title),
                 *(metric.text(metric.sign * best.score), best.title),
             )
 
     @contextlib.contextmanager
     def _workers(self) -> Iterator[tuple[concurrent.futures.Executor, threading.Event]]:
         """On leaving, what is in training saves a checkpoint. Nothing waits for a compiler."""
-        pool, stopping = (
-            concurrent.futures.ThreadPoolExecutor(self._limits.workers),
-            threading.Event(),
-        )
+        pool = concurrent.futures.ThreadPoolExecutor(self._limits.workers)
+        stopping = threading.Event()
         try:
             yield pool, stopping
         finally:

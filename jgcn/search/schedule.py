@@ -137,7 +137,7 @@ class Schedule:
     def _fitted(
         self, trial: Trial, trials: Sequence[Trial], time: Time | None, share: float
     ) -> Trial | None:
-        """Narrowed until half of its first epochs fit this share of the budget, if that can be done."""
+        """Narrowed until half of its first epochs fit this share of the budget, or else None."""
         while time:
             candidate, room = trial.candidate, time.left - self._costs.start(trials)
             needed = candidate.epochs / 2 * self._costs.epoch(trial, trials)

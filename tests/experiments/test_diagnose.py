@@ -102,3 +102,9 @@ def test_help_and_flag_errors_import_nothing_heavy():
     )
     done = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
+
+
+def test_runs_that_see_their_labels_are_refused_before_training(tmp_path, capsys):
+    assert diagnose.COMMAND.run([*SWEEP, "--label_input=0.5", f"--out={tmp_path / 'out'}"]) == 2
+    assert "sees its training labels" in capsys.readouterr().err
+    assert not (tmp_path / "out").exists()

@@ -56,6 +56,15 @@ def walked(tmp_path_factory):
     return path
 
 
+def test_predict_in_python_gives_the_commands_table(guide):
+    found, written = jgcn.predict("results/team"), pd.read_csv("predictions.csv")
+    pd.testing.assert_frame_equal(found, written, check_dtype=False)
+    files = {"edges": "new_edges.csv", "nodes": "new_nodes.csv"}
+    (trained,) = Results.load(["results/team"]).datasets.values()
+    found = jgcn.predict("results/team", jgcn.load_dataset(**files, encoding=trained["encoding"]))
+    pd.testing.assert_frame_equal(found, pd.read_csv("new_predictions.csv"), check_dtype=False)
+
+
 @pytest.fixture
 def guide(walked, monkeypatch):
     monkeypatch.chdir(walked)

@@ -158,6 +158,17 @@ def test_bad_flags(teams, flag, message, capsys):
     assert message in capsys.readouterr().err.splitlines()[-1]
 
 
+def test_any_budget_gives_an_answer_and_a_larger_one_resumes(teams):
+    command = [*FILES, "--split=split.npz", "--out=short"]
+    assert fit.COMMAND.run([*command, "--time_budget=0.001"]) == 0
+    assert read("short/leaderboard.csv")["model"].tolist() == ["label propagation"]
+    assert np.mean((read("short/predictions.csv")["class"] == "sales") == teams) > 0.7
+    before = {path: path.stat().st_mtime_ns for path in Path("short/trials/runs").iterdir()}
+    assert fit.COMMAND.run([*command, "--time_budget=1h", "--max_trials=0"]) == 0
+    assert len(read("short/leaderboard.csv")) == 3
+    assert {path: path.stat().st_mtime_ns for path in before} == before
+
+
 def test_a_damaged_predictor(teams, capsys):
     Path("out/predictor.npz").write_bytes(Path("out/predictor.npz").read_bytes()[:-100])
     assert predict.COMMAND.run(["--results=out"]) == 2
