@@ -62,7 +62,8 @@ def _fit(case: Case, split: int, data: Path, out: Path) -> dict[str, Any]:
     command += [f"--{name}={value}" for name, value in flags.items()]
     with tempfile.TemporaryDirectory() as programs:
         start, cold = time.perf_counter(), os.environ | {"JAX_COMPILATION_CACHE_DIR": programs}
-        subprocess.run(command, env=cold, stdout=sys.stderr, check=True)
+        if status := subprocess.run(command, env=cold, stdout=sys.stderr).returncode:
+            raise SystemExit(status)
         seconds = time.perf_counter() - start
     summary = json.loads((out / "fit.json").read_text())
     return {name: summary[name] for name in _KEPT} | {

@@ -7,9 +7,9 @@ import dataclasses
 import re
 from pathlib import Path
 
-from jgcn.data import arrays, files, folders
+from jgcn.data import arrays, files, folders, matrices
 from jgcn.data.options import Options
-from jgcn.data.raw import RawData
+from jgcn.data.raw import RawData, count
 from jgcn.data.readers import geom_gcn, linqs, npz, planetoid
 from jgcn.errors import InputError
 
@@ -51,11 +51,31 @@ def read_path(path: Path, options: Options) -> RawData:
     data = _read_whole_graph(path, options)
     if data is None:
         return _read_with_companions(path, is_folder, options)
+    has_array = bool(options.features) and _add_features(data, options)
     if not options.encoding:
         for name in _TABLE_OPTIONS:
-            if getattr(options, name):
+            if getattr(options, name) and not (name == "features" and has_array):
                 raise InputError(f"--{name} is for tables, and {path} is not one. Leave it out.")
     return data
+
+
+def _add_features(data: RawData, options: Options) -> bool:
+    """Appends `--features` to a whole graph's own, if it is an array. Says whether it did."""
+    from jgcn.data.tables import feature_files
+
+    path = Path(options.features or "").expanduser()
+    was_without = options.encoding and not options.encoding.get("added_features")
+    if was_without or feature_files.kind_of(path) != "array":
+        return False
+    array = feature_files.read_array(path)
+    if array.shape[0] != data.num_nodes:
+        raise InputError(
+            f"{path} has {count(array.shape[0], 'row')}, and {data.source} has "
+            f"{count(data.num_nodes, 'node')}. Give one row to each node, in their order."
+        )
+    data.features = matrices.side_by_side([data.features] * (data.features is not None) + [array])
+    data.encoding["added_features"] = True
+    return True
 
 
 def _read_whole_graph(path: Path, options: Options) -> RawData | None:

@@ -30,6 +30,19 @@ def dense(what: str, matrix: Matrix, fix: str) -> np.ndarray:
     return matrix.toarray()
 
 
+def side_by_side(blocks: list[Any]) -> Any:
+    """Joins blocks of features, as a sparse matrix if most of them are zeros of sparse ones."""
+    if len(blocks) < 2:
+        return blocks[0] if blocks else None
+    shape = blocks[0].shape[0], sum(block.shape[1] for block in blocks)
+    if sum(block.size for block in blocks) < shape[0] * shape[1] / 4:
+        return scipy.sparse.hstack(list(map(scipy.sparse.csr_array, blocks)), "csr", np.float32)
+    limits.check_dense("The features", shape)
+    return np.hstack(
+        [b.toarray() if scipy.sparse.issparse(b) else b for b in blocks], dtype=np.float32
+    )
+
+
 def count_nonzero(matrix: Matrix) -> int:
     return int(np.count_nonzero(matrix.data if scipy.sparse.issparse(matrix) else matrix))
 

@@ -152,7 +152,7 @@ class Options:
     @property
     def shape(self) -> catalogue.Shape | None:
         """The size of a named set, without reading it. The number of entries is an estimate."""
-        shape = self.entry.shape if self.entry else None
+        shape = self.entry.shape if self.entry and not self.features else None
         if csbm := self.csbm:
             entries = round(csbm.nodes * (csbm.degree + 1))
             shape = catalogue.Shape(csbm.nodes, entries, csbm.features, 2)

@@ -12,7 +12,7 @@ import scipy.sparse
 import scipy.stats
 from sklearn.preprocessing import StandardScaler
 
-from jgcn.data import describe, from_arrays, limits
+from jgcn.data import describe, from_arrays, limits, load_dataset
 from jgcn.data.dataset import held_features
 from jgcn.errors import InputError
 
@@ -162,3 +162,20 @@ def test_uneven_features_get_a_warning(form):
     (warning,) = warnings(x, normalize_features=True)
     assert warning.startswith("Warning:") and "column 4 of 9" in warning
     assert not warnings(x, scale_features="standard")
+
+
+def test_a_whole_graph_takes_more_features_from_an_array(tmp_path):
+    own, more = numbers(width=2), numbers(seed=1)
+    graph, path = tmp_path / "graph.npz", tmp_path / "more.npz"
+    np.savez(
+        graph, node_features=own, node_labels=np.arange(60) % 2, edges=[[0, 1], [1, 2], [2, 3]]
+    )
+    scipy.sparse.save_npz(path, scipy.sparse.csr_array(more))
+    data = load_dataset(graph, features=path)
+    np.testing.assert_array_equal(data.features, np.hstack([own, more]))
+    assert (
+        load_dataset(graph, features=path, encoding=data.encoding).fingerprint == data.fingerprint
+    )
+    np.save(tmp_path / "short.npy", more[1:])
+    with pytest.raises(InputError, match=r"has 59 rows, and .* has 60 nodes"):
+        load_dataset(graph, features=tmp_path / "short.npy")

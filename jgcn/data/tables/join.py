@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 import scipy.sparse
 
-from jgcn.data import limits, recipes
+from jgcn.data import matrices, recipes
 from jgcn.data.dataset import Split
 from jgcn.data.labels import natural_order
 from jgcn.data.options import Options, PathLike
@@ -83,7 +83,7 @@ def read(options: Options) -> RawData:
     if entries:
         blocks.append(entries.matrix(ids, (options.encoding or {}).get("num_indices"), notes))
         data.encoding |= {"num_indices": blocks[-1].shape[1], "vectors": entries.cells is not None}
-    data.features = _side_by_side(blocks)
+    data.features = matrices.side_by_side(blocks)
     return data
 
 
@@ -297,26 +297,15 @@ def _encode_columns(
             )
         nodes = tables[role]
         order = _rows(nodes, ids, [], needs_all=role != "labels")
-        features = _side_by_side(encoders.encode(nodes.table, nodes.frame, plan, data.notes))
+        features = matrices.side_by_side(
+            encoders.encode(nodes.table, nodes.frame, plan, data.notes)
+        )
         if order.min() < 0:  # Text in a label file, which need not have every node.
             features = scipy.sparse.diags_array(order >= 0, dtype=np.float32) @ features[order]
         elif not np.array_equal(order, np.arange(features.shape[0])):
             features = features[order]
         blocks.append(features)
     return blocks
-
-
-def _side_by_side(blocks: list[Any]) -> Any:
-    """Joins blocks of features, as a sparse matrix if most of them are zeros of sparse ones."""
-    if len(blocks) < 2:
-        return blocks[0] if blocks else None
-    shape = blocks[0].shape[0], sum(block.shape[1] for block in blocks)
-    if sum(block.size for block in blocks) < shape[0] * shape[1] / 4:
-        return scipy.sparse.hstack(list(map(scipy.sparse.csr_array, blocks)), "csr", np.float32)
-    limits.check_dense("The features", shape)
-    return np.hstack(
-        [b.toarray() if scipy.sparse.issparse(b) else b for b in blocks], dtype=np.float32
-    )
 
 
 def _aligned(array: Any, path: Path, roster: NodeTable | None, notes: list[str]) -> Any:
