@@ -17,6 +17,7 @@ from jgcn.search.variations import vary
 from jgcn.training.objectives import METRICS
 
 _MOST_EPOCHS = 3200
+_MOST_TRIALS = 150  # The programs of each take 300 memory maps, and Linux allows 65,530.
 _PATIENCE = 20  # Trials without a gain, after which the search ends.
 _LEADERS, _NARROWEST = 3, 32
 _SHORTEST_STEP, _SAVING_SECONDS = 5, 1
@@ -47,7 +48,7 @@ class Schedule:
 
     def __init__(self, problem: Problem, costs: Costs, max_trials: int | None) -> None:
         self._problem, self._costs = problem, costs
-        self._most = math.inf if max_trials is None else len(BASELINES) + max_trials
+        self._most = len(BASELINES) + min(math.inf if max_trials is None else max_trials, _MOST_TRIALS)
 
     def next_step(
         self, trials: Sequence[Trial], busy: Collection[int], noise: float, time: Time | None
@@ -65,7 +66,7 @@ class Schedule:
             trial = self._trial(trials, name, BASELINES[name])
             return self._sized(trial, trials, time if trials else None)
         free = [t for t in trials if t.number not in busy and not t.error]
-        young = [t for t in free if self._is_young(t, time)]
+        young = [t for t in free if self._is_young(t, trials, time)]
         queues = [young, self._promising(free, trials, noise), self._new(trials, noise, time)]
         if time and not self._leaders_are_due(trials, time):
             queues[1:] = queues[:0:-1]
@@ -77,9 +78,13 @@ class Schedule:
         """Whether more time would not be used."""
         return self.next_step(trials, (), noise, None) is None
 
-    def _is_young(self, trial: Trial, time: Time | None) -> bool:
-        has_had_enough = time and trial.seconds > _GRACE * time.budget
-        return trial.epochs < trial.candidate.epochs and not has_had_enough
+    def _is_young(self, trial: Trial, trials: Sequence[Trial], time: Time | None) -> bool:
+        """Where epochs cost little beside compiling, a trial gets more before it is judged."""
+        if time and trial.seconds > _GRACE * time.budget:
+            return False
+        can_go_on = trial.number >= len(BASELINES) and trial.epochs < _MOST_EPOCHS
+        is_cheap = bool(time) and trial.seconds < self._costs.start(trials) / 3
+        return trial.epochs < trial.candidate.epochs or (can_go_on and is_cheap)
 
     def _promising(self, free: list[Trial], trials: Sequence[Trial], noise: float) -> list[Trial]:
         """Those that still gain, and could lead if they gained as much again. The best first."""
