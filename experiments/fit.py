@@ -74,7 +74,7 @@ def main(flag_values: flags.FlagValues) -> None:
     with runtime.configured_jax(flag_values.platform), cli.quiet("jgcn.sweep.batches"):
         from jgcn.report.fit import print_fit
         from jgcn.results.folder import ResultFolder
-        from jgcn.search.api import fit_into
+        from jgcn.search.fitting import fit_into
 
         folder = ResultFolder(sweep_flags.out(flag_values, "-fit"))
         dataset = _load(flag_values)

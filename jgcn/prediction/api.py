@@ -1,17 +1,22 @@
 """Predicting from Python, with any result folder."""
 
+from __future__ import annotations
+
 import os
+from typing import TYPE_CHECKING
 
 import jax
-import pandas as pd
 
 from jgcn.data import Dataset
 from jgcn.data.dataset import quick_fingerprint
 from jgcn.errors import InputError
 from jgcn.prediction import predict as runs
-from jgcn.prediction import predictor_file, sources, tables
+from jgcn.prediction import sources
 from jgcn.results.collection import Results
 from jgcn.results.folder import PREDICTOR, ResultFolder
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 
 def predict(folder: str | os.PathLike[str], data: Dataset | None = None) -> pd.DataFrame:
@@ -22,6 +27,8 @@ def predict(folder: str | os.PathLike[str], data: Dataset | None = None) -> pd.D
         data: loaded with the `encoding` of the training data. By default the graph of training,
             whose files are read again if a command made the folder.
     """
+    from jgcn.prediction import predictor_file, tables
+
     if (opened := ResultFolder.existing(folder)).has(PREDICTOR):
         predictor = predictor_file.load(opened)
         if data is None and (trained := predictor.data)["source"]:

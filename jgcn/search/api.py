@@ -2,31 +2,16 @@
 
 from __future__ import annotations
 
-import logging
-import math
 import os
 import time
-from typing import Any
+from typing import TYPE_CHECKING
 
 from jgcn.data import Dataset
-from jgcn.distributed.devices import Hardware
-from jgcn.errors import InputError
-from jgcn.prediction import predictor_file
-from jgcn.prediction.predictor import Predictor
-from jgcn.report import fit as page
-from jgcn.report.build import write_report
-from jgcn.report.formats import csv_text
 from jgcn.results.folder import ResultFolder
-from jgcn.search.assembly import Assembler, Selection
-from jgcn.search.loop import Limits, Search
 from jgcn.search.options import Options
-from jgcn.search.problem import Problem
-from jgcn.search.state import State
-from jgcn.search.summary import summarise
-from jgcn.search.trials import Trials
-from jgcn.sweep.execution import Execution
 
-_logger = logging.getLogger(__name__)
+if TYPE_CHECKING:
+    from jgcn.prediction.predictor import Predictor
 
 
 def fit(
@@ -57,49 +42,10 @@ def fit(
         coverage: how often a prediction set or an interval is to hold the truth.
         workers: the trials in training at once. By default one per CPU core or accelerator.
     """
+    started = time.monotonic()
+    from jgcn.search.fitting import fit_into
+
     options = Options(
         time_budget, metric, first_seed, max_trials, use_valid_labels, coverage, workers
     )
-    return fit_into(None if out is None else ResultFolder(out), data, options, time.monotonic())
-
-
-def fit_into(
-    folder: ResultFolder | None, data: Dataset, options: Options, started: float, source: Any = None
-) -> Predictor:
-    """As `fit`, with a budget that counts from `started`. `source` says how to load the data."""
-    if not isinstance(data, Dataset):
-        raise InputError(f"fit takes a Dataset, got {type(data).__name__}. See load_dataset.")
-    problem = Problem.of(data, options.metric, options.first_seed, options.use_valid_labels)
-    if folder:
-        folder.create()
-    hardware = Hardware.here()
-    workers = hardware.workers(options.workers)
-    memory = hardware.budget / math.ceil(workers / len(hardware.devices))
-    limits = Limits(options.seconds, options.max_trials, workers, started)
-    store = folder.subfolder("trials") if folder else ResultFolder.in_memory()
-    trials = Trials(problem, store, Execution(workers=1, memory_limit=memory / 1e9))
-    assembler = Assembler(data, trials, options.coverage, source)
-
-    def publish(selection: Selection, state: State) -> Predictor:
-        predictor = assembler.predictor(selection, state.trials, state.refits)
-        noise = assembler.standard_error(selection.main.held_out)
-        summary = predictor.summary
-        summary |= summarise(data, problem, state.trials, selection, predictor, noise)
-        summary["seconds"] = round(search.seconds, 1)
-        summary["ending"] = search.ending
-        if folder:
-            predictor_file.save(folder, predictor)
-            folder.write("predictions.csv", csv_text(predictor.predict()).encode(errors="replace"))
-            folder.write_json(page.FILE, {"version": page.VERSION, **summary})
-        return predictor
-
-    search = Search(trials, assembler, limits, publish)
-    _logger.info(
-        "%s: a search by %s on %s held-out labels%s, %d trials at a time.",
-        *(data.name, problem.data.metric, f"{len(problem.held_out):,}"),
-        *(f" in {len(problem.folds)} folds" * (len(problem.folds) > 1), limits.workers),
-    )
-    predictor = search.run()
-    if folder:
-        write_report(folder)
-    return predictor
+    return fit_into(None if out is None else ResultFolder(out), data, options, started)

@@ -171,7 +171,7 @@ class Search:
         self._finishing = taken = time.monotonic() - start
         if not is_whole:  # There will be more members, and smoothing if it can be afforded.
             self._smooth = 3 * taken < _MOST_FINISHING * budget
-            self._finishing = taken * (3 if self._smooth else 1.5)
+            self._finishing = taken * (2 if self._smooth else 1.2)
 
     def _refit(self, selection: Selection) -> None:
         """Trains the members again on all known labels, the weightiest first, as time allows."""

@@ -48,7 +48,9 @@ class Schedule:
 
     def __init__(self, problem: Problem, costs: Costs, max_trials: int | None) -> None:
         self._problem, self._costs = problem, costs
-        self._most = len(BASELINES) + min(math.inf if max_trials is None else max_trials, _MOST_TRIALS)
+        self._most = len(BASELINES) + min(
+            math.inf if max_trials is None else max_trials, _MOST_TRIALS
+        )
 
     def next_step(
         self, trials: Sequence[Trial], busy: Collection[int], noise: float, time: Time | None
