@@ -68,7 +68,7 @@ def main(flag_values: flags.FlagValues) -> None:
     from jgcn.results.folder import PREDICTOR, ResultFolder
 
     folder = ResultFolder.existing(flag_values.results)
-    of_runs = [name for name in _OF_RUNS if flag_values[name].value not in (None, False, "")]
+    of_runs = [name for name in _OF_RUNS if flag_values[name].value != flag_values[name].default]
     if folder.has(PREDICTOR) and not of_runs:
         _with_predictor(folder, flag_values.coverage, given, new_graph, targets)
     elif folder.has(PREDICTOR) and not folder.has("plan.json"):

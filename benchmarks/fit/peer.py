@@ -82,11 +82,8 @@ def search(data: jgcn.Dataset, split: int, seconds: float) -> dict[str, Any]:
         optimizer = torch.optim.Adam(
             model.parameters(), settings["learning_rate"], weight_decay=settings["weight_decay"]
         )
-        end, own, own_epoch = (
-            min(start + seconds, time.perf_counter() + _MOST_SHARE * seconds),
-            0.0,
-            0,
-        )
+        end = min(start + seconds, time.perf_counter() + _MOST_SHARE * seconds)
+        own, own_epoch = 0.0, 0
         for epoch in range(_EPOCHS):
             optimizer.zero_grad()
             F.cross_entropy(model.train()(x, edges)[train], y[train]).backward()

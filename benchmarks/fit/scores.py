@@ -76,12 +76,8 @@ def _fit(case: Case, split: int, data: Path, out: Path) -> dict[str, Any]:
 
 def _peer(case: Case, split: int, data: Path, out: Path) -> dict[str, Any]:
     flags = {name: str(value) for name, value in {**case.flags, "data_dir": data}.items()}
-    command = [
-        sys.executable,
-        "-m",
-        "benchmarks.fit.peer",
-        json.dumps([flags, split, case.seconds]),
-    ]
+    job = json.dumps([flags, split, case.seconds])
+    command = [sys.executable, "-m", "benchmarks.fit.peer", job]
     return json.loads(subprocess.run(command, stdout=subprocess.PIPE, check=True).stdout)
 
 

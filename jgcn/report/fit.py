@@ -84,7 +84,7 @@ def _scores(summary: Summary) -> Table:
     constant = "a constant" if summary["task"] == "regression" else "the majority class"
     scores = {constant: summary["constant_score"], **summary["baselines"]}
     if best := next(iter(_networks(summary)), None):
-        scores[f"the best trial: {best['model']}, depth {best['depth']}"] = best["valid_score"]
+        scores[f"the best network: {best['model']}, depth {best['depth']}"] = best["valid_score"]
     rows: list[list[str | Cell]] = [[name, _text(summary, s)] for name, s in scores.items()]
     rows.append(["the ensemble, expected", _text(summary, summary["expected_score"])])
     if "test_score" in summary:

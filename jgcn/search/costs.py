@@ -20,11 +20,8 @@ _COMPACT_COLUMNS = 140
 class Costs:
     def __init__(self, problem: Problem) -> None:
         features, graph = held_features(problem.data), problem.data.graph
-        self._nodes, self._entries, self._folds = (
-            graph.num_nodes,
-            graph.num_edges,
-            len(problem.folds),
-        )
+        self._nodes, self._entries = graph.num_nodes, graph.num_edges
+        self._folds = len(problem.folds)
         self._columns, self._classes = features.shape[1], problem.data.num_classes
         stored, cells = matrices.count_nonzero(features), math.prod(features.shape)
         self._reading = stored * _SPARSE if stored < SPARSE_BELOW * cells else cells * _DENSE

@@ -76,10 +76,8 @@ def summarise(
     if not target.scale:
         summary |= _by_class(problem, main, labels, predictor.data["class_names"])
     if len(problem.test):
-        estimates, labels = (
-            predictor.arrays["estimates"][problem.test],
-            dataset.labels[problem.test],
-        )
+        estimates = predictor.arrays["estimates"][problem.test]
+        labels = dataset.labels[problem.test]
         summary["test"] = _trust(problem, main, estimates, labels, predictor.coverage)
         summary["test_score"] = _score(problem, main, estimates, labels)
     return _plain(summary)

@@ -64,10 +64,8 @@ def hide_labels(
     rows = jnp.arange(nodes) if train.nodes is None else train.nodes
     draws = jax.random.uniform(key, (nodes,), jnp.float32)[rows]
     is_last = draws == draws.max(where=train.present, initial=0)  # The loss needs a node.
-    shown = (draws < rate) & ~is_last
-    return train._replace(present=train.present & shown), train._replace(
-        present=train.present & ~shown
-    )
+    shown = train.present & (draws < rate) & ~is_last
+    return train._replace(present=shown), train._replace(present=train.present & ~shown)
 
 
 def correct_and_smooth(

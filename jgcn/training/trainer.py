@@ -26,9 +26,7 @@ jax.tree_util.register_dataclass(TrainConfig, TRACED, _STATIC)
 
 MAX_CHUNK = 256  # The most epochs in one call of `advance`.
 CURVES = ("step_loss", "train_loss", "valid_loss", "train_score", "valid_score")
-_INIT, _DROPOUT, _DROP_NODE, _LABEL_INPUT = range(
-    4
-)  # The purposes that a seed's random streams have.
+_INIT, _DROPOUT, _DROP_NODE, _LABEL_INPUT = range(4)  # The purposes of a seed's random streams.
 _EVERY_NODE = Targets(None, None)
 
 
