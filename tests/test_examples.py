@@ -8,9 +8,10 @@ from pathlib import Path
 import pytest
 
 EXAMPLES = sorted((Path(__file__).parents[1] / "examples").glob("*.py"))
+CASES = [pytest.param(p, marks=[pytest.mark.slow] * (p.stem != "own_loop")) for p in EXAMPLES]
 
 
-@pytest.mark.parametrize("example", EXAMPLES, ids=lambda path: path.stem)
+@pytest.mark.parametrize("example", CASES, ids=lambda path: path.stem)
 def test_example(example, tmp_path, request, monkeypatch):
     if '"cora"' in example.read_text():
         monkeypatch.setenv("JGCN_DATA_DIR", str(request.getfixturevalue("data_dir")))
