@@ -107,7 +107,7 @@ class Trials:
     def form(self, name: str) -> tuple[Preprocessing, Dataset]:
         with self._locks.setdefault(name, threading.Lock()):
             if name not in self._forms:
-                data, file = self.problem.data, f"preprocessing/{name}.npz"
+                data, file = self.problem.data, f"preprocessing/{self._origin(name)}.npz"
                 stored = self.folder.read_arrays(file)
                 preprocessing = Preprocessing(name, stored or {})
                 features = preprocessing.apply(data)
@@ -131,7 +131,10 @@ class Trials:
     def refit(self, trial: Trial, worker: Worker = _ALONE) -> str | None:
         """Trains on all known labels, up to the trial's best epoch. Returns the run's id."""
         runs = self._runs(trial, [trial.seed], epochs=trial.best_epoch, select="last")
-        results = self._run(self._runner(trial.candidate.features, True), runs, worker)
+        try:
+            results = self._run(self._runner(trial.candidate.features, True), runs, worker)
+        except InputError:  # It needs too much memory, so the trial's own run serves.
+            return None
         ((run_id, record),) = results.records.items()
         return run_id if record["result"]["status"] == "done" else None
 
@@ -183,7 +186,10 @@ class Trials:
     def _named(self, data: Dataset, name: str, **changes: Any) -> Dataset:
         fields: Any = {f.name: vars(data).get(f.name) for f in dataclasses.fields(Dataset)}
         fields |= {"features": held_features(data), "name": f"{self.problem.data.name} ({name})"}
-        return _Form(**(fields | changes), origin=short_hash([self.problem.fingerprint, name]))
+        return _Form(**(fields | changes), origin=self._origin(name))
+
+    def _origin(self, name: str) -> str:
+        return short_hash([self.problem.fingerprint, name])
 
     def _scored(self, trial: Trial, results: Results, epochs: int) -> Trial:
         found = [record["result"] for record in results.records.values()]

@@ -1,0 +1,31 @@
+import numpy as np
+import pytest
+
+import jgcn
+from jgcn.data.dataset import replaced
+from jgcn.results.folder import ResultFolder
+from jgcn.search.candidates import Candidate
+from jgcn.search.problem import Problem
+from jgcn.search.trials import Trial, Trials
+from jgcn.sweep.execution import Execution
+
+
+def trials_on(features, folder, **execution):
+    data = replaced(jgcn.load_dataset("csbm:nodes=200"), features=features.astype(np.float32))
+    return Trials(Problem.of(data, None, 0, True), folder, Execution(**execution))
+
+
+@pytest.mark.parametrize("width", [3, 5])
+def test_other_data_in_the_same_folder_is_scaled_anew(width):
+    folder, rng = ResultFolder.in_memory(), np.random.default_rng(0)
+    trials_on(rng.normal(0, 1, (200, 3)), folder).form("standard")
+    features = rng.normal(50, 9, (200, width))
+    found = trials_on(features, folder).form("standard")[1].features
+    np.testing.assert_allclose(found, (features - features.mean(0)) / features.std(0), atol=1e-4)
+
+
+def test_a_refit_that_lacks_memory_is_left_out():
+    features = np.random.default_rng(0).normal(size=(200, 3))
+    trials = trials_on(features, ResultFolder.in_memory(), memory_limit=1e-6)
+    trial = Trial(3, "gcn", Candidate("gcn", "standard", 5, {"depth": 2}), 0, epochs=5, best_epoch=5)
+    assert trials.refit(trial) is None
