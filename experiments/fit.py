@@ -91,7 +91,7 @@ def main(flag_values: flags.FlagValues) -> None:
 def _load(flag_values: flags.FlagValues) -> Dataset:
     """Unless --text_columns is given, the columns of free text are used."""
     from jgcn.data.features import unused_text
-    from jgcn.data.splits import NO_OWN_SPLIT
+    from jgcn.data.splits import without_default_split
     from jgcn.training.device_data import on_host
 
     with on_host():
@@ -99,9 +99,8 @@ def _load(flag_values: flags.FlagValues) -> Dataset:
         if not flag_values["text_columns"].present and (names := unused_text(dataset.encoding)):
             flag_values["text_columns"].value = names
             dataset = data_flags.load(flag_values, needs_features=False)
-    for note in dataset.notes:
-        if not note.startswith(NO_OWN_SPLIT):
-            _logger.info("%s", note)
+    for note in without_default_split(dataset).notes:
+        _logger.info("%s", note)
     return dataset
 
 

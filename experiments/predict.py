@@ -91,7 +91,6 @@ def _with_predictor(
     targets: dict[str, Path],
 ) -> None:
     with runtime.configured_jax():
-        from jgcn.data.dataset import quick_fingerprint
         from jgcn.prediction import predictor_file
         from jgcn.report.formats import csv_text
 
@@ -99,9 +98,7 @@ def _with_predictor(
         if (trained := predictor.data)["source"] or given:
             source = given if new_graph else sources.stored_source(trained, given)
             _check_targets(targets, source)
-            dataset = sources.load(source, trained)
-            if quick_fingerprint(dataset) != trained["fingerprint"]:
-                sources.note_other_data(dataset, trained, new_graph)
+            dataset = sources.load(source, trained, new_graph, of_fit=True)
         table = predictor.predict(dataset, coverage)
     name = dataset.name if dataset else trained["name"]
     _logger.info("Predicted %s nodes of %s with the fitted ensemble.", f"{len(table):,}", name)
@@ -127,9 +124,7 @@ def _with_runs(
     source = given if new_graph else sources.stored_source(trained, given)
     _check_targets(targets, source)
     with runtime.configured_jax(precision=record["settings"]["precision"]):
-        dataset = sources.load(source, trained)
-        if dataset.fingerprint != trained["fingerprint"]:
-            sources.note_other_data(dataset, trained, new_graph)
+        dataset = sources.load(source, trained, new_graph)
         found = prediction.predict(results, run_ids, dataset)
         if "embeddings" in targets:
             vectors = prediction.embed(results, run_ids[0], dataset)

@@ -8,6 +8,7 @@ import scipy.sparse.csgraph
 
 from jgcn.data import matrices
 from jgcn.data.dataset import Dataset, held_features
+from jgcn.graph import Graph
 
 
 def describe(data: Dataset) -> dict[str, Any]:
@@ -21,7 +22,7 @@ def describe(data: Dataset) -> dict[str, Any]:
     [400, 400]
     """
     nodes, labels = data.graph.num_nodes, data.labels
-    edges = _simple_edges(data)
+    edges = simple_edges(data.graph)
     degrees = np.bincount(edges.row, minlength=nodes) + np.bincount(edges.col, minlength=nodes)
     components = np.bincount(scipy.sparse.csgraph.connected_components(edges, directed=False)[1])
     is_multilabel, has_classes = data.task == "multilabel", data.task == "classification"
@@ -68,11 +69,12 @@ def describe(data: Dataset) -> dict[str, Any]:
     }
 
 
-def _simple_edges(data: Dataset) -> scipy.sparse.coo_array:
-    senders, receivers = np.asarray(data.graph.senders), np.asarray(data.graph.receivers)
+def simple_edges(graph: Graph) -> scipy.sparse.coo_array:
+    """Each pair of different nodes that an edge joins, once."""
+    senders, receivers = np.asarray(graph.senders), np.asarray(graph.receivers)
     kept = senders != receivers
     ends = np.minimum(senders, receivers)[kept], np.maximum(senders, receivers)[kept]
-    shape = (data.graph.num_nodes,) * 2
+    shape = (graph.num_nodes,) * 2
     return scipy.sparse.csr_array((np.ones(len(ends[0]), bool), ends), shape).tocoo()
 
 

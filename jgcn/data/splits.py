@@ -5,12 +5,12 @@ from collections.abc import Sequence
 import numpy as np
 
 from jgcn.data import recipes, split_files
-from jgcn.data.dataset import Split, is_labelled, task_of
+from jgcn.data.dataset import Dataset, Split, is_labelled, replaced, task_of
 from jgcn.data.options import Options
 from jgcn.data.raw import RawData, checked_indices, count, listed
 from jgcn.errors import InputError
 
-NO_OWN_SPLIT = "The data has no split of its own"  # `fit` looks for this note.
+_NO_OWN_SPLIT = "The data has no split of its own"
 _PARTS = ("training", "validation", "test")
 _FIX = "--split=random:0.6/0.2/0.2"
 
@@ -25,7 +25,7 @@ def make_splits(
     if recipe.kind == "auto":
         recipe = recipes.parse_split("public" if raw.splits else "random")
         if not raw.splits:
-            raw.notes.append(f"{NO_OWN_SPLIT}, so it gets --split={recipe}.")
+            raw.notes.append(f"{_NO_OWN_SPLIT}, so it gets --split={recipe}.")
 
     if recipe.kind == "public":
         if not raw.splits:
@@ -58,6 +58,14 @@ def make_splits(
     return tuple(Split(*(part.astype(np.int32) for part in split)) for split in splits), recipe
 
 
+def without_default_split(dataset: Dataset) -> Dataset:
+    """Takes away a split that neither the data nor the user gave, and the note on it."""
+    notes = tuple(note for note in dataset.notes if not note.startswith(_NO_OWN_SPLIT))
+    if len(notes) == len(dataset.notes):
+        return dataset
+    return replaced(dataset, splits=(), split=None, notes=notes)
+
+
 def stratified(
     nodes: np.ndarray, classes: np.ndarray, fractions: Sequence[float], rng: np.random.Generator
 ) -> Split:
@@ -69,7 +77,7 @@ def stratified(
     shares = np.array([*fractions, max(0.0, 1 - sum(fractions))])  # The last share is unused.
     owed = np.zeros(4)
     parts: list[list[np.ndarray]] = [[], [], []]
-    for members in _shuffled_classes(nodes, classes, rng):
+    for members in shuffled_classes(nodes, classes, rng):
         exact = shares * len(members)
         sizes = np.floor(exact + 1e-9).astype(int)
         spare = len(members) - sizes.sum()
@@ -87,7 +95,7 @@ def stratified(
     return Split(*(np.sort(np.concatenate(chosen)) for chosen in parts))
 
 
-def _shuffled_classes(
+def shuffled_classes(
     nodes: np.ndarray, classes: np.ndarray, rng: np.random.Generator
 ) -> list[np.ndarray]:
     nodes = rng.permutation(nodes)
@@ -141,7 +149,7 @@ def _per_class(
     rng: np.random.Generator,
 ) -> Split:
     per_class, num_valid, num_test = map(int, recipe.sizes)
-    groups = _shuffled_classes(labelled, classes, rng)
+    groups = shuffled_classes(labelled, classes, rng)
     chosen = [g[: per_class if len(g) > per_class else (len(g) + 1) // 2] for g in groups]
     if small := sum(len(group) <= per_class for group in groups):
         raw.notes.append(

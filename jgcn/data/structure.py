@@ -3,27 +3,33 @@
 import numpy as np
 import scipy.sparse
 
+from jgcn.data.facts import simple_edges
 from jgcn.graph import Graph
 
 _DAMPING, _PAGERANK_STEPS = 0.85, 20
 _MOST_WEDGES, _WEDGES_PER_BLOCK = 4e8, 2e7
 
 
-def can_count_triangles(graph: Graph) -> bool:
+def simple_adjacency(graph: Graph) -> scipy.sparse.csr_array:
+    """Of the simple graph: undirected, without weights or loops."""
+    edges = simple_edges(graph)
+    return (edges + edges.T).tocsr().astype(np.float32)
+
+
+def can_count_triangles(adjacency: scipy.sparse.csr_array) -> bool:
     """Within a few seconds."""
-    upward = _upward(_simple(graph))
+    upward = _upward(adjacency)
     leaving = np.diff(upward.indptr).astype(float)
     return float((upward @ leaving).sum() + leaving @ leaving) <= _MOST_WEDGES
 
 
-def structural_features(graph: Graph, triangles: bool) -> np.ndarray:
-    """[nodes, 7 or 9], of the simple graph: undirected, without weights or loops.
+def structural_features(adjacency: scipy.sparse.csr_array, triangles: bool) -> np.ndarray:
+    """[nodes, 7 or 9], from a `simple_adjacency`.
 
     The columns are the log degree; its mean, standard deviation, minimum and maximum over the
     neighbours; the log of their degrees' sum; the log of PageRank times the number of nodes; and
     on request the log of the number of triangles, and the clustering coefficient.
     """
-    adjacency = _simple(graph)
     degrees = np.diff(adjacency.indptr).astype(float)
     own, divisor = np.log1p(degrees), np.maximum(degrees, 1)
     mean = adjacency @ own / divisor
@@ -40,13 +46,6 @@ def structural_features(graph: Graph, triangles: bool) -> np.ndarray:
         count = _triangles(adjacency)
         columns += [np.log1p(count), 2 * count / np.maximum(degrees * (degrees - 1), 1)]
     return np.stack(columns, axis=1).astype(np.float32)
-
-
-def _simple(graph: Graph) -> scipy.sparse.csr_array:
-    senders, receivers = np.asarray(graph.senders), np.asarray(graph.receivers)
-    kept, shape = senders != receivers, (graph.num_nodes,) * 2
-    edges = scipy.sparse.csr_array((kept[kept], (receivers[kept], senders[kept])), shape)
-    return (edges + edges.T).tocsr().astype(np.float32)
 
 
 def _upward(adjacency: scipy.sparse.csr_array) -> scipy.sparse.csr_array:

@@ -8,7 +8,6 @@ from typing import TYPE_CHECKING
 import jax
 
 from jgcn.data import Dataset
-from jgcn.data.dataset import quick_fingerprint
 from jgcn.errors import InputError
 from jgcn.prediction import predict as runs
 from jgcn.prediction import sources
@@ -32,9 +31,7 @@ def predict(folder: str | os.PathLike[str], data: Dataset | None = None) -> pd.D
     if (opened := ResultFolder.existing(folder)).has(PREDICTOR):
         predictor = predictor_file.load(opened)
         if data is None and (trained := predictor.data)["source"]:
-            data = sources.load(sources.stored_source(trained, {}), trained)
-            if quick_fingerprint(data) != trained["fingerprint"]:
-                sources.note_other_data(data, trained, is_meant=False)
+            data = sources.load(sources.stored_source(trained, {}), trained, of_fit=True)
         return predictor.predict(data)
     results = Results.load([folder])
     results.warn_of_damage()
@@ -45,8 +42,6 @@ def predict(folder: str | os.PathLike[str], data: Dataset | None = None) -> pd.D
             if not trained.get("source"):
                 raise InputError(f"{folder} does not say where its graph is. Pass it as `data`.")
             data = sources.load(sources.stored_source(trained, {}), trained)
-            if data.fingerprint != trained["fingerprint"]:
-                sources.note_other_data(data, trained, is_meant=False)
         sources.check_encoding(data, trained["encoding"])
         found = runs.predict(results, [record["run_id"]], data)
     return tables.run_table(data, trained["class_names"], found)

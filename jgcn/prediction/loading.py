@@ -33,11 +33,16 @@ def restore(results: Results, run_ids: Sequence[str]) -> list[TrainedRun]:
             model_checks.require_unchanged(record)
             checked.add(code)
         data = results.datasets[record["data"]]
-        scales = data.get("target_scales", [None])
-        scale = scales[record["settings"]["seed"] % len(scales)]
+        scale = target_scale(record, data)
         arrays = results.variables(run_id), results.arrays(run_id, "curves")
         runs.append(rebuild(record, data["task"], data["classes"], scale, *arrays))
     return runs
+
+
+def target_scale(record: dict[str, Any], data: dict[str, Any]) -> Any:
+    """That of the split which the run trained on, as it is stored."""
+    scales = data.get("target_scales", [None])
+    return scales[record["settings"]["seed"] % len(scales)]
 
 
 def rebuild(

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+import functools
 import logging
 import math
 from collections.abc import Callable, Mapping
@@ -113,14 +114,8 @@ class Predictor:
         return blend.combine(self.target, found, data, known)
 
     def _forms_of(self, data: Dataset) -> Callable[[str], Dataset]:
-        forms: dict[str, Dataset] = {}
-
-        def in_form(name: str) -> Dataset:
-            if name not in forms:
-                forms[name] = replaced(data, features=self.preprocessing[name].apply(data))
-            return forms[name]
-
-        return in_form
+        forms = self.preprocessing
+        return functools.cache(lambda name: replaced(data, features=forms[name].apply(data)))
 
     def _blend_for(self, labelled: int, nodes: int) -> Blend:
         usual = len(self.arrays["known"]) / len(self.arrays["ids"])

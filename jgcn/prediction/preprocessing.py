@@ -76,7 +76,7 @@ class Preprocessing:
         return scipy.sparse.csr_array(normalize(words), dtype=np.float32)
 
     def _compact(self, dataset: Dataset) -> np.ndarray:
-        features, graph = held_features(dataset), dataset.graph
+        features, graph = held_features(dataset), structure.simple_adjacency(dataset.graph)
         triangles = self._learned("triangles", lambda: structure.can_count_triangles(graph))
         places = structure.structural_features(graph, bool(triangles))
         parts = [self._scaled("structure", "standard", places)]

@@ -35,7 +35,22 @@ def stored_source(trained: Mapping[str, Any], given: Mapping[str, Any]) -> dict[
     return {**trained["source"], **given}
 
 
-def load(source: Mapping[str, Any], trained: Mapping[str, Any]) -> Dataset:
+def load(
+    source: Mapping[str, Any],
+    trained: Mapping[str, Any],
+    is_meant: bool = False,
+    of_fit: bool = False,
+) -> Dataset:
+    """Says so if it is not the data of training. `is_meant` says whether the user named it."""
+    from jgcn.data.dataset import quick_fingerprint
+
+    dataset = _encoded_alike(source, trained)
+    if (quick_fingerprint(dataset) if of_fit else dataset.fingerprint) != trained["fingerprint"]:
+        _note_other_data(dataset, trained, is_meant)
+    return dataset
+
+
+def _encoded_alike(source: Mapping[str, Any], trained: Mapping[str, Any]) -> Dataset:
     from jgcn.data import load_dataset
 
     encoding = trained["encoding"]
@@ -47,8 +62,7 @@ def load(source: Mapping[str, Any], trained: Mapping[str, Any]) -> Dataset:
     return load_dataset(arguments.pop("dataset", "csbm"), **arguments)
 
 
-def note_other_data(dataset: Dataset, trained: Mapping[str, Any], is_meant: bool) -> None:
-    """For data that is not that of training. `is_meant` says whether the user named it."""
+def _note_other_data(dataset: Dataset, trained: Mapping[str, Any], is_meant: bool) -> None:
     for note in dataset.notes:
         _logger.info("%s", note)
     if not is_meant:

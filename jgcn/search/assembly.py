@@ -65,8 +65,7 @@ class Assembler:
         if not (best := max(scored(trials), key=lambda trial: trial.steady, default=None)):
             return 0.0
         if best.run_ids not in self._noises:
-            pairs = zip(self.estimates(best), self._problem.folds, strict=True)
-            held_out = np.concatenate([own[fold.valid] for own, fold in pairs])
+            held_out = self._problem.held_out_rows(self.estimates(best))
             self._noises[best.run_ids] = self.standard_error(held_out)
         return self._noises[best.run_ids]
 

@@ -42,11 +42,7 @@ def choose(
 ) -> Choice:
     """`estimates` has, for each source that may take part, those of all nodes in each fold."""
     data, folds, target = problem.data, problem.folds, problem.target
-    truth = target.truth(data.labels[problem.held_out])
-
-    def held_out(by_fold: Sequence[np.ndarray]) -> np.ndarray:
-        return np.concatenate([own[f.valid] for own, f in zip(by_fold, folds, strict=True)])
-
+    truth, held_out = target.truth(data.labels[problem.held_out]), problem.held_out_rows
     parts, crossed = select(target, {k: held_out(own) for k, own in estimates.items()}, truth)
     means = [
         weighted_mean(target, parts, [estimates[part.source][k] for part in parts])

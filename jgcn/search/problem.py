@@ -11,7 +11,7 @@ import numpy as np
 
 from jgcn.data import Dataset, Split
 from jgcn.data.dataset import UNLABELLED, held_features, quick_fingerprint, replaced
-from jgcn.data.splits import NO_OWN_SPLIT, stratified
+from jgcn.data.splits import shuffled_classes, stratified, without_default_split
 from jgcn.errors import InputError, check_choice
 from jgcn.prediction.preprocessing import is_bag_of_words, suitable
 from jgcn.prediction.target import Target
@@ -68,6 +68,11 @@ class Problem:
         """The validation nodes of one fold after another."""
         return np.concatenate([fold.valid for fold in self.folds])
 
+    def held_out_rows(self, by_fold: Sequence[np.ndarray]) -> np.ndarray:
+        """From each fold's estimates of all nodes."""
+        pairs = zip(by_fold, self.folds, strict=True)
+        return np.concatenate([own[fold.valid] for own, fold in pairs])
+
     @property
     def known(self) -> np.ndarray:
         """The nodes whose labels the final predictor draws on."""
@@ -121,7 +126,7 @@ class Problem:
 
 def _folds(dataset: Dataset, seed: int, use_valid_labels: bool) -> tuple[list[Split], np.ndarray]:
     nothing, rng = np.zeros(0, np.int32), np.random.default_rng(seed)
-    if dataset.splits and not any(note.startswith(NO_OWN_SPLIT) for note in dataset.notes):
+    if without_default_split(dataset).splits:
         train, valid, test = dataset.splits[seed % len(dataset.splits)]
         if len(valid):
             return [Split(train, valid, nothing)], test
@@ -138,8 +143,7 @@ def _folds(dataset: Dataset, seed: int, use_valid_labels: bool) -> tuple[list[Sp
         # Each fold gets two nodes or more, and every class that is not rare.
         sizes = np.sort(np.bincount(classes[train]))
         count = min(_FOLDS, len(train) // 2, max(sizes[-2:][0], 2))
-        nodes = rng.permutation(train)
-        nodes = nodes[np.argsort(classes[nodes], kind="stable")].astype(np.int32)
+        nodes = np.concatenate(shuffled_classes(train, classes, rng)).astype(np.int32)
         parts = [np.sort(nodes[k::count]) for k in range(count)]
         return [Split(np.setdiff1d(nodes, part), part, nothing) for part in parts], test
     train, valid, _ = stratified(train, classes, (1 - _VALID_SHARE, _VALID_SHARE, 0), rng)

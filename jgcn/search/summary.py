@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from jgcn.data import Dataset
-from jgcn.data.splits import NO_OWN_SPLIT
+from jgcn.data.splits import without_default_split
 from jgcn.prediction import tables
 from jgcn.prediction.members import PRIOR
 from jgcn.prediction.predictor import WITH_LABELS, Predictor
@@ -49,7 +49,7 @@ def summarise(
         "metric": data.metric,
         "kind": problem.kind,
         "homophily": problem.homophily,
-        "notes": [note for note in dataset.notes if not note.startswith(NO_OWN_SPLIT)],
+        "notes": list(without_default_split(dataset).notes),
         "nodes": data.graph.num_nodes,
         "folds": len(problem.folds),
         "train_nodes": len(problem.folds[0].train),
@@ -115,7 +115,7 @@ def _leaderboard(
     return [
         {
             "trial": trial.number,
-            "model": trial.name if trial.number < len(BASELINES) else trial.candidate.model,
+            "model": trial.name if trial.is_baseline else trial.candidate.model,
             "depth": trial.candidate.depth,
             "valid_score": sign * trial.score if trial.epochs else None,
             "weight": weights.get(trial.number, 0.0),

@@ -12,6 +12,7 @@ import numpy as np
 from jgcn.data import Dataset, Split
 from jgcn.data.dataset import held_features
 from jgcn.errors import InputError
+from jgcn.prediction.loading import target_scale
 from jgcn.prediction.members import Member
 from jgcn.prediction.preprocessing import Preprocessing
 from jgcn.results.collection import Results
@@ -70,9 +71,13 @@ class Trial:
     error: str | None = None
 
     @property
+    def is_baseline(self) -> bool:
+        return self.number < len(BASELINES)
+
+    @property
     def title(self) -> str:
-        is_baseline = self.number < len(BASELINES)
-        return self.name if is_baseline else f"{self.candidate.model}, depth {self.candidate.depth}"
+        own = self.candidate
+        return self.name if self.is_baseline else f"{own.model}, depth {own.depth}"
 
     def to_json(self) -> dict[str, Any]:
         return dataclasses.asdict(self) | {"candidate": self.candidate._asdict()}
@@ -148,9 +153,7 @@ class Trials:
                 f"Run {run_id} in {self.folder.path} is damaged. Delete runs/{run_id}.json there, "
                 "and run the same command again."
             )
-        scales = data["target_scales"]
-        scale = scales[record["settings"]["seed"] % len(scales)]
-        return Member(record, trial.candidate.features, scale, variables)
+        return Member(record, trial.candidate.features, target_scale(record, data), variables)
 
     def discard(self, trial: Trial) -> None:
         """Deletes the runs of a trial's earlier state."""

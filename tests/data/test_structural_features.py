@@ -14,7 +14,7 @@ def test_structural_features_are_those_of_networkx(block, monkeypatch):
     senders, receivers = np.array(simple.edges).T
     weights = np.linspace(1, 2, len(senders))
     graph = jgcn.Graph.from_edges(senders, receivers, 61, weights, symmetrize="none")
-    found = structure.structural_features(graph, triangles=True)
+    found = structure.structural_features(structure.simple_adjacency(graph), triangles=True)
 
     triangles, clustering = nx.triangles(simple), nx.clustering(simple)
     ranks = nx.pagerank(simple, tol=1e-10)
@@ -30,6 +30,6 @@ def test_structural_features_are_those_of_networkx(block, monkeypatch):
 
 def test_a_graph_without_edges():
     nothing = np.zeros(0, int)
-    graph = jgcn.Graph.from_edges(nothing, nothing, 3)
+    graph = structure.simple_adjacency(jgcn.Graph.from_edges(nothing, nothing, 3))
     assert structure.can_count_triangles(graph)
     assert np.ptp(structure.structural_features(graph, True), axis=0).tolist() == [0] * 9
