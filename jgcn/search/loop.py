@@ -26,6 +26,7 @@ from jgcn.training.objectives import METRICS
 
 _ROUND = 4  # The steps that a search without a clock decides on at once, on any machine.
 _POLL_SECONDS, _SECONDS_BETWEEN_LINES, _PAGE_SECONDS = 0.25, 30, 3
+_FIRST_ANSWER_SECONDS = 12  # After these, a first predictor does not wait for every baseline.
 # Shares of the budget: when finishing is rehearsed, to learn how long it takes; the most that
 # finishing may take with smoothing; the most for refits; and how long a step may overrun.
 _REHEARSAL, _MOST_FINISHING, _MOST_REFITS, _GRACE = 0.6, 0.2, 0.2, 0.02
@@ -63,7 +64,7 @@ class Search:
         self._refits = self._problem.use_valid_labels and len(self._problem.folds) == 1
         self._noise, self._best, self._last_line = 0.0, -math.inf, time.monotonic()
         self._finishing, self._smooth = 1.0, True
-        self._has_published = False
+        self._has_answer = self._has_published = False
         self._rehearsed: Selection | None = None
         self.ending = "running"
 
@@ -162,7 +163,12 @@ class Search:
         has_baselines = sum(bool(t.epochs or t.error) for t in trials[: len(BASELINES)])
         is_late = self._charged() > _REHEARSAL * budget
         is_due = not self._has_published or (is_late and not self._rehearsed)
-        if not is_due or has_baselines < len(BASELINES) or self._left() < 2 * self._finishing:
+        if not is_due or self._left() < 2 * self._finishing:
+            return
+        if has_baselines < len(BASELINES):
+            if scored(trials) and not self._has_answer and self._charged() > _FIRST_ANSWER_SECONDS:
+                self._publish(self._assembler.select(trials, smooth=False), self.state)
+                self._has_answer = True
             return
         start, is_whole = time.monotonic(), self._has_published or self._before[0] > 0
         selection = self._assembler.select(trials, is_whole and self._smooth)

@@ -84,7 +84,7 @@ class Schedule:
         """Where epochs cost little beside compiling, a trial gets more before it is judged."""
         if time and trial.seconds > _GRACE * time.budget:
             return False
-        can_go_on = trial.number >= len(BASELINES) and trial.epochs < _MOST_EPOCHS
+        can_go_on = not trial.is_baseline and trial.epochs < _MOST_EPOCHS
         is_cheap = bool(time) and trial.seconds < self._costs.start(trials) / 3
         return trial.epochs < trial.candidate.epochs or (can_go_on and is_cheap)
 
@@ -122,7 +122,7 @@ class Schedule:
     def _is_stale(self, trials: Sequence[Trial], noise: float) -> bool:
         done = scored(trials)
         is_share = METRICS[self._problem.data.metric].higher_is_better
-        if is_share and any(t.steady > 1 - 1e-6 and t.number >= len(BASELINES) for t in done):
+        if is_share and any(t.steady > 1 - 1e-6 and not t.is_baseline for t in done):
             return True
         best, since = -math.inf, len(BASELINES)
         for trial in done:
@@ -132,7 +132,7 @@ class Schedule:
 
     def _variations(self, trials: Sequence[Trial]) -> list[Trial]:
         rng = np.random.default_rng([self._problem.seed, len(trials)])
-        networks = [trial for trial in scored(trials) if trial.number >= len(BASELINES)]
+        networks = [trial for trial in scored(trials) if not trial.is_baseline]
         leaders = sorted(networks, key=lambda trial: -trial.steady)[:_LEADERS]
         parents = [leaders[index] for index in rng.permutation(len(leaders))]
         return [self._trial(trials, parent.name, vary(parent.candidate, rng)) for parent in parents]

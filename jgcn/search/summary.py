@@ -15,7 +15,6 @@ from jgcn.prediction.members import PRIOR
 from jgcn.prediction.predictor import WITH_LABELS, Predictor
 from jgcn.prediction.target import conformal_bound
 from jgcn.search.assembly import Selection
-from jgcn.search.candidates import BASELINES
 from jgcn.search.ensemble import Choice
 from jgcn.search.problem import Problem
 from jgcn.search.trials import Trial
@@ -65,9 +64,7 @@ def summarise(
         "standard_error": noise,
         "score_without_labels": plain - sign * _luck(selection.plain, trials, noise),
         "constant_score": float(constant),
-        "baselines": {
-            t.name: sign * t.score for t in trials if t.number < len(BASELINES) and t.epochs
-        },
+        "baselines": {t.name: sign * t.score for t in trials if t.is_baseline and t.epochs},
         "leaderboard": _leaderboard(trials, weights, sign),
         "coverage": predictor.coverage,
         "held_out": _trust(problem, main, main.held_out, labels, predictor.coverage),
@@ -119,7 +116,7 @@ def _leaderboard(
             "depth": trial.candidate.depth,
             "valid_score": sign * trial.score if trial.epochs else None,
             "weight": weights.get(trial.number, 0.0),
-            "is_baseline": trial.number < len(BASELINES),
+            "is_baseline": trial.is_baseline,
             "reads_labels": trial.candidate.reads_labels,
             "features": trial.candidate.features,
             "epochs": trial.epochs,

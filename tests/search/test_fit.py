@@ -72,7 +72,7 @@ def test_the_folder_has_predictions_a_leaderboard_and_a_page(teams):
     assert "'notes'" in next(note for note in summary["notes"] if "used as features" in note)
 
     board = read("out/leaderboard.csv")
-    assert len(board) == 4 and board["valid_score"].is_monotonic_decreasing
+    assert len(board) == 5 and board["valid_score"].is_monotonic_decreasing
     page = Path("out/report.html").read_text()
     titles = ["Expected score", "Leaderboard", "Depth", "Classes", "Calibration", "Disputed labels"]
     assert re.findall("<h2>(.*)</h2>", page)[:6] == titles
@@ -140,7 +140,7 @@ def test_the_same_command_trains_nothing_and_keeps_one_state_of_each_trial(teams
     assert fit.COMMAND.run(["--flagfile=out/config.flags"]) == 0
     assert Path("out/predictions.csv").read_text() == before
     runs, checkpoints = (len([*Path("out/trials").glob(f"{n}/*.npz")]) for n in ("runs", "check*"))
-    assert runs == checkpoints <= 7
+    assert runs == checkpoints <= 9
 
 
 @pytest.mark.parametrize(
@@ -165,8 +165,23 @@ def test_any_budget_gives_an_answer_and_a_larger_one_resumes(teams):
     assert np.mean((read("short/predictions.csv")["class"] == "sales") == teams) > 0.7
     before = {path: path.stat().st_mtime_ns for path in Path("short/trials/runs").iterdir()}
     assert fit.COMMAND.run([*command, "--time_budget=1h", "--max_trials=0"]) == 0
-    assert len(read("short/leaderboard.csv")) == 3
+    assert len(read("short/leaderboard.csv")) == 4
     assert {path: path.stat().st_mtime_ns for path in before} == before
+
+
+def test_where_baselines_are_slow_the_first_gives_an_answer(teams, monkeypatch):
+    monkeypatch.setattr(loop, "_FIRST_ANSWER_SECONDS", 0)
+    record, seen = loop.Search._record, []
+
+    def look(search, trial):
+        if trial.number == 1:
+            seen.append(list(json.loads(Path("early/fit.json").read_text())["baselines"]))
+            raise KeyboardInterrupt
+        record(search, trial)
+
+    monkeypatch.setattr(loop.Search, "_record", look)
+    assert fit.COMMAND.run([*COMMAND, "--out=early", "--workers=1"]) == 75
+    assert seen == [["label propagation"]]
 
 
 def test_a_damaged_predictor(teams, capsys):

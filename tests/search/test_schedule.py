@@ -18,7 +18,7 @@ from jgcn.search.schedule import Schedule, Time
 from jgcn.search.variations import vary
 from jgcn.sweep.grid import Grid
 
-NOISE = 0.005
+NOISE, FIRST = 0.005, len(BASELINES)
 
 
 def load(options="", **flags):
@@ -47,16 +47,16 @@ def simulate(problem, curve, budget=None, max_trials=None, each=0.05):
 
 
 def one_slow_starter(number, epochs):
-    """Trial 5 is behind after its first epochs, and the best by far in the end."""
-    return 0.95 - 0.3 * np.exp(-epochs / 200) if number == 5 else 0.8 - 0.001 * number
+    """The third network is behind after its first epochs, and the best by far in the end."""
+    return 0.95 - 0.3 * np.exp(-epochs / 200) if number == FIRST + 2 else 0.8 - 0.001 * number
 
 
 def test_weak_trials_stop_and_a_slow_starter_goes_on(problem):
     trials, clock = simulate(problem, one_slow_starter, budget=200)
-    assert [trial.name for trial in trials[:3]] == list(BASELINES)
-    assert [trial.name for trial in trials[3:6]] == list(portfolio.ORDERS[problem.kind][:3])
-    assert trials[5].steady > 0.94 and clock <= 200
-    assert all(t.epochs <= t.candidate.epochs for t in trials if t.number != 5)
+    assert [trial.name for trial in trials[:FIRST]] == list(BASELINES)
+    assert [trial.name for trial in trials[FIRST:][:3]] == list(portfolio.ORDERS[problem.kind][:3])
+    assert trials[FIRST + 2].steady > 0.94 and clock <= 200
+    assert all(t.epochs <= t.candidate.epochs for t in trials if t.number != FIRST + 2)
 
 
 @pytest.mark.parametrize("each", [0.01, 0.3, 3])
@@ -68,13 +68,13 @@ def test_the_budget_is_used_and_kept(problem, each):
 def test_it_ends_once_nothing_gains(problem):
     trials, clock = simulate(problem, lambda number, epochs: 0.8, budget=10_000)
     assert 20 < len(trials) < 30 and clock < 300
-    assert len(simulate(problem, lambda number, epochs: 1.0, budget=10_000)[0]) == 4
+    assert len(simulate(problem, lambda number, epochs: 1.0, budget=10_000)[0]) == FIRST + 1
 
 
 def test_time_that_is_left_refines_the_leaders(problem):
     trials, _ = simulate(problem, lambda number, epochs: 0.002 * number, max_trials=30)
-    assert len(trials) == 33
-    copies = [t for t in trials[3:] if t.candidate.settings != CANDIDATES[t.name].settings]
+    assert len(trials) == FIRST + 30
+    copies = [t for t in trials[FIRST:] if t.candidate.settings != CANDIDATES[t.name].settings]
     assert len(copies) >= 10
     assert any(t.candidate.depth != CANDIDATES[t.name].depth for t in copies)
 

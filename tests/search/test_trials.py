@@ -28,6 +28,6 @@ def test_a_refit_that_lacks_memory_is_left_out():
     features = np.random.default_rng(0).normal(size=(200, 3))
     trials = trials_on(features, ResultFolder.in_memory(), memory_limit=1e-6)
     trial = Trial(
-        3, "gcn", Candidate("gcn", "standard", 5, {"depth": 2}), 0, epochs=5, best_epoch=5
+        4, "gcn", Candidate("gcn", "standard", 5, {"depth": 2}), 0, epochs=5, best_epoch=5
     )
     assert trials.refit(trial) is None
