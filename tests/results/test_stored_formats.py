@@ -9,7 +9,7 @@ import pandas as pd
 import pytest
 
 import jgcn
-from experiments import depth_sweep, predict, report
+from experiments import depth_sweep, fit, predict, report
 from jgcn.models.registry import BUILT_IN, model_class
 from jgcn.results import comparison, model_checks
 
@@ -125,3 +125,26 @@ def test_a_built_in_model_computes_what_its_version_did(name):
     stored = json.loads(Path(__file__).with_name("checks.json").read_text())
     for check in stored[f"{name} {model_class(name).version}"]:
         assert comparison.agree(check, model_checks.take(name, check["case"]))
+
+
+@pytest.fixture
+def fitted(tmp_path, monkeypatch):
+    """A fit in version 1 of its files, without checkpoints, beside the predictions that it gave."""
+    monkeypatch.chdir(shutil.copytree(Path(__file__).with_name("fit_1"), tmp_path / "fit"))
+
+
+def test_a_stored_predictor_predicts_the_same(fitted):
+    same = [*TABLES, "--split=random:0.5/0.4/0.1"]
+    others = ["--edges=next_edges.csv", "--nodes=next_nodes.csv"]
+    for expected, files in (("predictions.csv", same), ("next.csv", others)):
+        assert predict.COMMAND.run(["--results=out", "--output=new.csv", *files]) == 0
+        pd.testing.assert_frame_equal(pd.read_csv("new.csv"), pd.read_csv(expected), atol=1e-4)
+    assert report.COMMAND.run(["--results=out"]) == 0
+    assert len(pd.read_csv("out/leaderboard.csv")) == 5
+
+
+def test_a_stored_search_has_nothing_left_to_train(fitted, monkeypatch):
+    monkeypatch.setattr("jgcn.sweep.runner.Runner.plan", None)
+    assert fit.COMMAND.run(["--flagfile=out/config.flags"]) == 0
+    found, expected = (pd.read_csv(name) for name in ("out/predictions.csv", "predictions.csv"))
+    pd.testing.assert_frame_equal(found, expected, atol=1e-4)
