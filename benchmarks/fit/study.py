@@ -16,7 +16,8 @@ from jgcn.capacity import cores
 from jgcn.results.folder import ResultFolder
 from jgcn.search.candidates import CANDIDATES
 from jgcn.search.problem import Problem
-from jgcn.search.trials import Trial, Trials, suited
+from jgcn.search.trial import Trial
+from jgcn.search.trials import Trials, suited
 from jgcn.sweep.execution import Execution
 
 TRIALS = Path(__file__).with_name("trials.csv")

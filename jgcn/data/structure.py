@@ -16,6 +16,12 @@ def simple_adjacency(graph: Graph) -> scipy.sparse.csr_array:
     return (edges + edges.T).tocsr().astype(np.float32)
 
 
+def neighbour_mean(adjacency: scipy.sparse.csr_array) -> scipy.sparse.csr_array:
+    """D⁻¹A, in float64. A node without neighbours gets 0."""
+    degrees = np.maximum(np.diff(adjacency.indptr), 1)
+    return scipy.sparse.csr_array(scipy.sparse.diags_array(1 / degrees) @ adjacency)
+
+
 def can_count_triangles(adjacency: scipy.sparse.csr_array) -> bool:
     """Within a few seconds."""
     upward = _upward(adjacency)

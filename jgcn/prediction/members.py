@@ -11,6 +11,7 @@ import numpy as np
 from flax.traverse_util import unflatten_dict
 
 from jgcn.data import Dataset
+from jgcn.prediction import forest
 from jgcn.prediction.loading import rebuild
 from jgcn.prediction.target import Target
 from jgcn.training import compiling, methods, trained
@@ -21,10 +22,10 @@ PRIOR = "prior"  # In a blend, the estimate that is the same for every node.
 
 
 class Member(NamedTuple):
-    """A trained run.
+    """A trained run, or a forest.
 
     Attributes:
-        record: as in a result folder.
+        record: as in a result folder. A forest has `model`, `reads_labels` and `fold` alone.
         features: the name of its `Preprocessing`.
         scale: its own `TargetScale`, as a list, or None.
         variables: by their paths.
@@ -35,10 +36,18 @@ class Member(NamedTuple):
     scale: Any
     variables: Mapping[str, np.ndarray]
 
+    @property
+    def is_forest(self) -> bool:
+        return self.record["model"] == forest.NAME
+
     def estimates(
         self, target: Target, data: Dataset, labelled: Any, programs: dict[Any, Any]
     ) -> np.ndarray:
         """`data` has the features in this member's form. The others are as for `outputs`."""
+        if self.is_forest:
+            known = data.splits[self.record["fold"]].train if labelled is None else labelled
+            features = forest.inputs(target, data, known if self.record["reads_labels"] else None)
+            return forest.estimates(self.variables, features)
         variables = {"params": {}, **unflatten_dict(dict(self.variables), sep="/")}
         run = rebuild(self.record, target.task, target.num_classes, self.scale, variables, {})
         (outputs,) = trained.outputs([run], data, labelled, programs)

@@ -56,7 +56,8 @@ def load(folder: ResultFolder) -> Predictor:
         run_id: Member(record, features, scale, group(f"members/{run_id}"))
         for run_id, (record, features, scale) in stored["members"].items()
     }
-    for record in {member.record["model"]: member.record for member in members.values()}.values():
+    networks = (member.record for member in members.values() if not member.is_forest)
+    for record in {record["model"]: record for record in networks}.values():
         model_checks.require_unchanged(record)
     blends = {
         name: Blend(

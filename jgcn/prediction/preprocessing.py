@@ -6,6 +6,8 @@
 - standard: as `--scale_features=standard`.
 - compact: few dense columns, followed by structural features. Those of a bag of words are its
   TF-IDF's leading singular directions, and those of a table are its columns' quantiles.
+- hops: `compact` with fewer directions, which a wide table gets too, and then its means over one
+  and over two hops.
 """
 
 from __future__ import annotations
@@ -22,7 +24,7 @@ from jgcn.data import Dataset, matrices, scaling, structure
 from jgcn.data.dataset import held_features
 
 _FEWEST_WORDS, _MOST_DENSITY = 64, 0.5
-_COMPONENTS = 128
+_COMPONENTS, _COMPONENTS_FOR_HOPS = 128, 32
 
 
 def is_bag_of_words(features: matrices.Matrix) -> bool:
@@ -34,9 +36,9 @@ def is_bag_of_words(features: matrices.Matrix) -> bool:
 def suitable(features: matrices.Matrix) -> tuple[str, ...]:
     """The forms that make sense for these features. The first stands in for any other."""
     if not features.shape[1]:
-        return ("compact",)
+        return "compact", "hops"
     has_words = is_bag_of_words(features) and not scaling.unevenness(features)
-    return "standard", "compact", *["given", "row_normalized", "tfidf"] * has_words
+    return "standard", "compact", "hops", *["given", "row_normalized", "tfidf"] * has_words
 
 
 @dataclasses.dataclass(frozen=True)
@@ -54,7 +56,14 @@ class Preprocessing:
             return self._tfidf(features)
         if self.name == "standard":
             return self._scaled("standard", "standard", features)
-        return self._compact(dataset) if self.name == "compact" else features
+        if self.name not in ("compact", "hops"):
+            return features
+        graph = structure.simple_adjacency(dataset.graph)
+        own = self._compact(features, graph)
+        if self.name == "compact":
+            return own
+        mean = structure.neighbour_mean(graph).astype(np.float32)
+        return np.hstack([own, near := mean @ own, mean @ near], dtype=np.float32)
 
     def _learned(self, key: str, learn: Any) -> np.ndarray:
         if key not in self.arrays:
@@ -75,27 +84,30 @@ class Preprocessing:
         words.data = np.sign(words.data) * np.log1p(abs(words.data)) * idf[words.indices]
         return scipy.sparse.csr_array(normalize(words), dtype=np.float32)
 
-    def _compact(self, dataset: Dataset) -> np.ndarray:
-        features, graph = held_features(dataset), structure.simple_adjacency(dataset.graph)
+    def _compact(self, features: matrices.Matrix, graph: scipy.sparse.csr_array) -> np.ndarray:
         triangles = self._learned("triangles", lambda: structure.can_count_triangles(graph))
         places = structure.structural_features(graph, bool(triangles))
         parts = [self._scaled("structure", "standard", places)]
         if self._learned("words", lambda: is_bag_of_words(features)):
             is_uneven = self._learned("uneven", lambda: bool(scaling.unevenness(features)))
             even = self._scaled("standard", "standard", features) if is_uneven else features
-            words = self._tfidf(even)
-            parts.insert(0, words @ self._learned("directions", lambda: _directions(words)))
+            parts.insert(0, self._projected(self._tfidf(even)))
         elif features.shape[1]:
             ranks = self._scaled("quantile", "quantile", features)
             ranks = ranks.toarray() if scipy.sparse.issparse(ranks) else ranks
-            parts.insert(0, self._scaled("ranks", "standard", ranks))
+            ranks = self._scaled("ranks", "standard", ranks)
+            is_too_wide = self.name == "hops" and ranks.shape[1] > _COMPONENTS
+            parts.insert(0, self._projected(ranks) if is_too_wide else ranks)
         return np.hstack([p.toarray() if scipy.sparse.issparse(p) else p for p in parts])
 
+    def _projected(self, features: matrices.Matrix) -> np.ndarray:
+        count = _COMPONENTS_FOR_HOPS if self.name == "hops" else _COMPONENTS
+        return features @ self._learned("directions", lambda: _directions(features, count))
 
-def _directions(words: scipy.sparse.csr_array) -> np.ndarray:
-    """[words, components], scaled so that the components' mean variance is 1."""
+
+def _directions(features: matrices.Matrix, count: int) -> np.ndarray:
+    """[columns, components], scaled so that the components' mean variance is 1."""
     from sklearn.utils.extmath import randomized_svd
 
-    count = min(_COMPONENTS, *words.shape)
-    directions = randomized_svd(words, count, n_iter=2, random_state=0)[2].T
-    return (directions / (np.sqrt((words @ directions).var(axis=0).mean()) or 1)).astype(np.float32)
+    found = randomized_svd(features, min(count, *features.shape), n_iter=2, random_state=0)[2].T
+    return (found / (np.sqrt((features @ found).var(axis=0).mean()) or 1)).astype(np.float32)

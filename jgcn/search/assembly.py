@@ -16,7 +16,8 @@ from jgcn.prediction.predictor import WITH_LABELS, WITHOUT_LABELS, Predictor
 from jgcn.search import ensemble
 from jgcn.search.ensemble import NO_SMOOTHING, SMOOTHINGS, Choice
 from jgcn.search.schedule import scored
-from jgcn.search.trials import Trial, Trials
+from jgcn.search.trial import Trial
+from jgcn.search.trials import Trials
 from jgcn.training.objectives import METRICS
 
 _MOST_TRIALS, _MOST_WITHOUT_LABELS = 20, 4

@@ -5,12 +5,14 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
+from jgcn.prediction import forest
+
 
 class Candidate(NamedTuple):
     """A model with its settings.
 
     Attributes:
-        model: a built-in model's name.
+        model: a built-in model's name, or `forest`.
         features: the form of the features, as `jgcn.prediction.preprocessing` names it.
         epochs: after so many it is first judged.
         settings: its options and settings, as `--models` takes them.
@@ -30,6 +32,10 @@ class Candidate(NamedTuple):
         """The multiplications by P that have an effect."""
         is_blind = self.model == "mlp" or self.settings.get("propagation_weight") == 0
         return 0 if is_blind else self.settings["depth"]
+
+    @property
+    def is_forest(self) -> bool:
+        return self.model == forest.NAME
 
     @property
     def reads_labels(self) -> bool:
@@ -79,6 +85,10 @@ BASELINES = {
     # In this family, one layer has no activation.
     "linear, with the neighbours' mean": Candidate(
         "sage", "tfidf", 60, {"depth": 1, "family": "ogb", "learning_rate": 0.03}
+    ),
+    "forest": Candidate(forest.NAME, "hops", 100, {"depth": 2}),
+    "forest, with the neighbours' labels": Candidate(
+        forest.NAME, "hops", 100, {"depth": 2, "label_input": 1}
     ),
 }
 

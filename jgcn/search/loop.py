@@ -21,7 +21,8 @@ from jgcn.search.candidates import BASELINES
 from jgcn.search.costs import Costs
 from jgcn.search.schedule import Schedule, Step, Time, scored
 from jgcn.search.state import State
-from jgcn.search.trials import Stopped, Trial, Trials, Worker
+from jgcn.search.trial import Stopped, Trial, Worker
+from jgcn.search.trials import Trials
 from jgcn.training.objectives import METRICS
 
 _ROUND = 4  # The steps that a search without a clock decides on at once, on any machine.

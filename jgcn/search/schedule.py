@@ -12,7 +12,8 @@ from jgcn.search import portfolio
 from jgcn.search.candidates import BASELINES, CANDIDATES, Candidate
 from jgcn.search.costs import Costs
 from jgcn.search.problem import Problem
-from jgcn.search.trials import Trial, suited
+from jgcn.search.trial import Trial
+from jgcn.search.trials import suited
 from jgcn.search.variations import vary
 from jgcn.training.objectives import METRICS
 
@@ -89,8 +90,12 @@ class Schedule:
         return trial.epochs < trial.candidate.epochs or (can_go_on and is_cheap)
 
     def _promising(self, free: list[Trial], trials: Sequence[Trial], noise: float) -> list[Trial]:
-        """Those that still gain, and could lead if they gained as much again. The best first."""
-        best, found = max((trial.steady for trial in scored(trials)), default=0), []
+        """Those that still gain, and could lead if they gained as much again. The best first.
+
+        A forest sets no mark: an ensemble gains from a network even if that stays behind it.
+        """
+        marks = [trial.steady for trial in scored(trials) if not trial.candidate.is_forest]
+        best, found = max(marks, default=0), []
         for trial in free:
             is_learning = trial.gain > _LEAST_GAIN * noise and 0 < trial.epochs < _MOST_EPOCHS
             if is_learning and trial.steady + trial.gain >= best - _MOST_LAG * noise:
@@ -125,7 +130,7 @@ class Schedule:
         if is_share and any(t.steady > 1 - 1e-6 and not t.is_baseline for t in done):
             return True
         best, since = -math.inf, len(BASELINES)
-        for trial in done:
+        for trial in (trial for trial in done if not trial.candidate.is_forest):
             if trial.steady > best + _PROGRESS * noise:
                 best, since = trial.steady, max(trial.number, since)
         return len(trials) - since > _PATIENCE

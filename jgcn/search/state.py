@@ -7,8 +7,9 @@ import dataclasses
 from jgcn.errors import InputError
 from jgcn.results.folder import ResultFolder
 from jgcn.results.run import short_hash
+from jgcn.search import forests
 from jgcn.search.problem import Problem
-from jgcn.search.trials import Trial
+from jgcn.search.trial import Trial
 
 VERSION = 1
 
@@ -43,10 +44,10 @@ class State:
         except (KeyError, TypeError):
             return cls()
         for trial in trials:
-            if not all(map(folder.run, trial.run_ids)):
+            if not all(_has(folder, run_id) for run_id in trial.run_ids):
                 trials[trial.number] = Trial(trial.number, trial.name, trial.candidate, trial.seed)
                 state.charged = max(state.charged - trial.spent, 0)
-        state.refits = {old: new for old, new in state.refits.items() if folder.run(new)}
+        state.refits = {old: new for old, new in state.refits.items() if _has(folder, new)}
         return state
 
     def save(self, folder: ResultFolder, problem: Problem) -> None:
@@ -58,6 +59,10 @@ class State:
             "seconds": [self.seconds, self.charged],
         }
         folder.write_json(_name(problem), stored)
+
+
+def _has(folder: ResultFolder, run_id: str) -> bool:
+    return bool(folder.run(run_id)) or folder.has(forests.file_of(run_id))
 
 
 def _name(problem: Problem) -> str:

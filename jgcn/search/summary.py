@@ -17,7 +17,7 @@ from jgcn.prediction.target import conformal_bound
 from jgcn.search.assembly import Selection
 from jgcn.search.ensemble import Choice
 from jgcn.search.problem import Problem
-from jgcn.search.trials import Trial
+from jgcn.search.trial import Trial
 from jgcn.training.objectives import METRICS
 
 _BINS, _MOST_DISPUTED = 15, 20

@@ -1,11 +1,11 @@
-"""A trial, and how the `Runner` is asked to train it further."""
+"""How the `Runner` is asked to train a trial further."""
 
 from __future__ import annotations
 
 import dataclasses
 import threading
 import time
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -18,74 +18,17 @@ from jgcn.prediction.preprocessing import Preprocessing
 from jgcn.results.collection import Results
 from jgcn.results.folder import ResultFolder
 from jgcn.results.run import Run, short_hash
-from jgcn.search.candidates import BASELINES, Candidate
+from jgcn.search import forests
+from jgcn.search.candidates import Candidate
 from jgcn.search.problem import Problem
+from jgcn.search.trial import Stopped, Trial, Worker
 from jgcn.sweep.execution import Execution
 from jgcn.sweep.grid import Grid
 from jgcn.sweep.runner import Runner
 from jgcn.training.objectives import METRICS
 
 _WINDOW = 9  # Epochs. A mean over them takes most of the luck out of the best one's score.
-
-
-class Stopped(Exception):
-    """The search has ended while a trial was in training."""
-
-
-class Worker(NamedTuple):
-    """Its number picks its device. Once `stopping` is set, its training raises `Stopped`."""
-
-    number: int
-    stopping: threading.Event | None
-
-
 _ALONE = Worker(0, None)
-
-
-@dataclasses.dataclass(frozen=True)
-class Trial:
-    """A candidate and a seed, with a run on each fold. Scores are means over those.
-
-    Attributes:
-        name: the candidate's, or that of the one that it is a variation of.
-        score: on the validation nodes, at the best epoch, negated if lower is better.
-        steady: likewise, the best mean over some epochs in a row. Trials are compared by it.
-        gain: how much of `steady` the second half of the epochs brought.
-        seconds: that its epochs took.
-        spent: the seconds that it took a worker, with compiling and saving.
-        error: why it cannot be trained further.
-    """
-
-    number: int
-    name: str
-    candidate: Candidate
-    seed: int
-    epochs: int = 0
-    best_epoch: int = 0
-    run_ids: tuple[str, ...] = ()
-    score: float = 0.0
-    steady: float = 0.0
-    gain: float = 0.0
-    seconds: float = 0.0
-    spent: float = 0.0
-    error: str | None = None
-
-    @property
-    def is_baseline(self) -> bool:
-        return self.number < len(BASELINES)
-
-    @property
-    def title(self) -> str:
-        own = self.candidate
-        return self.name if self.is_baseline else f"{own.model}, depth {own.depth}"
-
-    def to_json(self) -> dict[str, Any]:
-        return dataclasses.asdict(self) | {"candidate": self.candidate._asdict()}
-
-    @classmethod
-    def from_json(cls, stored: dict[str, Any]) -> Trial:
-        candidate, run_ids = Candidate(**stored["candidate"]), tuple(stored["run_ids"])
-        return dataclasses.replace(cls(**stored), candidate=candidate, run_ids=run_ids)
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -123,18 +66,17 @@ class Trials:
 
     def train(self, trial: Trial, epochs: int, worker: Worker = _ALONE) -> Trial:
         """Returns the trial after so many epochs in all, or as it was and with an `error`."""
-        start, folds = time.monotonic(), len(self.problem.folds)
-        seeds = range(trial.seed * folds, (trial.seed + 1) * folds)  # Each picks its fold.
-        runs = self._runs(trial, seeds, epochs=epochs)
-        try:
-            results = self._run(self._runner(trial.candidate.features, False), runs, worker)
-            found = self._scored(trial, results, epochs)
-        except InputError as error:  # It needs too much memory.
-            found = dataclasses.replace(trial, error=str(error))
+        start = time.monotonic()
+        if trial.candidate.is_forest:
+            found = self._forests(trial, worker).train(trial, epochs)
+        else:
+            found = self._train_network(trial, epochs, worker)
         return dataclasses.replace(found, spent=trial.spent + time.monotonic() - start)
 
     def refit(self, trial: Trial, worker: Worker = _ALONE) -> str | None:
         """Trains on all known labels, up to the trial's best epoch. Returns the run's id."""
+        if trial.candidate.is_forest:
+            return self._forests(trial, worker).refit(trial)
         runs = self._runs(trial, [trial.seed], epochs=trial.best_epoch, select="last")
         try:
             results = self._run(self._runner(trial.candidate.features, True), runs, worker)
@@ -145,6 +87,8 @@ class Trials:
 
     def member(self, trial: Trial, run_id: str) -> Member:
         """One of a trial's runs, or its refit."""
+        if trial.candidate.is_forest:
+            return forests.member(self.folder, trial, run_id)
         record = self.folder.run(run_id)
         data = record and self.folder.read_json(f"data/{record['data']}.json")
         variables = self.folder.read_arrays(f"runs/{run_id}.npz", "variables/")
@@ -158,8 +102,22 @@ class Trials:
     def discard(self, trial: Trial) -> None:
         """Deletes the runs of a trial's earlier state."""
         for run_id in trial.run_ids:
-            for ending in ("json", "npz"):
-                self.folder.delete(f"runs/{run_id}.{ending}")
+            for name in (f"runs/{run_id}.json", f"runs/{run_id}.npz", forests.file_of(run_id)):
+                self.folder.delete(name)
+
+    def _forests(self, trial: Trial, worker: Worker) -> forests.Forests:
+        data = self.form(trial.candidate.features)[1]
+        return forests.Forests(self.problem, self.folder, data, worker)
+
+    def _train_network(self, trial: Trial, epochs: int, worker: Worker) -> Trial:
+        folds = len(self.problem.folds)
+        seeds = range(trial.seed * folds, (trial.seed + 1) * folds)  # Each picks its fold.
+        runs = self._runs(trial, seeds, epochs=epochs)
+        try:
+            results = self._run(self._runner(trial.candidate.features, False), runs, worker)
+            return self._scored(trial, results, epochs)
+        except InputError as error:  # It needs too much memory.
+            return dataclasses.replace(trial, error=str(error))
 
     def _runs(self, trial: Trial, seeds: Any, **settings: Any) -> list[Run]:
         return Grid(trial.candidate.specification, [1], settings, seeds).runs(warn=False)

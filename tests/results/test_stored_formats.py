@@ -140,7 +140,7 @@ def test_a_stored_predictor_predicts_the_same(fitted):
         assert predict.COMMAND.run(["--results=out", "--output=new.csv", *files]) == 0
         pd.testing.assert_frame_equal(pd.read_csv("new.csv"), pd.read_csv(expected), atol=1e-4)
     assert report.COMMAND.run(["--results=out"]) == 0
-    assert len(pd.read_csv("out/leaderboard.csv")) == 5
+    assert len(pd.read_csv("out/leaderboard.csv")) == 7
 
 
 def test_a_stored_search_has_nothing_left_to_train(fitted, monkeypatch):

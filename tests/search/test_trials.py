@@ -4,14 +4,15 @@ import pytest
 import jgcn
 from jgcn.data.dataset import replaced
 from jgcn.results.folder import ResultFolder
-from jgcn.search.candidates import Candidate
+from jgcn.search.candidates import BASELINES, Candidate
 from jgcn.search.problem import Problem
-from jgcn.search.trials import Trial, Trials
+from jgcn.search.trial import Trial
+from jgcn.search.trials import Trials
 from jgcn.sweep.execution import Execution
 
 
 def trials_on(features, folder, **execution):
-    data = replaced(jgcn.load_dataset("csbm:nodes=200"), features=features.astype(np.float32))
+    data = replaced(jgcn.load_dataset("csbm:nodes=200"), features=features.astype("f"), splits=())
     return Trials(Problem.of(data, None, 0, True), folder, Execution(**execution))
 
 
@@ -28,6 +29,21 @@ def test_a_refit_that_lacks_memory_is_left_out():
     features = np.random.default_rng(0).normal(size=(200, 3))
     trials = trials_on(features, ResultFolder.in_memory(), memory_limit=1e-6)
     trial = Trial(
-        4, "gcn", Candidate("gcn", "standard", 5, {"depth": 2}), 0, epochs=5, best_epoch=5
+        6, "gcn", Candidate("gcn", "standard", 5, {"depth": 2}), 0, epochs=5, best_epoch=5
     )
     assert trials.refit(trial) is None
+
+
+def test_a_forest_that_is_grown_in_steps_is_the_same():
+    features = np.random.default_rng(0).normal(size=(200, 3))
+    trials, name = trials_on(features, ResultFolder.in_memory()), list(BASELINES)[-1]
+    new = Trial(5, name, BASELINES[name], 0)
+    whole = trials.train(new, 6)
+    expected = [trials.member(whole, run_id).variables for run_id in whole.run_ids]
+    trials.discard(whole)
+    assert not trials.folder.names("forests")
+    stepped = trials.train(trials.train(new, 2), 6)
+    np.testing.assert_equal(
+        [trials.member(stepped, i).variables for i in stepped.run_ids], expected
+    )
+    assert stepped.score == whole.score and len(set(stepped.run_ids)) == 5

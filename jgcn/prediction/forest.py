@@ -1,0 +1,104 @@
+"""Extremely randomised trees (Geurts et al., 2006) on what a node's neighbourhood holds.
+
+scikit-learn grows them. They are kept as plain arrays, since its own form would need a pickle:
+
+- roots: [trees], and children: [splits, 2]. Each is a split's index, or ~ that of a leaf.
+- columns, thresholds: [splits]. A node whose value is over the threshold takes the second child.
+- leaves: [leaves, classes], their estimates.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterable, Iterator, Mapping
+
+import numpy as np
+
+from jgcn.data import Dataset, structure
+from jgcn.data.dataset import held_features
+from jgcn.prediction.target import Target
+
+NAME = "forest"
+# What bounds a tree's time and size: its rows, the columns that a split tries, the outputs that it
+# is judged by, and about twice the numbers that it stores.
+MOST_ROWS, _MOST_COLUMNS, _MOST_OUTPUTS, _MOST_CELLS = 20_000, 50, 8, 100_000
+_COLUMN_SHARE, _SMALLEST_LEAF = 0.3, 3
+# The weight of the labels' mean: in a leaf, and beside one and two hops of known labels.
+_IN_LEAF, _AT_ONE_HOP, _AT_TWO_HOPS = 0.02, 1, 0.005
+
+Forest = Mapping[str, np.ndarray]
+
+
+def inputs(target: Target, data: Dataset, known: np.ndarray | None) -> np.ndarray:
+    """The features, and the mean label of the nodes `known` at one and at two hops.
+
+    No node's own label comes back to it.
+    """
+    features = np.asarray(held_features(data), np.float32)
+    if known is None:
+        return features
+    adjacency = structure.simple_adjacency(data.graph)
+    step, truth = structure.neighbour_mean(adjacency), target.truth(data.labels[known])
+    labels = np.zeros((len(features), truth.shape[1] + 1))
+    labels[known, :-1], labels[known, -1] = truth, 1
+    returning = step.multiply(step.T).sum(axis=1)[:, None] * labels
+    hops = (adjacency @ labels, _AT_ONE_HOP), (step @ (step @ labels) - returning, _AT_TWO_HOPS)
+    means = [(s[:, :-1] + weight * truth.mean(axis=0)) / (s[:, -1:] + weight) for s, weight in hops]
+    # What rounding leaves of a node's own label must not be there for a tree to find.
+    return np.hstack([features, *(mean.round(6) for mean in means)], dtype=np.float32)
+
+
+def trees(features: np.ndarray, truth: np.ndarray, seed: int, indices: range) -> Iterator[Forest]:
+    """Yields these trees of a seed's forest. The arrays have the training nodes' rows."""
+    from sklearn.tree import ExtraTreeRegressor
+
+    (nodes, outputs), count = truth.shape, min(len(truth), MOST_ROWS)
+    smallest = max(_SMALLEST_LEAF, math.ceil(count * (outputs + 5) / _MOST_CELLS))
+    tried = min(math.ceil(_COLUMN_SHARE * features.shape[1]), _MOST_COLUMNS)
+    for index in indices:
+        rng = np.random.default_rng([seed, index])
+        rows = np.sort(rng.choice(nodes, count, replace=False))
+        x, y = features[rows], truth[rows]
+        # Random mixtures of many outputs have the same variance to explain (Joly et al., 2014).
+        goal = y if outputs <= _MOST_OUTPUTS else y @ rng.normal(size=(outputs, _MOST_OUTPUTS))
+        grown = ExtraTreeRegressor(
+            min_samples_leaf=smallest, max_features=tried, random_state=rng.integers(2**31)
+        ).fit(np.asfortranarray(x), goal)
+        tree = grown.tree_
+        is_split = tree.children_left >= 0
+        places = np.where(is_split, np.cumsum(is_split) - 1, -np.cumsum(~is_split)).astype(np.int32)
+        leaves = ~places[grown.apply(x)]
+        means = np.stack([np.bincount(leaves, column) for column in y.T], axis=1)
+        means = (1 - _IN_LEAF) * means / np.bincount(leaves)[:, None] + _IN_LEAF * y.mean(axis=0)
+        yield {
+            "roots": places[:1],
+            "children": places[np.stack([tree.children_left, tree.children_right], 1)[is_split]],
+            "columns": tree.feature[is_split].astype(np.int32),
+            "thresholds": tree.threshold[is_split],
+            "leaves": means.astype(np.float32),
+        }
+
+
+def joined(forests: Iterable[Forest]) -> Forest:
+    parts, splits, leaves = [], 0, 0
+    for forest in forests:
+        links = {name: forest[name] for name in ("roots", "children")}
+        moved = {name: np.where(a >= 0, a + splits, a - leaves) for name, a in links.items()}
+        parts.append({**forest, **moved})
+        splits, leaves = splits + len(forest["children"]), leaves + len(forest["leaves"])
+    return {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
+
+
+def estimates(forest: Forest, features: np.ndarray) -> np.ndarray:
+    """The mean of the leaves that each row falls into."""
+    children, columns, thresholds = (forest[n] for n in ("children", "columns", "thresholds"))
+    total = np.zeros((len(features), forest["leaves"].shape[1]), np.float32)
+    for root in forest["roots"]:
+        places, rows = np.full(len(features), root), np.arange(len(features) * (root >= 0))
+        while len(rows):
+            splits = places[rows]
+            is_over = features[rows, columns[splits]] > thresholds[splits]
+            places[rows] = found = children[splits, is_over.view(np.int8)]
+            rows = rows[found >= 0]
+        total += forest["leaves"][~places]
+    return total / np.float32(len(forest["roots"]))

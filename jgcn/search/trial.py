@@ -1,0 +1,70 @@
+"""A trial's state, and the worker that trains it."""
+
+from __future__ import annotations
+
+import dataclasses
+import threading
+from typing import Any, NamedTuple
+
+from jgcn.search.candidates import BASELINES, Candidate
+
+
+class Stopped(Exception):
+    """The search has ended while a trial was in training."""
+
+
+class Worker(NamedTuple):
+    """Its number picks its device. Once `stopping` is set, its training raises `Stopped`."""
+
+    number: int
+    stopping: threading.Event | None
+
+    def check(self) -> None:
+        if self.stopping and self.stopping.is_set():
+            raise Stopped
+
+
+@dataclasses.dataclass(frozen=True)
+class Trial:
+    """A candidate and a seed, with a run on each fold. Scores are means over those.
+
+    Attributes:
+        name: the candidate's, or that of the one that it is a variation of.
+        score: on the validation nodes, at the best epoch, negated if lower is better.
+        steady: likewise, the best mean over some epochs in a row. Trials are compared by it.
+        gain: how much of `steady` the second half of the epochs brought.
+        seconds: that its epochs took.
+        spent: the seconds that it took a worker, with compiling and saving.
+        error: why it cannot be trained further.
+    """
+
+    number: int
+    name: str
+    candidate: Candidate
+    seed: int
+    epochs: int = 0
+    best_epoch: int = 0
+    run_ids: tuple[str, ...] = ()
+    score: float = 0.0
+    steady: float = 0.0
+    gain: float = 0.0
+    seconds: float = 0.0
+    spent: float = 0.0
+    error: str | None = None
+
+    @property
+    def is_baseline(self) -> bool:
+        return self.name in BASELINES
+
+    @property
+    def title(self) -> str:
+        own = self.candidate
+        return self.name if self.is_baseline else f"{own.model}, depth {own.depth}"
+
+    def to_json(self) -> dict[str, Any]:
+        return dataclasses.asdict(self) | {"candidate": self.candidate._asdict()}
+
+    @classmethod
+    def from_json(cls, stored: dict[str, Any]) -> Trial:
+        candidate, run_ids = Candidate(**stored["candidate"]), tuple(stored["run_ids"])
+        return dataclasses.replace(cls(**stored), candidate=candidate, run_ids=run_ids)
