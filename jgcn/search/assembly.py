@@ -25,6 +25,8 @@ _MOST_LAG = 6  # In standard errors. A trial that is further behind the best add
 _HALVES = 20
 _LEAST_HOMOPHILY = 0.1  # For Correct & Smooth to be tried.
 
+Refits = Mapping[str, Sequence[str]]
+
 
 class Selection(NamedTuple):
     """The ensembles, whose sources are trials' numbers. `plain` reads no labels."""
@@ -94,17 +96,26 @@ class Assembler:
         self._estimates = {n: own for n, own in self._estimates.copy().items() if n in every}
         every[PRIOR] = [np.broadcast_to(problem.prior(k), shape) for k in range(len(problem.folds))]
         may_help = smooth and not problem.homophily < _LEAST_HOMOPHILY
-        main = ensemble.choose(problem, every, SMOOTHINGS if may_help else ())
+        main = ensemble.choose(problem, every, SMOOTHINGS if may_help else (), problem.folds)
         readers = {trial.number for trial in trials if trial.candidate.reads_labels}
         is_smoothed = any(part.source != NO_SMOOTHING for part in main.blend.smoothing)
         if not is_smoothed and not readers & {part.source for part in main.blend.parts}:
             return Selection(main, main)
         plain = {source: own for source, own in every.items() if source not in readers}
-        return Selection(main, ensemble.choose(problem, plain))
+        return Selection(main, ensemble.choose(problem, plain, (), problem.folds))
 
-    def predictor(
-        self, selection: Selection, trials: Sequence[Trial], refits: Mapping[str, str]
-    ) -> Predictor:
+    def after_refits(
+        self, selection: Selection, trials: Sequence[Trial], refits: Refits
+    ) -> Selection:
+        """Where refits hold nodes out, the weights and the calibration are chosen again."""
+        if len(self._problem.refit_folds) < 2 or not refits:
+            return selection
+        main = self._chosen_again(selection.main.blend, trials, refits)
+        if selection.plain is selection.main:
+            return Selection(main, main)
+        return Selection(main, self._chosen_again(selection.plain.blend, trials, refits))
+
+    def predictor(self, selection: Selection, trials: Sequence[Trial], refits: Refits) -> Predictor:
         """Its summary is still empty."""
         problem, members = self._problem, dict[str, Member]()
         blends = {WITH_LABELS: self._of_runs(selection.main.blend, trials, refits, members)}
@@ -126,25 +137,40 @@ class Assembler:
         )
         return found
 
+    def _chosen_again(self, blend: Blend, trials: Sequence[Trial], refits: Refits) -> Choice:
+        problem, folds = self._problem, self._problem.refit_folds
+        shape = problem.data.graph.num_nodes, problem.data.num_classes
+        every: dict[Any, Any] = {PRIOR: [np.broadcast_to(problem.prior(), shape)] * len(folds)}
+        for trial in (trials[part.source] for part in blend.parts if part.source != PRIOR):
+            data = self._trials.form(trial.candidate.features)[1]
+            run_ids = refits.get(trial.run_ids[0]) or trial.run_ids * len(folds)
+            members = (self._trials.member(trial, run_id) for run_id in run_ids)
+            every[trial.number] = [
+                member.estimates(problem.target, data, fold.train, self._programs)
+                for member, fold in zip(members, folds, strict=True)
+            ]
+        smoothings = [part.source for part in blend.smoothing if part.source != NO_SMOOTHING]
+        return ensemble.choose(problem, every, smoothings, folds)
+
     def _of_runs(
         self,
         blend: Blend,
         trials: Sequence[Trial],
-        refits: Mapping[str, str],
+        refits: Refits,
         members: dict[str, Member],
     ) -> Blend:
         """Shares each trial's weight out among its runs, which it adds to `members`.
 
-        A refit cannot be validated. So it replaces its trial only if it has twice the labels.
+        A refit on all labels cannot be validated, so it does not replace its trial's own run.
         """
-        parts, (train, valid, _) = list[Part](), self._problem.folds[0]
+        parts, folds = list[Part](), self._problem.refit_folds
         for part in blend.parts:
             run_ids = [PRIOR]
             if part.source != PRIOR:
                 trial = trials[part.source]
                 run_ids = list(trial.run_ids)
-                if refit := self._problem.use_valid_labels and refits.get(run_ids[0]):
-                    run_ids = [refit] + run_ids * (len(valid) < len(train))
+                if folds and (again := refits.get(run_ids[0])):
+                    run_ids = [*again, *run_ids * (len(folds) == 1)]
                 members |= {run_id: self._trials.member(trial, run_id) for run_id in run_ids}
             parts += [part._replace(source=i, weight=part.weight / len(run_ids)) for i in run_ids]
         return dataclasses.replace(blend, parts=parts)

@@ -8,11 +8,13 @@ estimates, whose weights were chosen without it.
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from jgcn.data import Split
 from jgcn.prediction.members import Blend, Part, smoothed, weighted_mean
 from jgcn.prediction.target import Target
 from jgcn.search.problem import Problem
@@ -38,11 +40,13 @@ class Choice(NamedTuple):
 def choose(
     problem: Problem,
     estimates: Mapping[Any, Sequence[np.ndarray]],
-    smoothings: Sequence[tuple[float, float]] = (),
+    smoothings: Sequence[tuple[float, float]],
+    folds: Sequence[Split],
 ) -> Choice:
     """`estimates` has, for each source that may take part, those of all nodes in each fold."""
-    data, folds, target = problem.data, problem.folds, problem.target
-    truth, held_out = target.truth(data.labels[problem.held_out]), problem.held_out_rows
+    data, target = problem.data, problem.target
+    truth = target.truth(data.labels[problem.held_out])
+    held_out = functools.partial(problem.held_out_rows, folds=folds)
     parts, crossed = select(target, {k: held_out(own) for k, own in estimates.items()}, truth)
     means = [
         weighted_mean(target, parts, [estimates[part.source][k] for part in parts])
@@ -50,10 +54,10 @@ def choose(
     ]
     smoothing = [Part(NO_SMOOTHING, 1.0, 1.0)]
     if smoothings:
-        ends = np.cumsum([len(fold.valid) for fold in folds])
-        for mean, fold, rows in zip(means, folds, np.split(crossed, ends), strict=False):
-            mean[fold.valid] = rows
         pairs = list(zip(means, folds, strict=True))
+        for mean, fold in pairs:
+            is_own = np.isin(problem.held_out, fold.valid)
+            mean[problem.held_out[is_own]] = crossed[is_own]
         options = {
             alphas: held_out([smoothed(target, m, data, f.train, *alphas) for m, f in pairs])
             for alphas in (NO_SMOOTHING, *smoothings)

@@ -45,6 +45,7 @@ def fit_into(
     assembler = Assembler(data, trials, options.coverage, source)
 
     def publish(selection: Selection, state: State) -> Predictor:
+        selection = assembler.after_refits(selection, state.trials, state.refits)
         predictor = assembler.predictor(selection, state.trials, state.refits)
         noise = assembler.standard_error(selection.main.held_out)
         summary = predictor.summary

@@ -40,7 +40,7 @@ class Forests:
             earlier = [_read(self.folder, trial.run_ids[fold])] if trial.epochs else []
             new = self._trees(trial, features, train, range(trial.epochs, count))
             grown = forest.joined(earlier + new)
-            run_ids.append(self._store(grown, trial, fold))
+            run_ids.append(self._store(grown, trial, f"fold {fold}"))
             outputs = target.outputs(forest.estimates(grown, features[valid]))
             scores.append(target.score(metric, outputs, self.data.labels[valid]))
         if not np.isfinite(score := METRICS[metric].sign * float(np.mean(scores))):
@@ -55,10 +55,12 @@ class Forests:
             seconds=trial.seconds + time.monotonic() - start,
         )
 
-    def refit(self, trial: Trial) -> str:
-        known = np.sort(self.problem.known)
-        trees = self._trees(trial, self._inputs(trial, known), known, range(trial.epochs))
-        return self._store(forest.joined(trees), trial, None)
+    def refit(self, trial: Trial) -> list[str]:
+        run_ids = []
+        for fold, (train, _, _) in enumerate(self.problem.refit_folds):
+            trees = self._trees(trial, self._inputs(trial, train), train, range(trial.epochs))
+            run_ids.append(self._store(forest.joined(trees), trial, f"refit {fold}"))
+        return run_ids
 
     def _inputs(self, trial: Trial, known: np.ndarray) -> np.ndarray:
         reads_labels = trial.candidate.reads_labels
@@ -73,8 +75,8 @@ class Forests:
             found.append(tree)
         return found
 
-    def _store(self, grown: forest.Forest, trial: Trial, fold: int | None) -> str:
-        own = [trial.candidate.specification, trial.seed, len(grown["roots"]), fold]
+    def _store(self, grown: forest.Forest, trial: Trial, labels: str) -> str:
+        own = [trial.candidate.specification, trial.seed, len(grown["roots"]), labels]
         run_id = short_hash([self.problem.fingerprint, *own])
         self.folder.write_arrays(file_of(run_id), grown)
         return run_id

@@ -62,7 +62,7 @@ class Search:
         self._before = self.state.seconds, self.state.charged
         self._costs = Costs(self._problem)
         self._schedule = Schedule(self._problem, self._costs, limits.max_trials)
-        self._refits = self._problem.use_valid_labels and len(self._problem.folds) == 1
+        self._refits = len(self._problem.refit_folds)
         self._noise, self._best, self._last_line = 0.0, -math.inf, time.monotonic()
         self._finishing, self._smooth = 1.0, True
         self._has_answer = self._has_published = False
@@ -159,7 +159,7 @@ class Search:
             self._noise = self._assembler.noise(trials)
 
     def _publish_if_due(self) -> None:
-        """Once the baselines have an answer, and once more to time all that finishing takes."""
+        """For a first answer, after the baselines, and once more to time what finishing takes."""
         trials, budget = self.state.trials, self._limits.seconds
         has_baselines = sum(bool(t.epochs or t.error) for t in trials[: len(BASELINES)])
         is_late = self._charged() > _REHEARSAL * budget
@@ -181,14 +181,16 @@ class Search:
             self._finishing = taken * (2 if self._smooth else 1.2)
 
     def _refit(self, selection: Selection) -> None:
-        """Trains the members again on all known labels, the weightiest first, as time allows."""
+        """Trains the members again on more labels, the weightiest first, as time allows."""
         loads, chosen = [0.0] * self._limits.workers, []
         for trial, seconds in self._to_refit(selection):
             if min(loads) + seconds < self._left(with_refits=False):
                 loads[loads.index(min(loads))] += seconds
                 chosen.append(trial)
         if chosen:
-            _logger.info("Training %d of the members again, on all known labels.", len(chosen))
+            _logger.info(
+                "Training %d of the members again, with the validation labels.", len(chosen)
+            )
         with self._workers() as (pool, stopping):
             futures = {
                 pool.submit(self._trials.refit, trial, Worker(index, stopping)): trial
@@ -198,16 +200,17 @@ class Search:
             while futures and (left := self._left(with_refits=False) + grace) > 0:
                 for future in _first_done(futures, left):
                     trial = futures.pop(future)
-                    if run_id := future.result():
-                        self.state.refits[trial.run_ids[0]] = run_id
+                    if run_ids := future.result():
+                        self.state.refits[trial.run_ids[0]] = run_ids
                         self._save()
 
     def _to_refit(self, selection: Selection) -> list[tuple[Trial, float]]:
         """The members that lack a refit, each with the seconds that it would take."""
         trials, parts = self.state.trials, selection.main.blend.parts if self._refits else ()
         members = (trials[part.source] for part in parts if part.source != PRIOR)
+        start = self._costs.start(trials)
         return [
-            (t, self._costs.start(trials) + t.best_epoch * self._costs.epoch(t, trials))
+            (t, start + self._refits * t.best_epoch * self._costs.epoch(t, trials))
             for t in members
             if t.epochs > 1 and t.run_ids[0] not in self.state.refits
         ]
@@ -218,7 +221,8 @@ class Search:
         if with_refits and self._rehearsed:
             needs = [s for _, s in self._to_refit(self._rehearsed) if s < _MOST_REFITS * budget]
             refits = 1.2 * max([sum(needs) / self._limits.workers, *needs])
-        reserved = self._finishing + _PAGE_SECONDS + min(refits, _MOST_REFITS * budget)
+        finishing = self._finishing * max(self._refits, 1)  # Two refits are weighted anew.
+        reserved = finishing + _PAGE_SECONDS + min(refits, _MOST_REFITS * budget)
         return budget - self._charged() - reserved
 
     def _charged(self) -> float:

@@ -68,10 +68,30 @@ class Problem:
         """The validation nodes of one fold after another."""
         return np.concatenate([fold.valid for fold in self.folds])
 
-    def held_out_rows(self, by_fold: Sequence[np.ndarray]) -> np.ndarray:
-        """From each fold's estimates of all nodes."""
-        pairs = zip(by_fold, self.folds, strict=True)
-        return np.concatenate([own[fold.valid] for own, fold in pairs])
+    def held_out_rows(
+        self, by_fold: Sequence[np.ndarray], folds: Sequence[Split] | None = None
+    ) -> np.ndarray:
+        """From each fold's estimates of all nodes. Other `folds` hold the same nodes out."""
+        rows = np.empty_like(by_fold[0], order="C")
+        for own, fold in zip(by_fold, folds or self.folds, strict=True):
+            rows[fold.valid] = own[fold.valid]
+        return rows[self.held_out]
+
+    @functools.cached_property
+    def refit_folds(self) -> Sequence[Split]:
+        """What the members are trained on again, in the end.
+
+        Twice the labels make a model so much better that its calibration no longer holds. Then
+        each of two refits takes half of the validation nodes, and is judged on the others.
+        """
+        train, valid, nothing = self.folds[0]
+        if not self.use_valid_labels or len(self.folds) > 1:
+            return ()
+        if len(valid) < max(len(train), _FEWEST_LABELS):
+            return (Split(np.union1d(train, valid), nothing, nothing),)
+        first, second = np.array_split(np.random.default_rng(self.seed).permutation(valid), 2)
+        pairs = (first, second), (second, first)
+        return [Split(np.union1d(train, taken), left, nothing) for taken, left in pairs]
 
     @property
     def known(self) -> np.ndarray:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+from collections.abc import Iterable
 
 from jgcn.errors import InputError
 from jgcn.results.folder import ResultFolder
@@ -21,14 +22,14 @@ class State:
     Attributes:
         trials: by number.
         due: for a search without a clock, the epochs that this round's trials have yet to reach.
-        refits: the id of a run on all labels, by that of the trial's run that it repeats.
+        refits: the ids of the runs on more labels, by that of the trial's run that they repeat.
         seconds: that all commands have taken.
         charged: the part of the budget that they have used up.
     """
 
     trials: list[Trial] = dataclasses.field(default_factory=list)
     due: dict[int, int] = dataclasses.field(default_factory=dict)
-    refits: dict[str, str] = dataclasses.field(default_factory=dict)
+    refits: dict[str, list[str]] = dataclasses.field(default_factory=dict)
     seconds: float = 0.0
     charged: float = 0.0
 
@@ -44,7 +45,7 @@ class State:
         except (KeyError, TypeError):
             return cls()
         for trial in trials:
-            if not all(_has(folder, run_id) for run_id in trial.run_ids):
+            if not _has(folder, trial.run_ids):
                 trials[trial.number] = Trial(trial.number, trial.name, trial.candidate, trial.seed)
                 state.charged = max(state.charged - trial.spent, 0)
         state.refits = {old: new for old, new in state.refits.items() if _has(folder, new)}
@@ -61,8 +62,8 @@ class State:
         folder.write_json(_name(problem), stored)
 
 
-def _has(folder: ResultFolder, run_id: str) -> bool:
-    return bool(folder.run(run_id)) or folder.has(forests.file_of(run_id))
+def _has(folder: ResultFolder, run_ids: Iterable[str]) -> bool:
+    return all(folder.run(run_id) or folder.has(forests.file_of(run_id)) for run_id in run_ids)
 
 
 def _name(problem: Problem) -> str:

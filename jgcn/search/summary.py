@@ -55,7 +55,7 @@ def summarise(
         "held_out_nodes": len(labels),
         "test_nodes": len(problem.test),
         "use_valid_labels": problem.use_valid_labels,
-        "refits": len(refitted),
+        "refits": len(refitted) // max(len(problem.refit_folds), 1),
         "reads_labels": selection.plain is not main,
         "smoothing": [[*part.source, part.weight] for part in main.blend.smoothing],
         "cross_fitted_score": crossed,

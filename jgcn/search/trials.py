@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from jgcn.data import Dataset, Split
+from jgcn.data import Dataset
 from jgcn.data.dataset import held_features
 from jgcn.errors import InputError
 from jgcn.prediction.loading import target_scale
@@ -73,17 +73,18 @@ class Trials:
             found = self._train_network(trial, epochs, worker)
         return dataclasses.replace(found, spent=trial.spent + time.monotonic() - start)
 
-    def refit(self, trial: Trial, worker: Worker = _ALONE) -> str | None:
-        """Trains on all known labels, up to the trial's best epoch. Returns the run's id."""
+    def refit(self, trial: Trial, worker: Worker = _ALONE) -> list[str]:
+        """Trains on each of the `refit_folds`, up to the best epoch. Returns the runs' ids."""
         if trial.candidate.is_forest:
             return self._forests(trial, worker).refit(trial)
-        runs = self._runs(trial, [trial.seed], epochs=trial.best_epoch, select="last")
+        folds = len(self.problem.refit_folds)
+        runs = self._runs(trial, folds, epochs=trial.best_epoch, select="last")
         try:
             results = self._run(self._runner(trial.candidate.features, True), runs, worker)
         except InputError:  # It needs too much memory, so the trial's own run serves.
-            return None
-        ((run_id, record),) = results.records.items()
-        return run_id if record["result"]["status"] == "done" else None
+            return []
+        is_done = all(record["result"]["status"] == "done" for record in results.records.values())
+        return list(results.records) * is_done
 
     def member(self, trial: Trial, run_id: str) -> Member:
         """One of a trial's runs, or its refit."""
@@ -110,16 +111,15 @@ class Trials:
         return forests.Forests(self.problem, self.folder, data, worker)
 
     def _train_network(self, trial: Trial, epochs: int, worker: Worker) -> Trial:
-        folds = len(self.problem.folds)
-        seeds = range(trial.seed * folds, (trial.seed + 1) * folds)  # Each picks its fold.
-        runs = self._runs(trial, seeds, epochs=epochs)
+        runs = self._runs(trial, len(self.problem.folds), epochs=epochs)
         try:
             results = self._run(self._runner(trial.candidate.features, False), runs, worker)
             return self._scored(trial, results, epochs)
         except InputError as error:  # It needs too much memory.
             return dataclasses.replace(trial, error=str(error))
 
-    def _runs(self, trial: Trial, seeds: Any, **settings: Any) -> list[Run]:
+    def _runs(self, trial: Trial, folds: int, **settings: Any) -> list[Run]:
+        seeds = range(trial.seed * folds, (trial.seed + 1) * folds)  # Each picks its fold.
         return Grid(trial.candidate.specification, [1], settings, seeds).runs(warn=False)
 
     def _run(self, runner: Runner, runs: list[Run], worker: Worker) -> Results:
@@ -135,9 +135,8 @@ class Trials:
         with self._locks.setdefault(Runner, threading.Lock()):
             if (form, refits) not in self._runners:
                 if refits:
-                    nothing = self.problem.folds[0].test
-                    whole = Split(np.sort(self.problem.known), nothing, nothing)
-                    data = self._named(data, f"{form}, all labels", splits=(whole,))
+                    folds = tuple(f._replace(valid=f.test) for f in self.problem.refit_folds)
+                    data = self._named(data, f"{form}, refit {self.problem.seed}", splits=folds)
                 other = next(iter(self._runners.values()), None)
                 self._runners[form, refits] = (
                     other.on(data) if other else Runner(data, self._execution, self.folder)

@@ -138,3 +138,19 @@ def test_no_label_is_set_aside_unless_the_data_has_a_split():
         assert sorted([*train, *valid]) == list(range(400)) and not len(test)
     kept = Problem.of(replaced(own, splits=()), None, 0, False)
     assert (len(kept.known), len(kept.held_out), len(kept.test)) == (320, 80, 0)
+
+
+def test_refits_that_would_double_the_labels_each_hold_half_of_them_out():
+    (whole,) = Problem.of(load(split="random:0.5/0.2/0.3"), None, 0, True).refit_folds
+    assert (len(whole.train), len(whole.valid)) == (280, 0)
+    data = load(split="random:0.2/0.5/0.3")
+    problem, (train, valid, _) = Problem.of(data, None, 0, True), data.splits[0]
+    first, second = halves = problem.refit_folds
+    assert sorted([*first.valid, *second.valid]) == sorted(valid)
+    for fold in halves:
+        assert len(fold.valid) == 100 and sorted([*fold.train, *fold.valid]) == sorted(
+            [*train, *valid]
+        )
+    rows = problem.held_out_rows([np.arange(400), -np.arange(400)], halves)
+    assert np.array_equal(rows, np.where(np.isin(valid, first.valid), valid, -valid))
+    assert not Problem.of(data, None, 0, False).refit_folds

@@ -11,8 +11,9 @@ from jgcn.search.trials import Trials
 from jgcn.sweep.execution import Execution
 
 
-def trials_on(features, folder, **execution):
-    data = replaced(jgcn.load_dataset("csbm:nodes=200"), features=features.astype("f"), splits=())
+def trials_on(features, folder, has_split=True, **execution):
+    data = jgcn.load_dataset("csbm:nodes=200")
+    data = replaced(data, features=features.astype("f"), splits=tuple(data.splits) * has_split)
     return Trials(Problem.of(data, None, 0, True), folder, Execution(**execution))
 
 
@@ -31,12 +32,12 @@ def test_a_refit_that_lacks_memory_is_left_out():
     trial = Trial(
         6, "gcn", Candidate("gcn", "standard", 5, {"depth": 2}), 0, epochs=5, best_epoch=5
     )
-    assert trials.refit(trial) is None
+    assert trials.refit(trial) == []
 
 
 def test_a_forest_that_is_grown_in_steps_is_the_same():
     features = np.random.default_rng(0).normal(size=(200, 3))
-    trials, name = trials_on(features, ResultFolder.in_memory()), list(BASELINES)[-1]
+    trials, name = trials_on(features, ResultFolder.in_memory(), False), list(BASELINES)[-1]
     new = Trial(5, name, BASELINES[name], 0)
     whole = trials.train(new, 6)
     expected = [trials.member(whole, run_id).variables for run_id in whole.run_ids]
