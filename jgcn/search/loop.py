@@ -167,7 +167,8 @@ class Search:
         if not is_due or self._left() < 2 * self._finishing:
             return
         if has_baselines < len(BASELINES):
-            if scored(trials) and not self._has_answer and self._charged() > _FIRST_ANSWER_SECONDS:
+            has_waited = time.monotonic() - self._limits.started > _FIRST_ANSWER_SECONDS
+            if scored(trials) and has_waited and not self._has_answer:
                 self._publish(self._assembler.select(trials, smooth=False), self.state)
                 self._has_answer = True
             return

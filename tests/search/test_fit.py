@@ -184,6 +184,23 @@ def test_where_baselines_are_slow_the_first_gives_an_answer(teams, monkeypatch):
     assert seen == [["label propagation"]]
 
 
+def test_a_resumed_fit_does_not_give_its_first_answer_again(teams, monkeypatch):
+    monkeypatch.setattr(loop, "_FIRST_ANSWER_SECONDS", 1000)
+    command = [*FILES, "--split=split.npz", "--out=again", "--workers=1"]
+    assert fit.COMMAND.run([*command, "--time_budget=0.001"]) == 0
+    (state,) = Path("again/trials/searches").iterdir()
+    state.write_text(json.dumps(json.loads(state.read_text()) | {"seconds": [2000, 2000]}))
+    first, seen = Path("again/fit.json").read_text(), []
+
+    def look(search, trial):
+        seen.append(Path("again/fit.json").read_text())
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr(loop.Search, "_record", look)
+    assert fit.COMMAND.run([*command, "--time_budget=10h"]) == 75
+    assert seen == [first]
+
+
 def test_a_damaged_predictor(teams, capsys):
     Path("out/predictor.npz").write_bytes(Path("out/predictor.npz").read_bytes()[:-100])
     assert predict.COMMAND.run(["--results=out"]) == 2
