@@ -25,7 +25,7 @@ class Member(NamedTuple):
     """A trained run, or a forest.
 
     Attributes:
-        record: as in a result folder. A forest has `model`, `reads_labels` and `fold` alone.
+        record: as in a result folder. A forest has `model` and `reads_labels` alone.
         features: the name of its `Preprocessing`.
         scale: its own `TargetScale`, as a list, or None.
         variables: by their paths.
@@ -41,16 +41,15 @@ class Member(NamedTuple):
         return self.record["model"] == forest.NAME
 
     def estimates(
-        self, target: Target, data: Dataset, labelled: Any, programs: dict[Any, Any]
+        self, target: Target, data: Dataset, known: np.ndarray, programs: dict[Any, Any]
     ) -> np.ndarray:
-        """`data` has the features in this member's form. The others are as for `outputs`."""
+        """`data` has the features in this member's form. It may read the labels of `known`."""
         if self.is_forest:
-            known = data.splits[self.record["fold"]].train if labelled is None else labelled
             features = forest.inputs(target, data, known if self.record["reads_labels"] else None)
             return forest.estimates(self.variables, features)
         variables = {"params": {}, **unflatten_dict(dict(self.variables), sep="/")}
         run = rebuild(self.record, target.task, target.num_classes, self.scale, variables, {})
-        (outputs,) = trained.outputs([run], data, labelled, programs)
+        (outputs,) = trained.outputs([run], data, known, programs)
         return target.of_predictions(trained.predictions(run, outputs))
 
 

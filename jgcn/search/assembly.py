@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from jgcn.data import Dataset
+from jgcn.data import Dataset, Split
 from jgcn.data.dataset import held_features, quick_fingerprint
 from jgcn.prediction import tables
 from jgcn.prediction.members import PRIOR, Blend, Member, Part
@@ -57,9 +57,7 @@ class Assembler:
         """Of all nodes, in each fold."""
         run_ids, found = self._estimates.get(trial.number, ((), []))
         if run_ids != trial.run_ids:
-            data, target = self._trials.form(trial.candidate.features)[1], self._problem.target
-            members = (self._trials.member(trial, run_id) for run_id in trial.run_ids)
-            found = [member.estimates(target, data, None, self._programs) for member in members]
+            found = self._by_fold(trial, trial.run_ids, self._problem.folds)
             self._estimates[trial.number] = trial.run_ids, found
         return found
 
@@ -137,18 +135,22 @@ class Assembler:
         )
         return found
 
+    def _by_fold(
+        self, trial: Trial, run_ids: Sequence[str], folds: Sequence[Split]
+    ) -> list[np.ndarray]:
+        data, target = self._trials.form(trial.candidate.features)[1], self._problem.target
+        return [
+            self._trials.member(trial, run_id).estimates(target, data, fold.train, self._programs)
+            for run_id, fold in zip(run_ids, folds, strict=True)
+        ]
+
     def _chosen_again(self, blend: Blend, trials: Sequence[Trial], refits: Refits) -> Choice:
         problem, folds = self._problem, self._problem.refit_folds
         shape = problem.data.graph.num_nodes, problem.data.num_classes
         every: dict[Any, Any] = {PRIOR: [np.broadcast_to(problem.prior(), shape)] * len(folds)}
         for trial in (trials[part.source] for part in blend.parts if part.source != PRIOR):
-            data = self._trials.form(trial.candidate.features)[1]
             run_ids = refits.get(trial.run_ids[0]) or trial.run_ids * len(folds)
-            members = (self._trials.member(trial, run_id) for run_id in run_ids)
-            every[trial.number] = [
-                member.estimates(problem.target, data, fold.train, self._programs)
-                for member, fold in zip(members, folds, strict=True)
-            ]
+            every[trial.number] = self._by_fold(trial, run_ids, folds)
         smoothings = [part.source for part in blend.smoothing if part.source != NO_SMOOTHING]
         return ensemble.choose(problem, every, smoothings, folds)
 

@@ -34,13 +34,12 @@ class Forests:
     def train(self, trial: Trial, count: int) -> Trial:
         """Returns the trial with so many trees in all."""
         start, target, metric = time.monotonic(), self.problem.target, self.data.metric
-        run_ids, scores = [], []
+        by_fold, scores = [], []
         for fold, (train, valid, _) in enumerate(self.problem.folds):
             features = self._inputs(trial, train)
             earlier = [_read(self.folder, trial.run_ids[fold])] if trial.epochs else []
             new = self._trees(trial, features, train, range(trial.epochs, count))
-            grown = forest.joined(earlier + new)
-            run_ids.append(self._store(grown, trial, f"fold {fold}"))
+            by_fold.append(grown := forest.joined(earlier + new))
             outputs = target.outputs(forest.estimates(grown, features[valid]))
             scores.append(target.score(metric, outputs, self.data.labels[valid]))
         if not np.isfinite(score := METRICS[metric].sign * float(np.mean(scores))):
@@ -49,18 +48,18 @@ class Forests:
             trial,
             epochs=count,
             best_epoch=count,
-            run_ids=tuple(run_ids),
+            run_ids=tuple(self._store(by_fold, trial, "fold")),
             score=score,
             steady=score,
             seconds=trial.seconds + time.monotonic() - start,
         )
 
     def refit(self, trial: Trial) -> list[str]:
-        run_ids = []
-        for fold, (train, _, _) in enumerate(self.problem.refit_folds):
+        by_fold = []
+        for train, _, _ in self.problem.refit_folds:
             trees = self._trees(trial, self._inputs(trial, train), train, range(trial.epochs))
-            run_ids.append(self._store(forest.joined(trees), trial, f"refit {fold}"))
-        return run_ids
+            by_fold.append(forest.joined(trees))
+        return self._store(by_fold, trial, "refit")
 
     def _inputs(self, trial: Trial, known: np.ndarray) -> np.ndarray:
         reads_labels = trial.candidate.reads_labels
@@ -75,16 +74,18 @@ class Forests:
             found.append(tree)
         return found
 
-    def _store(self, grown: forest.Forest, trial: Trial, labels: str) -> str:
-        own = [trial.candidate.specification, trial.seed, len(grown["roots"]), labels]
-        run_id = short_hash([self.problem.fingerprint, *own])
-        self.folder.write_arrays(file_of(run_id), grown)
-        return run_id
+    def _store(self, by_fold: list[forest.Forest], trial: Trial, kind: str) -> list[str]:
+        """All folds at once, so that a step that is stopped leaves no file that nothing names."""
+        run_ids = []
+        for fold, grown in enumerate(by_fold):
+            own = [trial.candidate.specification, trial.seed, len(grown["roots"]), f"{kind} {fold}"]
+            run_ids.append(short_hash([self.problem.fingerprint, *own]))
+            self.folder.write_arrays(file_of(run_ids[-1]), grown)
+        return run_ids
 
 
 def member(folder: ResultFolder, trial: Trial, run_id: str) -> Member:
-    fold = trial.run_ids.index(run_id) if run_id in trial.run_ids else None
-    record = {"model": forest.NAME, "reads_labels": trial.candidate.reads_labels, "fold": fold}
+    record = {"model": forest.NAME, "reads_labels": trial.candidate.reads_labels}
     return Member(record, trial.candidate.features, None, _read(folder, run_id))
 
 

@@ -1,3 +1,6 @@
+import itertools
+import types
+
 import numpy as np
 import pytest
 
@@ -6,7 +9,7 @@ from jgcn.data.dataset import replaced
 from jgcn.results.folder import ResultFolder
 from jgcn.search.candidates import BASELINES, Candidate
 from jgcn.search.problem import Problem
-from jgcn.search.trial import Trial
+from jgcn.search.trial import Stopped, Trial, Worker
 from jgcn.search.trials import Trials
 from jgcn.sweep.execution import Execution
 
@@ -48,3 +51,12 @@ def test_a_forest_that_is_grown_in_steps_is_the_same():
         [trials.member(stepped, i).variables for i in stepped.run_ids], expected
     )
     assert stepped.score == whole.score and len(set(stepped.run_ids)) == 5
+
+
+def test_a_forest_that_is_stopped_in_a_later_fold_leaves_no_files():
+    features = np.random.default_rng(0).normal(size=(200, 3))
+    trials, trees = trials_on(features, ResultFolder.in_memory(), False), itertools.count()
+    worker = Worker(0, types.SimpleNamespace(is_set=lambda: next(trees) > 4))
+    with pytest.raises(Stopped):
+        trials.train(Trial(4, "forest", BASELINES["forest"], 0), 2, worker)
+    assert not trials.folder.names("forests")
