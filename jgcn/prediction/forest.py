@@ -23,6 +23,7 @@ NAME = "forest"
 # is judged by, and about twice the numbers that it stores.
 MOST_ROWS, _MOST_COLUMNS, _MOST_OUTPUTS, _MOST_CELLS = 20_000, 50, 8, 100_000
 _COLUMN_SHARE, _SMALLEST_LEAF = 0.3, 3
+_ROWS_IN_CACHE = 4096
 # The weight of the labels' mean: in a leaf, and beside one and two hops of known labels.
 _IN_LEAF, _AT_ONE_HOP, _AT_TWO_HOPS = 0.02, 1, 0.005
 
@@ -91,14 +92,21 @@ def joined(forests: Iterable[Forest]) -> Forest:
 
 def estimates(forest: Forest, features: np.ndarray) -> np.ndarray:
     """The mean of the leaves that each row falls into."""
-    children, columns, thresholds = (forest[n] for n in ("children", "columns", "thresholds"))
     total = np.zeros((len(features), forest["leaves"].shape[1]), np.float32)
-    for root in forest["roots"]:
-        places, rows = np.full(len(features), root), np.arange(len(features) * (root >= 0))
-        while len(rows):
-            splits = places[rows]
-            is_over = features[rows, columns[splits]] > thresholds[splits]
-            places[rows] = found = children[splits, is_over.view(np.int8)]
-            rows = rows[found >= 0]
-        total += forest["leaves"][~places]
+    for start in range(0, len(features), _ROWS_IN_CACHE):
+        rows = slice(start, start + _ROWS_IN_CACHE)
+        block = np.ascontiguousarray(features[rows])
+        for root in forest["roots"]:
+            total[rows] += forest["leaves"].take(_leaves(forest, root, block), axis=0)
     return total / np.float32(len(forest["roots"]))
+
+
+def _leaves(forest: Forest, root: int, features: np.ndarray) -> np.ndarray:
+    children, columns, thresholds = (forest[n] for n in ("children", "columns", "thresholds"))
+    places, rows = np.full(len(features), root), np.arange(len(features) * (root >= 0))
+    while len(rows):
+        splits = places[rows]
+        values = features.take(rows * features.shape[1] + columns.take(splits))
+        places[rows] = found = children.take(2 * splits + (values > thresholds.take(splits)))
+        rows = rows[found >= 0]
+    return ~places

@@ -92,7 +92,7 @@ class Predictor:
                 known = np.flatnonzero(data.is_labelled)
                 blend = self._blend_for(len(known), data.graph.num_nodes)
             ids, labels = tables.node_ids(data), data.labels
-            estimates = self.estimates(blend, data, known, self._forms_of(data))
+            estimates = self.estimates(blend, data, known, self._forms_of(data), {})
         if math.isinf(bound := conformal_bound(blend.residuals, coverage)):
             _logger.warning(
                 "%d held-out labels are too few to vouch for a coverage of %s, so no answer is "
@@ -103,11 +103,16 @@ class Predictor:
         return tables.fitted_table(self.target, names, ids, labels, estimates, blend.offsets, bound)
 
     def estimates(
-        self, blend: Blend, data: Dataset, known: np.ndarray, in_form: Callable[[str], Dataset]
+        self,
+        blend: Blend,
+        data: Dataset,
+        known: np.ndarray,
+        in_form: Callable[[str], Dataset],
+        at_hand: Mapping[str, np.ndarray],
     ) -> np.ndarray:
-        """`in_form` gives the data after the preprocessing of that name."""
-        found = {PRIOR: np.tile(self.arrays["prior"], (data.graph.num_nodes, 1))}
-        for part in (part for part in blend.parts if part.source != PRIOR):
+        """`in_form` gives the data after a preprocessing. `at_hand` has some members' estimates."""
+        found = {PRIOR: np.tile(self.arrays["prior"], (data.graph.num_nodes, 1)), **at_hand}
+        for part in (part for part in blend.parts if part.source not in found):
             member = self.members[part.source]
             own = in_form(member.features)
             found[part.source] = member.estimates(self.target, own, known, self._programs)

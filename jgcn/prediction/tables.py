@@ -32,8 +32,9 @@ def _class_table(
 
 def joined(names: Sequence[str], chosen: np.ndarray) -> np.ndarray:
     """Of each row of booleans, the names that it marks, with ";" between them."""
-    packed = np.packbits(chosen, axis=1)
-    _, firsts, places = np.unique(packed, axis=0, return_index=True, return_inverse=True)
+    packed = np.ascontiguousarray(np.packbits(chosen, axis=1))
+    rows = packed.view(f"S{packed.shape[1]}")  # Strings sort much faster than rows do.
+    _, firsts, places = np.unique(rows, return_index=True, return_inverse=True)
     texts = [";".join(names[i] for i in np.flatnonzero(row).tolist()) for row in chosen[firsts]]
     return np.array(texts, object)[places.ravel()]
 

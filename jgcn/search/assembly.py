@@ -131,9 +131,19 @@ class Assembler:
             *({}, self._programs),
         )
         arrays["estimates"] = found.estimates(
-            blends[WITH_LABELS], problem.data, problem.known, lambda n: self._trials.form(n)[1]
+            *(blends[WITH_LABELS], problem.data, problem.known),
+            *(lambda name: self._trials.form(name)[1], self._still_valid(trials)),
         )
         return found
+
+    def _still_valid(self, trials: Sequence[Trial]) -> dict[str, np.ndarray]:
+        """By run id, the kept estimates that the predictor's further labels would not change."""
+        return {
+            run_id: own
+            for number, kept in self._estimates.copy().items()
+            if not (trials[number].candidate.reads_labels and self._problem.use_valid_labels)
+            for run_id, own in zip(*kept, strict=True)
+        }
 
     def _by_fold(
         self, trial: Trial, run_ids: Sequence[str], folds: Sequence[Split]

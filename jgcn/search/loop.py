@@ -27,7 +27,7 @@ from jgcn.training.objectives import METRICS
 
 _ROUND = 4  # The steps that a search without a clock decides on at once, on any machine.
 _POLL_SECONDS, _SECONDS_BETWEEN_LINES, _PAGE_SECONDS = 0.25, 30, 3
-_FIRST_ANSWER_SECONDS = 12  # After these, a first predictor does not wait for every baseline.
+_FIRST_ANSWER_SECONDS = 8  # After these, a first predictor does not wait for every baseline.
 # Shares of the budget: when finishing is rehearsed, to learn how long it takes; the most that
 # finishing may take with smoothing; the most for refits; and how long a step may overrun.
 _REHEARSAL, _MOST_FINISHING, _MOST_REFITS, _GRACE = 0.6, 0.2, 0.2, 0.02
@@ -102,11 +102,11 @@ class Search:
                         running[pool.submit(self._train, step, own)] = worker, step
                 if not running:
                     break
-                self._publish_if_due()
                 for future in _first_done(running, self._left() + _GRACE * limits.seconds):
                     del running[future]
                     self._record(future.result())
                 self._say_best()
+                self._publish_if_due()  # On the core of a worker that has just become free.
         self.ending = "budget"
         if self._schedule.is_exhausted(trials, self._assembler.noise(trials)):
             is_full = len(trials) - len(BASELINES) == limits.max_trials

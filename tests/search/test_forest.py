@@ -32,6 +32,7 @@ def test_the_arrays_predict_as_scikit_learn_does(nodes, monkeypatch):
             return self
 
     monkeypatch.setattr(sklearn.tree, "ExtraTreeRegressor", Kept)
+    monkeypatch.setattr(forest, "_ROWS_IN_CACHE", 64)
     features, new = (rng.normal(size=(count, 6)).astype("f") for count in (nodes, 200))
     truth = np.eye(3, dtype="f")[features[:, :3].argmax(axis=1)]
     found = forest.estimates(grown(features, truth, 7), new)
