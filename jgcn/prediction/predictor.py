@@ -92,7 +92,7 @@ class Predictor:
                 known = np.flatnonzero(data.is_labelled)
                 blend = self._blend_for(len(known), data.graph.num_nodes)
             ids, labels = tables.node_ids(data), data.labels
-            estimates = self.estimates(blend, data, known, self._forms_of(data), {})
+            estimates = self.combined(blend, data, known, self._estimator(data, known))
         if math.isinf(bound := conformal_bound(blend.residuals, coverage)):
             _logger.warning(
                 "%d held-out labels are too few to vouch for a coverage of %s, so no answer is "
@@ -102,25 +102,23 @@ class Predictor:
         names = self.data["class_names"]
         return tables.fitted_table(self.target, names, ids, labels, estimates, blend.offsets, bound)
 
-    def estimates(
-        self,
-        blend: Blend,
-        data: Dataset,
-        known: np.ndarray,
-        in_form: Callable[[str], Dataset],
-        at_hand: Mapping[str, np.ndarray],
+    def combined(
+        self, blend: Blend, data: Dataset, known: np.ndarray, estimates: Callable[[str], np.ndarray]
     ) -> np.ndarray:
-        """`in_form` gives the data after a preprocessing. `at_hand` has some members' estimates."""
-        found = {PRIOR: np.tile(self.arrays["prior"], (data.graph.num_nodes, 1)), **at_hand}
-        for part in (part for part in blend.parts if part.source not in found):
-            member = self.members[part.source]
-            own = in_form(member.features)
-            found[part.source] = member.estimates(self.target, own, known, self._programs)
+        """`estimates` gives a member's, by its run id."""
+        found = {p.source: estimates(p.source) for p in blend.parts if p.source != PRIOR}
+        found[PRIOR] = np.tile(self.arrays["prior"], (data.graph.num_nodes, 1))
         return blend.combine(self.target, found, data, known)
 
-    def _forms_of(self, data: Dataset) -> Callable[[str], Dataset]:
+    def _estimator(self, data: Dataset, known: np.ndarray) -> Callable[[str], np.ndarray]:
         forms = self.preprocessing
-        return functools.cache(lambda name: replaced(data, features=forms[name].apply(data)))
+        in_form = functools.cache(lambda name: replaced(data, features=forms[name].apply(data)))
+
+        def estimates(run_id: str) -> np.ndarray:
+            member = self.members[run_id]
+            return member.estimates(self.target, in_form(member.features), known, self._programs)
+
+        return estimates
 
     def _blend_for(self, labelled: int, nodes: int) -> Blend:
         usual = len(self.arrays["known"]) / len(self.arrays["ids"])

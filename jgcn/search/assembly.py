@@ -130,10 +130,16 @@ class Assembler:
             *(problem.target, self._data, self._coverage, members, forms, blends, arrays),
             *({}, self._programs),
         )
-        arrays["estimates"] = found.estimates(
-            *(blends[WITH_LABELS], problem.data, problem.known),
-            *(lambda name: self._trials.form(name)[1], self._still_valid(trials)),
-        )
+        kept = self._still_valid(trials)
+
+        def estimates(run_id: str) -> np.ndarray:
+            if run_id in kept:
+                return kept[run_id]
+            data = self._trials.form(members[run_id].features)[1]
+            return members[run_id].estimates(problem.target, data, problem.known, self._programs)
+
+        main = blends[WITH_LABELS]
+        arrays["estimates"] = found.combined(main, problem.data, problem.known, estimates)
         return found
 
     def _still_valid(self, trials: Sequence[Trial]) -> dict[str, np.ndarray]:

@@ -106,7 +106,8 @@ class Search:
                     del running[future]
                     self._record(future.result())
                 self._say_best()
-                self._publish_if_due()  # On the core of a worker that has just become free.
+                if running or not self._schedule.is_exhausted(trials, self._noise):
+                    self._publish_if_due()  # On the core of a worker that has just become free.
         self.ending = "budget"
         if self._schedule.is_exhausted(trials, self._assembler.noise(trials)):
             is_full = len(trials) - len(BASELINES) == limits.max_trials

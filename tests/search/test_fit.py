@@ -184,6 +184,14 @@ def test_where_baselines_are_slow_the_first_gives_an_answer(teams, monkeypatch):
     assert seen == [["label propagation"]]
 
 
+def test_a_search_that_ends_with_its_baselines_saves_one_predictor(teams, monkeypatch):
+    monkeypatch.setattr(loop, "_FIRST_ANSWER_SECONDS", 1000)
+    saved = []
+    monkeypatch.setattr("jgcn.prediction.predictor_file.save", lambda *given: saved.append(given))
+    assert fit.COMMAND.run([*FILES, "--split=split.npz", "--out=once", "--max_trials=0"]) == 0
+    assert len(saved) == 1
+
+
 def test_a_resumed_fit_does_not_give_its_first_answer_again(teams, monkeypatch):
     monkeypatch.setattr(loop, "_FIRST_ANSWER_SECONDS", 1000)
     command = [*FILES, "--split=split.npz", "--out=again", "--workers=1"]
