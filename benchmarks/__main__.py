@@ -21,7 +21,12 @@ PARTS = {
     "compilation": "scaling.compilation",
     "star": "scaling.star",
 }
-COMMANDS = {"accelerator": "accelerator.command", "fit": "fit.scores", "portfolio": "fit.portfolio"}
+COMMANDS = {
+    "accelerator": "accelerator.command",
+    "fit": "fit.scores",
+    "portfolio": "fit.portfolio",
+    "diagnosis": "diagnosis.scores",
+}
 
 
 def main() -> None:
@@ -29,7 +34,8 @@ def main() -> None:
         sys.exit(importlib.import_module(f"benchmarks.{module}").main(sys.argv[2:]))
     epilog = (
         "`python -m benchmarks accelerator` checks and times a GPU or TPU, `fit` scores "
-        "`jgcn fit`, and `portfolio` orders its candidates. Each has a --help."
+        "`jgcn fit`, `portfolio` orders its candidates, and `diagnosis` tests the verdicts. Each "
+        "has a --help."
     )
     parser = argparse.ArgumentParser("python -m benchmarks", description=__doc__, epilog=epilog)
     parser.add_argument("parts", nargs="*", help=f"of {', '.join(PARTS)}; by default all")

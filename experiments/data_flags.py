@@ -78,10 +78,26 @@ def load(flag_values: flags.FlagValues, **overrides: Any) -> Dataset:
     return load_dataset(arguments.pop("dataset"), **arguments)
 
 
-def load_for(flag_values: flags.FlagValues, models: Iterable[str]) -> Dataset:
+def load_for(flag_values: flags.FlagValues, models: Iterable[str], **overrides: Any) -> Dataset:
     """Loads the data that these models are to be trained on. Some need no features."""
     needed = not all(registry.takes_labels(registry.model_class(name)) for name in set(models))
-    return load(flag_values, needs_features=needed)
+    return load(flag_values, needs_features=needed, **overrides)
+
+
+def load_if_at_hand(flag_values: flags.FlagValues, models: Iterable[str]) -> Dataset | None:
+    """Loads it for its sizes, if all of its files are on this machine."""
+    from jgcn.data import download, named
+    from jgcn.storage import is_remote
+
+    options = _options(flag_values)
+    files = [options.edges, options.nodes, options.features, options.labels]
+    files += [options.dataset] * (not (options.edges or options.entry or options.csbm))
+    if not all(Path(file).expanduser().exists() for file in files if file):
+        return None
+    is_local = not is_remote(download.data_location(options.data_dir))
+    if options.entry and not (is_local and named.is_at_hand(options.entry, options.data_dir)):
+        return None
+    return load_for(flag_values, models, split="auto")  # Another split may need a download.
 
 
 def dataset_name(flag_values: flags.FlagValues) -> str:

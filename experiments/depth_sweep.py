@@ -16,6 +16,7 @@ from jgcn.results.run import Run
 from jgcn.sweep.execution import Execution
 from jgcn.sweep.grid import Grid
 
+_WIDE = 256  # Of a named set with fewer features, a dry run needs the catalogue alone.
 _logger = logging.getLogger("jgcn.commands")
 
 
@@ -33,7 +34,12 @@ def define(flag_values: flags.FlagValues) -> None:
         "track", [], "Per-layer measures to record in training; docs/theory.md lists them.", **own
     )
     flags.DEFINE_integer("track_every", 10, "The epochs between two records of --track.", **own)
-    flags.DEFINE_bool("dry_run", False, "Print the plan. Train and download nothing.", **own)
+    flags.DEFINE_bool(
+        "dry_run",
+        False,
+        "Print the plan, with its memory and time. Train and download nothing.",
+        **own,
+    )
     flags.DEFINE_string(
         "target",
         None,
@@ -119,15 +125,21 @@ def _runs(flag_values: flags.FlagValues, grid: Grid, execution: Execution) -> li
 
 
 def _dry_run(flag_values: flags.FlagValues, runs: list[Run], execution: Execution) -> None:
+    from jgcn.sweep import timing
     from jgcn.sweep.plan import job_share, make_plan
+    from jgcn.sweep.resources import shape_of
 
     shape = data_flags.known_shape(flag_values)
     if not flag_values.target:
-        print(make_plan(job_share(runs, execution), shape, execution).describe())
+        stored, models = None, (run.model for run in runs)
+        may_be_sparse = not shape or shape.features >= _WIDE
+        if may_be_sparse and (data := data_flags.load_if_at_hand(flag_values, models)):
+            shape, stored = shape_of(data), timing.stored_features(data)
+        plan = make_plan(job_share(runs, execution), shape, execution)
+        print(plan.describe(), timing.describe(plan, shape, stored), sep="\n")
         return
 
     from jgcn.sweep.dry_run import compile_for
-    from jgcn.sweep.resources import shape_of
 
     shape = shape or shape_of(data_flags.load(flag_values))
     fit = compile_for(flag_values.target, runs, shape, execution)

@@ -1,19 +1,19 @@
 """Says why each model and depth does well or badly, with the evidence and what to try next.
 
 The verdicts are: fits and generalises, over-smoothed, under-trained, over-fitting, and unclear.
-It trains what depth_sweep would, or takes a sweep that is done with --results. No test label has
-any effect on it.
+It trains what depth_sweep would, or takes a sweep that is done with --results. With --try_advice it
+also trains the remedies. No test label has any effect on a verdict.
 """
 
 from __future__ import annotations
 
-import dataclasses
+import logging
 import sys
 from typing import TYPE_CHECKING, Any
 
 from absl import flags
 
-from experiments import cli, data_flags, runtime, sweep_flags
+from experiments import cli, data_flags, progress, runtime, sweep_flags
 from experiments.sweeping import fail_on_failed_runs, train_sweep
 from jgcn.errors import InputError
 from jgcn.results.run import RUN_SETTINGS
@@ -23,6 +23,8 @@ if TYPE_CHECKING:
     from jgcn.results.folder import ResultFolder
 
 _OF_GRID = ("models", "depths", "num_seeds", "first_seed", "precision", *RUN_SETTINGS)
+_BUDGET = 600
+_logger = logging.getLogger("jgcn.commands")
 
 
 def define(flag_values: flags.FlagValues) -> None:
@@ -42,12 +44,24 @@ def define(flag_values: flags.FlagValues) -> None:
         lower_bound=0,
         **own,
     )
+    flags.DEFINE_bool(
+        "try_advice",
+        False,
+        "Train the remedies that fit each failing verdict, and confirm the best on fresh seeds.",
+        **own,
+    )
+    flags.DEFINE_string(
+        "time_budget", f"{_BUDGET // 60}m", "For --try_advice: 90 (seconds), 45m, 12h.", **own
+    )
     sweep_flags.define(flag_values, depths=(2, 8, 32))
     data_flags.define(flag_values)
 
 
 def main(flag_values: flags.FlagValues) -> None:
     grid, execution = sweep_flags.grid(flag_values), sweep_flags.execution(flag_values)
+    budget = sweep_flags.duration(flag_values, "time_budget")
+    if not flag_values.try_advice and budget != _BUDGET:
+        raise InputError("--time_budget is that of --try_advice. Add that, or give --max_time.")
     if flag_values.results is None:
         data_flags.check(flag_values)
     elif given := [name for name in _OF_GRID if flag_values[name].present]:
@@ -55,8 +69,7 @@ def main(flag_values: flags.FlagValues) -> None:
     with runtime.configured_jax(
         flag_values.platform, flag_values.precision, sweep_flags.duration(flag_values, "max_time")
     ):
-        from jgcn.diagnosis import diagnose
-        from jgcn.diagnosis.findings import check_settings, check_split
+        from jgcn.diagnosis.findings import Diagnosis, check_settings, check_split
         from jgcn.results.collection import Results
         from jgcn.results.folder import ResultFolder
 
@@ -65,17 +78,22 @@ def main(flag_values: flags.FlagValues) -> None:
             check_settings(runs)
             dataset = data_flags.load_for(flag_values, (run.model for run in runs))
             check_split(dataset)
-            train_sweep(flag_values, dataset, runs, execution, folder)
+            train_sweep(flag_values, dataset, runs, execution, folder, "Training the sweep")
         else:
             dataset, folder = _stored(flag_values)
-        how = dataclasses.asdict(execution)
-        document = diagnose(dataset, folder.path, longer_epochs=flag_values.longer_epochs, **how)
+        document = Diagnosis(dataset, folder.path, execution, progress.show).run(
+            flag_values.longer_epochs, budget if flag_values.try_advice else None
+        )
 
     from jgcn.report import diagnosis
     from jgcn.report.build import write_report
+    from jgcn.report.terminal import print_conclusion
 
     results = Results.load([folder.path])
-    diagnosis.print_diagnosis(document, write_report(folder, results))
+    _logger.info("Writing the report, which takes some seconds.")
+    page = write_report(folder, results)
+    diagnosis.print_diagnosis(document)
+    print_conclusion(results, page, document)
     fail_on_failed_runs(results)
 
 

@@ -3,6 +3,7 @@
 import contextlib
 import datetime
 import sys
+import threading
 import time
 from collections.abc import Callable, Iterator
 
@@ -10,35 +11,58 @@ _SECONDS_BETWEEN_LINES = 10
 
 
 @contextlib.contextmanager
-def show() -> Iterator[Callable[[float, int, int], None]]:
-    """Yields a function of the share of the work done, the runs ended, and all runs."""
-    start = last_line = time.monotonic()
+def show(title: str = "", unit: str = "runs") -> Iterator[Callable[[float, int, int], None]]:
+    """Yields a function of the share of the work done, the units ended, and all units."""
+    start, prefix = time.monotonic(), f"{title}: " * bool(title)
 
-    def status(share: float, ended: int, runs: int) -> str:
+    def status(share: float, ended: int, units: int) -> str:
         elapsed = time.monotonic() - start
-        text = f"{share:4.0%}  {ended}/{runs} runs  {_clock(elapsed)} elapsed"
+        if not units:
+            return f"{prefix}compiling" + f", for {_clock(elapsed)} so far" * (elapsed > 1)
+        text = f"{prefix}{share:4.0%}  {ended}/{units} {unit}  {_clock(elapsed)} elapsed"
         # Before that, compilation is most of the time, and says little about the rest.
         known = ended or share > 0.02 or elapsed > 60
         return (
             f"{text}, about {_clock(elapsed / share - elapsed)} left" if share and known else text
         )
 
-    def write_line(share: float, ended: int, runs: int) -> None:
-        nonlocal last_line
-        if ended == runs or time.monotonic() - last_line > _SECONDS_BETWEEN_LINES:
-            last_line = time.monotonic()
-            print(status(share, ended, runs), file=sys.stderr, flush=True)
+    with (_bar if sys.stderr.isatty() else _lines)(status) as update:
+        yield update
 
-    if not sys.stderr.isatty():
-        yield write_line
-        return
 
+@contextlib.contextmanager
+def _lines(status: Callable[[float, int, int], str]) -> Iterator[Callable[[float, int, int], None]]:
+    """Lines come by the clock, so also while a compiler or a long step reports nothing."""
+    latest, over = (0.0, 0, 0), threading.Event()
+
+    def update(share: float, ended: int, units: int) -> None:
+        nonlocal latest
+        latest = share, ended, units
+
+    def write() -> None:
+        print(status(*latest), file=sys.stderr, flush=True)
+
+    def repeat() -> None:
+        while not over.wait(_SECONDS_BETWEEN_LINES):
+            write()
+
+    threading.Thread(target=repeat, daemon=True).start()
+    try:
+        yield update
+    finally:
+        over.set()
+    if latest[2]:
+        write()
+
+
+@contextlib.contextmanager
+def _bar(status: Callable[[float, int, int], str]) -> Iterator[Callable[[float, int, int], None]]:
     from rich.console import Console
     from rich.progress import BarColumn, Progress, SpinnerColumn
 
     columns = SpinnerColumn(), BarColumn(), "{task.description}"
     with Progress(*columns, console=Console(stderr=True), redirect_stdout=False) as bar:
-        task = bar.add_task("compiling", total=1)
+        task = bar.add_task(status(0, 0, 0), total=1)
         yield lambda share, *counts: bar.update(
             task, completed=share, description=status(share, *counts)
         )

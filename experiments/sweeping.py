@@ -30,6 +30,7 @@ def train_sweep(
     runs: Sequence[Run],
     execution: Execution,
     folder: ResultFolder,
+    title: str = "",
 ) -> Results:
     """Trains the runs that the folder lacks, showing progress."""
     import jax
@@ -56,14 +57,14 @@ def train_sweep(
             "--graph_shards that divides their number.",
             *(job.idle_devices, len(job.hardware.devices)),
         )
-    return run_with_progress(job, data_flags.source(flag_values))
+    return run_with_progress(job, data_flags.source(flag_values), title)
 
 
-def run_with_progress(job: Job, source: Any = None) -> Results:
+def run_with_progress(job: Job, source: Any = None, title: str = "") -> Results:
     if not job.plan.batches:
         return job.run(source=source)
     # Afterwards these imports would take over a second, on one core while the others idle.
-    with concurrent.futures.ThreadPoolExecutor(1) as pool, progress.show() as on_progress:
+    with concurrent.futures.ThreadPoolExecutor(1) as pool, progress.show(title) as on_progress:
         for name in _FOR_THE_REPORT:
             pool.submit(importlib.import_module, name)
         return job.run(on_progress, source)

@@ -29,6 +29,7 @@ from .ops import edge_softmax as edge_softmax
 from .ops import propagate as propagate
 from .prediction.api import predict as predict
 from .prediction.loading import load_run as load_run
+from .report.api import load_report as load_report
 from .search.api import fit as fit
 from .sparse import SparseMatrix as SparseMatrix
 from .sweep.api import run_sweep as run_sweep

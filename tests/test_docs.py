@@ -40,6 +40,8 @@ def test_commands(data_dir, tmp_path, monkeypatch):
             arguments += ["--epochs=3", "--num_seeds=1", "--depths=2"]
         if name == "diagnose":
             arguments += ["--longer_epochs=0"]
+        if "--try_advice" in text:
+            arguments += ["--time_budget=20"]
         assert importlib.import_module(f"experiments.{name}").COMMAND.run(arguments) == 0, text
 
 

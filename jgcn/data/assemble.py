@@ -27,12 +27,15 @@ def assemble(raw: RawData, options: Options, name: str) -> Dataset:
 
     splits: tuple[Split, ...] = ()
     recipe = None
+    notes = tuple(raw.notes)
     if is_labelled(labels).any():
         # A graph to predict on may have too few labels for a split, and needs none.
         with contextlib.suppress(InputError) if options.encoding else contextlib.nullcontext():
             splits, recipe = make_splits(raw, labels, options, name)
 
     metric = _metric(raw, labels, splits)
+    if options.for_training or not options.encoding:  # The later notes are about training.
+        notes = tuple(raw.notes)
     encoding = options.encoding or {
         **options.to_encoding(),
         **raw.encoding,
@@ -52,7 +55,7 @@ def assemble(raw: RawData, options: Options, name: str) -> Dataset:
         class_names=class_names,
         split=None if recipe is None else str(recipe),
         encoding=dict(encoding),
-        notes=tuple(raw.notes),
+        notes=notes,
         edge_counts=edge_counts,
     )
 

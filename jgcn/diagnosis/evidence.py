@@ -30,8 +30,12 @@ class Evidence:
         deeper_probe_score: the best with more steps.
         probe_spread: how far the rows of PᴸX lie from their middle, over their length.
         reference_score: the best validation score of a probe with at most L steps, or of this model
-            at a smaller depth. To fall short of a deeper one is no failure of depth.
+            at a smaller depth.
         reference: which that is, in words.
+        best_score: the best validation score known on the graph, of any model, depth or probe.
+        best: which that is, in words.
+        best_depth: the depth at which this variant validates best.
+        best_depth_score: its validation score there.
         longer_epochs: the epochs of the longer run, which repeats one seed.
         longer_train_score: its highest training score.
         longer_valid_score: its validation score.
@@ -58,6 +62,10 @@ class Evidence:
     probe_spread: float
     reference_score: float
     reference: str
+    best_score: float
+    best: str
+    best_depth: int
+    best_depth_score: float
     longer_epochs: int | None = None
     longer_train_score: float | None = None
     longer_valid_score: float | None = None

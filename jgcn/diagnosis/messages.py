@@ -1,58 +1,30 @@
-"""The evidence for a verdict, and what to try next, as sentences."""
+"""The evidence for a verdict, as sentences."""
 
-from collections.abc import Sequence
-
-from jgcn.data.options import UNEVEN_SCALE
 from jgcn.diagnosis import rules
 from jgcn.diagnosis.evidence import Evidence, Seeds
 from jgcn.diagnosis.rules import Cause
 from jgcn.training.objectives import METRICS
 
-_SHORTCUT = "a model with a path around the layers (resgcn, gcnii, dgcn)"
-_LESS_SMOOTHING = (
-    "Use fewer layers, or a model that keeps its early hops (appnp, gcnii, dgcn, jknet). More "
-    "epochs are unlikely to help."
-)
-_LONGER = "Raise --epochs, and --patience if it is set."
-
-ADVICE = {
-    Cause.DIVERGED: "Lower --learning_rate, or normalise: --normalize_features, --family=ogb.",
-    Cause.NO_RUNS: "Run the sweep to its end, and mend any error that runs.csv shows.",
-    Cause.STOPPED_EARLY: _LONGER,
-    Cause.SEEDS_DIFFER: f"Try batch norm (--family=ogb), a larger --width, or {_SHORTCUT}.",
-    Cause.SOUND: "Nothing needs mending. Of depths that validate alike, the smallest is cheapest.",
-    Cause.CLASSES_LOST: _LESS_SMOOTHING,
-    Cause.VALIDATION_IMPROVING: _LONGER,
-    Cause.MEMORISES: "Raise --weight_decay or --dropout, lower --width, or label more nodes. If no "
-    "model beats chance, check that the labels belong to their nodes.",
-    Cause.BEHIND_REFERENCE: "Raise --weight_decay, --dropout or --drop_edge_rate, use fewer "
-    "layers, or a model that keeps propagation apart from its weights (appnp, dgcn).",
-    Cause.FITS_LATER: f"{_LONGER} Then diagnose again: a fit need not generalise.",
-    Cause.EXPLODING_GRADIENTS: "Lower --learning_rate, or normalise: --normalize_features, "
-    "--family=ogb, --pair_norm=pn.",
-    Cause.VANISHING_GRADIENTS: f"Try batch norm (--family=ogb), {_SHORTCUT}, or fewer layers.",
-    Cause.CLASSES_FAINT: _LESS_SMOOTHING,
-    Cause.STILL_IMPROVING: "Raise --learning_rate or --epochs.",
-    Cause.UNEXPLAINED: "Try a larger --width, less --dropout and --weight_decay, and another "
-    "--learning_rate. Compare with mlp, and use more validation nodes if there are few.",
+BECAUSE = {
+    Cause.STOPPED_EARLY: "training ends too early",
+    Cause.SEEDS_DIFFER: "only some seeds fit",
+    Cause.CLASSES_LOST: "propagation loses the classes",
+    Cause.TOO_SHALLOW: "what tells the classes apart lies further away",
+    Cause.TOO_SHALLOW_TO_FIT: "what tells the classes apart lies further away",
+    Cause.VALIDATION_IMPROVING: "training ends too early",
+    Cause.MEMORISES: "it memorises its training nodes",
+    Cause.BEHIND_REFERENCE: "what it learns of its training nodes holds less well on others",
+    Cause.FITS_LATER: "it is slow to fit",
+    Cause.EXPLODING_GRADIENTS: "its gradients explode",
+    Cause.VANISHING_GRADIENTS: "its gradients vanish",
+    Cause.CLASSES_FAINT: "propagation leaves too faint a signal",
+    Cause.STILL_IMPROVING: "it is slow to fit",
+    Cause.UNDER_FITS: "it cannot fit even its training nodes",
 }
 
 
-def advice(cause: Cause, notes: Sequence[str], can_learn: bool = True) -> str:
-    """Uneven features can pass for any fault, and no setting of the model mends them."""
-    if not can_learn and cause is not Cause.SOUND:
-        return "It has no parameters. Try another depth or propagation_weight, or another model."
-    uneven = any(note.startswith(UNEVEN_SCALE) for note in notes)
-    if uneven and cause is not Cause.NO_RUNS:
-        return (
-            "The features are of very uneven scale, which can hide what the small ones say. Add "
-            "--scale_features=standard, and diagnose again."
-        )
-    return ADVICE[cause]
-
-
 def reasons(cause: Cause, seeds: Seeds, e: Evidence | None, metric: str = "accuracy") -> list[str]:
-    """The scores, then the facts that bear on the cause."""
+    """What it costs, the scores, and then the facts that bear on the cause."""
     said = []
     if seeds.diverged:
         said.append(f"{seeds.diverged} of {seeds.planned} runs diverged: the loss was not finite.")
@@ -60,6 +32,7 @@ def reasons(cause: Cause, seeds: Seeds, e: Evidence | None, metric: str = "accur
         said.append(f"{absent} of {seeds.planned} runs failed or are missing.")
     if e is None or cause is Cause.DIVERGED:
         return said
+    said.append(_cost(cause, e))
     said.append(
         f"It reaches {e.train_score:.1%} on training nodes and {e.valid_score:.1%} on validation, "
         f"where chance is {e.valid_chance:.1%} and {e.reference} has {e.reference_score:.1%}."
@@ -78,13 +51,37 @@ def reasons(cause: Cause, seeds: Seeds, e: Evidence | None, metric: str = "accur
     return said
 
 
+def _cost(cause: Cause, e: Evidence) -> str:
+    def points(score: float) -> str:
+        return f"{100 * (score - e.valid_score):.1f} points"
+
+    because = f", because {BECAUSE[cause]}" if cause in BECAUSE else ""
+    if rules.costs(e, e.best_depth_score):
+        against = f"against depth {e.best_depth}"
+        return f"This depth costs you {points(e.best_depth_score)} {against}{because}."
+    if rules.costs(e, e.best_score):
+        return f"This model costs you {points(e.best_score)} against {e.best}{because}."
+    if cause is Cause.STOPPED_EARLY:
+        return f"It leaves {100 * (e.longer_valid_gain or 0):.1f} points unused{because}."
+    if cause.verdict != rules.GOOD:
+        return "It is no better than chance, and nothing that was tried is clearly better than it."
+    if e.valid_score >= e.best_score:
+        return "It is the best that we know on this graph."
+    return (
+        f"It is no worse than the best that we know on this graph: {e.best} is "
+        f"{points(e.best_score)} ahead, and up to "
+        f"{100 * rules.margin(e, e.best_score, e.valid_score):.1f} can be noise."
+    )
+
+
 def _particulars(cause: Cause, e: Evidence) -> list[str]:
+    improving = e.late_progress >= rules.LATE_PROGRESS
     if cause is Cause.SEEDS_DIFFER:
         low, high = e.worst_seed_train_score, e.best_seed_train_score
         return [f"The seeds' training scores run from {low:.1%} to {high:.1%}."]
     if cause is Cause.VALIDATION_IMPROVING:
         return ["The validation loss was still falling when training ended."]
-    if cause is Cause.STILL_IMPROVING:
+    if cause is Cause.STILL_IMPROVING or (cause is Cause.AS_GOOD and improving):
         return [f"{e.late_progress:.0%} of the loss's fall came in the last quarter of training."]
     said = []
     if cause is Cause.EXPLODING_GRADIENTS:

@@ -14,6 +14,7 @@ from jgcn.data.dataset import held_features
 from jgcn.diagnosis.rules import ERASED
 from jgcn.graph import Graph
 from jgcn.ops import propagate
+from jgcn.sweep.job import OnProgress
 from jgcn.training.objectives import METRICS
 from jgcn.training.objectives.base import Objective, Subset, objective_for
 
@@ -36,7 +37,10 @@ def steps_for(depth: int) -> list[int]:
 
 
 def run_probes(
-    dataset: Dataset, steps: Collection[int], wanted: Collection[tuple[str, int]]
+    dataset: Dataset,
+    steps: Collection[int],
+    wanted: Collection[tuple[str, int]],
+    on_progress: OnProgress = lambda *_: None,
 ) -> dict[int, Probe]:
     """Fits ridge regression to the training nodes' rows of PᵏX, and scores it on validation.
 
@@ -53,6 +57,7 @@ def run_probes(
             for metric, split in wanted
         }
         found[step] = Probe(float(distance / length) if length else 1.0, scores)
+        on_progress(len(found) / len(steps), len(found), len(steps))
     return found
 
 

@@ -8,6 +8,7 @@ import enum
 import math
 
 from jgcn.diagnosis.evidence import Evidence, Seeds
+from jgcn.results.noise import node_noise
 
 GOOD, OVER_SMOOTHED, UNDER_TRAINED = "fits and generalises", "over-smoothed", "under-trained"
 OVER_FITTING, UNCLEAR = "over-fitting", "unclear"
@@ -15,7 +16,6 @@ OVER_FITTING, UNCLEAR = "over-fitting", "unclear"
 FIT = 0.9  # The training skill that counts as a fit.
 HALF = 0.5  # Of a skill or a lead: less than this share is "most of it lost".
 BEHIND = 0.1  # The share of a reference's lead over chance that may be missed.
-GAIN = 0.05  # The validation skill that longer training must add.
 LATE_PROGRESS = 0.1  # A loss that falls at a steady rate has 0.25.
 VANISHING, DEAD, EXPLODING = 1e-7, 1e-10, 1e2  # Adam's steps shrink as gradients near 1e-8.
 LOSS_PEAK = 10.0
@@ -29,9 +29,12 @@ class Cause(enum.Enum):
     DIVERGED = "diverged"
     NO_RUNS = "no finished run"
     STOPPED_EARLY = "longer training validates better"
-    SEEDS_DIFFER = "only some seeds fit"
     SOUND = "validates as well as the reference"
+    AS_GOOD = "no worse than the best known"
+    SEEDS_DIFFER = "only some seeds fit"
     CLASSES_LOST = "propagation loses the classes"
+    TOO_SHALLOW = "too few hops to generalise"
+    TOO_SHALLOW_TO_FIT = "too few hops to fit"
     VALIDATION_IMPROVING = "validation loss still falling"
     MEMORISES = "most of the fit is lost on validation"
     BEHIND_REFERENCE = "fits, but validates below the reference"
@@ -40,6 +43,7 @@ class Cause(enum.Enum):
     VANISHING_GRADIENTS = "vanishing gradients"
     CLASSES_FAINT = "propagation leaves too faint a signal"
     STILL_IMPROVING = "training loss still falling"
+    UNDER_FITS = "it cannot fit its training nodes"
     UNEXPLAINED = "no rule applies"
 
     @property
@@ -49,6 +53,8 @@ class Cause(enum.Enum):
 
 _VERDICTS = {
     Cause.SOUND: GOOD,
+    Cause.AS_GOOD: GOOD,
+    Cause.TOO_SHALLOW: OVER_FITTING,
     Cause.CLASSES_LOST: OVER_SMOOTHED,
     Cause.CLASSES_FAINT: OVER_SMOOTHED,
     Cause.MEMORISES: OVER_FITTING,
@@ -66,10 +72,9 @@ def judge(seeds: Seeds, e: Evidence | None) -> Cause:
         return Cause.NO_RUNS
     train, valid = skill(e.train_score, e.train_chance), skill(e.valid_score, e.valid_chance)
     fitted, fits_later = fits(e), fits(e, e.longer_train_score or 0.0)
-    learned, behind = (
-        _above_chance(e, e.valid_score),
-        falls_short(e, e.valid_score, e.reference_score),
-    )
+    learned, behind = _above_chance(e, e.valid_score), costs(e, e.best_score)
+    keeps_up = learned and not behind
+    beyond_best = e.train_score - e.best_score > margin(e, e.train_score, e.best_score)
     memorises = train >= HALF and valid < HALF * train
     improving = e.late_progress >= LATE_PROGRESS
     settled = fitted or e.longer_epochs is not None or not improving
@@ -77,18 +82,22 @@ def judge(seeds: Seeds, e: Evidence | None) -> Cause:
     worst_seed = skill(e.worst_seed_train_score, e.train_chance)
 
     rules = {
-        Cause.STOPPED_EARLY: _longer_validates_better(e),
+        Cause.STOPPED_EARLY: longer_validates_better(e),
+        Cause.SOUND: keeps_up and train >= HALF and settled and not memorises,
+        Cause.AS_GOOD: keeps_up,
         Cause.SEEDS_DIFFER: fits(e, e.best_seed_train_score) and worst_seed < HALF,
-        Cause.SOUND: train >= HALF and settled and learned and not (behind or memorises),
         Cause.CLASSES_LOST: smooth and not fits_later and _propagation_explains(e),
+        Cause.TOO_SHALLOW: beyond_best and _only_deeper_does_better(e),
+        Cause.TOO_SHALLOW_TO_FIT: _only_deeper_does_better(e),
         Cause.VALIDATION_IMPROVING: fitted and learned and e.valid_still_falling,
         Cause.MEMORISES: memorises,
-        Cause.BEHIND_REFERENCE: fitted and behind,
+        Cause.BEHIND_REFERENCE: behind and (fitted or beyond_best),
         Cause.FITS_LATER: fits_later,
         Cause.EXPLODING_GRADIENTS: not fitted and _exploding(e),
         Cause.VANISHING_GRADIENTS: not fitted and _vanishing(e),
         Cause.CLASSES_FAINT: not fitted and smooth and e.probe_spread < FAINT,
         Cause.STILL_IMPROVING: not fitted and improving,
+        Cause.UNDER_FITS: behind,
     }
     return next((cause for cause, applies in rules.items() if applies), Cause.UNEXPLAINED)
 
@@ -112,10 +121,24 @@ def propagation_blurs(e: Evidence) -> bool:
     return _above_chance(e, shallower) and falls_short(e, e.probe_score, shallower)
 
 
+def margin(e: Evidence, one: float, other: float) -> float:
+    """The noise of the difference between two validation scores."""
+    return math.sqrt(2) * _noise(e, (one + other) / 2)
+
+
+def costs(e: Evidence, score: float) -> bool:
+    """Whether the model validates clearly below this score."""
+    return score - e.valid_score > margin(e, score, e.valid_score)
+
+
+def _only_deeper_does_better(e: Evidence) -> bool:
+    deeper = max(e.deeper_probe_score, e.best_depth_score if e.best_depth > e.depth else 0)
+    return costs(e, deeper) and not costs(e, e.reference_score)
+
+
 def _noise(e: Evidence, score: float) -> float:
-    """Two standard errors of a share of the validation nodes. Regression gets the most."""
-    score = score if e.valid_chance else 0.5
-    return 2 * math.sqrt(max(score * (1 - score), 0) / e.valid_nodes)
+    """Regression, whose chance is 0, gets the most."""
+    return node_noise(score if e.valid_chance else 0.5, e.valid_nodes)
 
 
 def _above_chance(e: Evidence, score: float) -> bool:
@@ -127,10 +150,10 @@ def falls_short(e: Evidence, score: float, reference: float) -> bool:
     return reference - score > allowed
 
 
-def _longer_validates_better(e: Evidence) -> bool:
+def longer_validates_better(e: Evidence) -> bool:
     if e.longer_valid_score is None or e.longer_valid_gain is None:
         return False
-    gains = e.longer_valid_gain > GAIN * (1 - e.valid_chance)
+    gains = e.longer_valid_gain > margin(e, e.longer_valid_score, e.valid_score)
     return gains and _above_chance(e, e.longer_valid_score)
 
 
@@ -151,5 +174,7 @@ def _exploding(e: Evidence) -> bool:
 
 
 def _vanishing(e: Evidence) -> bool:
-    pairs = (e.gradient_before, VANISHING), (e.gradient_after, DEAD)
-    return any(gradient is not None and gradient < limit for gradient, limit in pairs)
+    """A gradient that starts small and recovers is no cause."""
+    if e.gradient_before is None or e.gradient_after is None:
+        return False
+    return e.gradient_after < (VANISHING if e.gradient_before < VANISHING else DEAD)

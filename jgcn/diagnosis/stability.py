@@ -167,7 +167,7 @@ def _check_memory(trials: Sequence[Trial], dataset: Dataset, limit: float | None
 
 
 def _descriptions(trials: Sequence[Trial]) -> list[dict[str, Any]]:
-    """`variant` is the model's name, with the settings that tell its trials of one depth apart."""
+    """`variant` is the model's name, with the settings that tell its rows apart."""
     names: dict[int, str] = {}
     for setting in (THEOREM, PRACTICAL):
         alike = {i: vars(trial) for i, trial in enumerate(trials) if trial.setting == setting}

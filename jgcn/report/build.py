@@ -10,6 +10,7 @@ import jinja2
 import numpy as np
 
 from jgcn.report import (
+    conclusion,
     curves,
     diagnosis,
     fit,
@@ -28,8 +29,9 @@ from jgcn.results.folder import ResultFolder
 
 # In the order of the page. Each has `section(source: Source) -> Section | None`.
 SECTIONS = (
-    diagnosis,
+    conclusion,
     scores,
+    diagnosis,
     curves,
     tracked,
     gates,
@@ -50,11 +52,7 @@ def write_report(folder: ResultFolder, results: Results | None = None) -> str:
     if results.records:
         folder.write("runs.csv", formats.csv_text(results.runs))
         folder.write("summary.csv", formats.csv_text(results.summary))
-    source = Source(folder, results, Palette())
-    sections = fit.sections(source) + replication.sections(source)
-    sections += [section for module in SECTIONS if (section := module.section(source))]
-    if folder.damaged:
-        sections.insert(0, Section("Damaged files", [*map(Notice, damage(folder))]))
+    sections = sections_of(folder, results)
     views, images = _write_views(folder, sections)
 
     def embedded(chart: Chart) -> str:
@@ -80,6 +78,15 @@ def write_report(folder: ResultFolder, results: Results | None = None) -> str:
     return folder.place("report.html")
 
 
+def sections_of(folder: ResultFolder, results: Results) -> list[Section]:
+    source = Source(folder, results, Palette())
+    sections = fit.sections(source) + replication.sections(source)
+    sections += [section for module in SECTIONS if (section := module.section(source))]
+    if folder.damaged:
+        sections.insert(0, Section("Damaged files", [*map(Notice, damage(folder))]))
+    return sections
+
+
 def damage(folder: ResultFolder) -> list[str]:
     """A sentence for each file that `write_report` could not read."""
     return [
@@ -94,7 +101,7 @@ def _write_views(folder: ResultFolder, sections: list[Section]) -> tuple[list[st
     before, views, images = folder.read_json(_MANIFEST), dict[str, str](), Images()
     before = before if isinstance(before, dict) else {}
     for section in sections:
-        texts = dict(section.files)
+        texts = {name: formats.csv_text(table) for name, table in section.files.items()}
         for block in section.blocks:
             if isinstance(block, Table):
                 texts[f"tables/{block.name}.md"] = formats.markdown(block)

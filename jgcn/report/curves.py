@@ -6,7 +6,6 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from jgcn.report.formats import csv_text
 from jgcn.report.palette import NEUTRAL
 from jgcn.report.section import Chart, Line, Panel, Section, Source
 from jgcn.report.studies import Study, studies
@@ -27,18 +26,18 @@ def section(source: Source) -> Section | None:
     for arrays in curves.values():
         arrays["epoch"] = np.arange(1, len(arrays["train_loss"]) + 1)
     charts = [_chart(study, source, curves) for study in studies(results)]
-    files = {"curves.csv": long_csv(results.runs, curves, ["epoch"])}
+    files = {"curves.csv": long_table(results.runs, curves, ["epoch"])}
     return Section("Learning curves", [chart for chart in charts if chart.panels], files)
 
 
-def long_csv(runs: pd.DataFrame, columns: Mapping[str, Any], first: list[str]) -> str:
+def long_table(runs: pd.DataFrame, columns: Mapping[str, Any], first: list[str]) -> pd.DataFrame:
     """Stacks each run's columns, given by run id, behind those that name the run."""
     parts = [pd.DataFrame(arrays) for arrays in columns.values()]
     names = runs.set_index("run_id", drop=False).loc[list(columns), _NAMING].astype("category")
     names = names.iloc[np.repeat(np.arange(len(parts)), [len(part) for part in parts])]
     values = pd.concat(parts, ignore_index=True)
     values = values[[*first, *values.columns.drop(first)]]
-    return csv_text(pd.concat([names.reset_index(drop=True), values], axis=1))
+    return pd.concat([names.reset_index(drop=True), values], axis=1)
 
 
 def typical_run(study: Study, row: Any) -> Any:

@@ -6,15 +6,18 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from jgcn.errors import InputError
-from jgcn.report import terminal
-from jgcn.report.formats import csv_text, one_line
+from jgcn.report import advice, conclusion, terminal
+from jgcn.report.documents import read_diagnosis
+from jgcn.report.formats import one_line
 from jgcn.report.palette import NEUTRAL, Palette
 from jgcn.report.section import Block, Chart, Line, Notice, Panel, Section, Source, Table, Template
-from jgcn.results.folder import ResultFolder
 from jgcn.training.objectives import METRICS
 
-_VERSION, _MOST_DEPTHS = 1, 3
+_MOST_DEPTHS = 3
+_OF_REMEDY = (
+    *("remedy", "remedy_valid_score", "remedy_helped"),
+    *("remedy_gain", "remedy_fresh_gain", "remedy_noise"),
+)
 _MEASURES = {  # The title, the axis, and whether the values span orders of magnitude.
     "relative_subspace_distance": ("distance to the over-smoothed subspace", "d_M / ‖H‖", True),
     "mad_neighbors": ("distance between neighbours", "mean cosine distance", True),
@@ -25,28 +28,13 @@ _MEASURES = {  # The title, the axis, and whether the values span orders of magn
 Finding = Mapping[str, Any]
 
 
-def read_document(folder: ResultFolder, name: str, version: int) -> dict[str, Any] | None:
-    """A command's versioned JSON file, if the folder has it."""
-    document = folder.read_json(name)
-    if not isinstance(document, dict):
-        if folder.has(name):
-            folder.damaged.add(name)
-        return None
-    if document.get("version") != version:
-        raise InputError(
-            f"{folder.place(name)} has version {document.get('version')}, and this jgcn reads "
-            f"{version}. Upgrade jgcn, or delete that file."
-        )
-    return document
-
-
 def section(source: Source) -> Section | None:
-    document = read_document(source.folder, "diagnosis.json", _VERSION)
+    document = read_diagnosis(source.folder)
     if document is None:
         return None
     findings = document["findings"]
-    blocks: list[Block] = [table(document), Template("verdicts.html.jinja", {"findings": findings})]
-    if _outdated(findings, source):
+    blocks: list[Block] = [table(document)]
+    if conclusion.is_outdated(document, source.results):
         blocks.insert(
             0,
             Notice(
@@ -54,18 +42,25 @@ def section(source: Source) -> Section | None:
                 "--results` on it to renew them."
             ),
         )
+    if grouped := advice.by_advice(findings):
+        blocks.append(Template("advice.html.jinja", {"advice": grouped}))
+    explained = [(finding, _reasons(finding)) for finding in findings]
+    blocks += [Template("verdicts.html.jinja", {"findings": explained})]
     blocks += _charts(findings, source.palette)
-    files = {"verdicts.csv": csv_text(pd.DataFrame(map(_row, findings)))}
+    files = {
+        "verdicts.csv": pd.DataFrame([_row(one, "tried_advice" in document) for one in findings])
+    }
     if layers := _layer_rows(findings):
-        files["layers.csv"] = csv_text(pd.DataFrame(layers))
+        files["layers.csv"] = pd.DataFrame(layers)
     return Section("Diagnosis", blocks, files)
 
 
 def table(document: Mapping[str, Any]) -> Table:
-    scores = ("train_score", "valid_score", "reference_score", "probe_score")
+    scores = ("train_score", "valid_score", "probe_score")
     rows = [
         [
             *(finding["variant"], str(finding["depth"]), finding["verdict"]),
+            _percent(finding.get("cost")),
             *(_percent(finding["evidence"][name]) for name in scores),
         ]
         for finding in document["findings"]
@@ -75,42 +70,48 @@ def table(document: Mapping[str, Any]) -> Table:
         "verdicts",
         f"Verdicts on {document['dataset']}, from training and validation nodes alone. Scores are "
         "in percent. The probe is a linear classifier on the features after as many steps of "
-        "propagation. The reference is the best of the probes up to that depth, and of the "
-        "model's smaller depths."
+        "propagation. The cost is how far validation lies below the best model or probe."
         + " An error is given as the share of a blind guess's error that is removed."
         * errors,
-        ["model", "depth", "verdict", "training", "validation", "reference", "probe"],
+        ["model", "depth", "verdict", "cost", "training", "validation", "probe"],
         rows,
         text_columns=(0, 2),
     )
 
 
-def print_diagnosis(document: Mapping[str, Any], page: str) -> None:
+def print_diagnosis(document: Mapping[str, Any]) -> None:
     terminal.print_table(table(document))
     for finding in document["findings"]:
         heading = "{variant}, depth {depth}: {verdict} ({cause})".format_map(finding)
-        terminal.write(one_line(heading) + "\n")
-        for sentence in (*finding["reasons"], f"Next: {finding['advice']}"):
-            terminal.write(f"  {one_line(sentence)}\n")
-        terminal.write("\n")
-    terminal.print_place(page)
+        _print_list(heading, _reasons(finding))
+    for sentence, items in advice.by_advice(document["findings"]).items():
+        lines = []
+        for item in items:
+            lines += [f"For {item.subject}{':' * bool(item.flags)} {item.flags}".rstrip()]
+            lines += [f"  {item.outcome}"] * bool(item.outcome)
+        _print_list(f"Next: {sentence}", lines)
+
+
+def _print_list(heading: str, lines: Sequence[str]) -> None:
+    terminal.write(
+        "".join([one_line(heading), *(f"\n  {one_line(line)}" for line in lines), "\n\n"])
+    )
 
 
 def _percent(score: float | None) -> str:
     return "" if score is None else f"{100 * score:.1f}"
 
 
-def _outdated(findings: Sequence[Finding], source: Source) -> bool:
-    records = source.results.records
-    done = sum(record["result"]["status"] == "done" for record in records.values())
-    same_runs = {run_id for finding in findings for run_id in finding["run_ids"]} == set(records)
-    return not same_runs or done != sum(finding["evidence"]["done"] for finding in findings)
+def _reasons(finding: Finding) -> list[str]:
+    return [*finding["reasons"][:1], *advice.support(finding), *finding["reasons"][1:]]
 
 
-def _row(finding: Finding) -> dict[str, Any]:
+def _row(finding: Finding, tried_advice: bool) -> dict[str, Any]:
     names = ("model", "depth", "verdict", "variant", "cause", "metric")
-    sentences = {"evidence": " ".join(finding["reasons"]), "advice": finding["advice"]}
-    return {name: finding[name] for name in names} | finding["evidence"] | sentences
+    row = {name: finding[name] for name in names} | finding["evidence"]
+    row |= {"evidence": " ".join(_reasons(finding)), "advice": finding["advice"]}
+    row["cost"] = finding.get("cost")
+    return row | {name: finding.get(name) for name in _OF_REMEDY if tried_advice}
 
 
 def _layer_rows(findings: Sequence[Finding]) -> list[dict[str, Any]]:
@@ -144,7 +145,9 @@ def _charts(findings: Sequence[Finding], palette: Palette) -> list[Chart]:
             f"The layers at depth {depth}, as medians over seeds; layers.csv has every depth and "
             "variant. An untrained deep GCN always looks smooth, so judge by the solid lines."
         )
-        charts.append(Chart(f"layers_depth_{depth}", caption, panels))
+        charts.append(
+            Chart(f"layers_depth_{depth}", caption, panels, f"The layers at depth {depth}")
+        )
     return charts
 
 

@@ -44,6 +44,15 @@ _SETTINGS: dict[Any, Any] = {
 }
 
 
+class _Shown(Figure):
+    """A notebook shows a plain figure only after pyplot has been imported."""
+
+    def _repr_png_(self) -> bytes:
+        png = io.BytesIO()
+        self.savefig(png, format="png")
+        return png.getvalue()
+
+
 @contextlib.contextmanager
 def settings() -> Iterator[None]:
     """Our look, whatever the user's matplotlibrc says."""
@@ -73,7 +82,7 @@ def make_figure(chart: Chart) -> Figure:
     legend_rows = math.ceil(len(labels) / legend_columns)
     height = rows * _PANEL_HEIGHT + (legend_rows * _LEGEND_ROW + 0.15 if labels else 0)
 
-    figure = Figure(figsize=(width, height))
+    figure = _Shown(figsize=(width, height))
     inner = (cell - _LEFT - _RIGHT, _PANEL_HEIGHT - _BOTTOM - _TOP)
     for position, panel in enumerate(chart.panels):
         row, column = divmod(position, 2)

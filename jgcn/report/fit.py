@@ -8,7 +8,7 @@ import pandas as pd
 
 from jgcn.errors import InputError
 from jgcn.report import terminal
-from jgcn.report.formats import csv_text, one_line
+from jgcn.report.formats import one_line
 from jgcn.report.palette import NEUTRAL, Style
 from jgcn.report.section import Block, Cell, Chart, Line, Notice, Panel, Section, Source, Table
 from jgcn.training.objectives import METRICS
@@ -39,7 +39,7 @@ def sections(source: Source) -> list[Section]:
     notes = [Notice(note) if note.startswith("Warning:") else note for note in summary["notes"]]
     found = [
         Section("Expected score", [*_conclusion(summary), _scores(summary), *_method(summary)]),
-        Section("Leaderboard", _leaderboard(summary), {"leaderboard.csv": csv_text(trials)}),
+        Section("Leaderboard", _leaderboard(summary), {"leaderboard.csv": trials}),
         Section("Depth", _depths(summary)),
         Section("Classes", _classes(summary)),
         Section("Calibration", _calibration(summary)),

@@ -11,6 +11,7 @@ from jgcn.report.section import Cell, Table
 
 _NUMBER = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)(e[-+]?\d+)?", re.IGNORECASE | re.ASCII)
 _FORMULA = re.compile(r"\s*[-=+@]|[\t\r]")
+_FLAGS = re.compile(r"--models=[\w=:.+ -]*", re.ASCII)
 _LATEX = str.maketrans(
     {character: f"\\{character}" for character in "&%$#_{}"}
     | {character: f"{{{character}}}" for character in "[]*"}  # These would extend a `\\`.
@@ -86,6 +87,8 @@ def latex(table: Table) -> str:
 def _inert(value: Any) -> Any:
     if not isinstance(value, str):
         return value
+    if _FLAGS.fullmatch(value):  # A space keeps these text too, and a shell would trip on a quote.
+        return f" {value}"
     # Python before 3.13 does not quote a lone carriage return, which would then start a new row.
     value = value.replace("\r\n", "\n").replace("\r", "\n")
     return f"'{value}" if _FORMULA.match(value) and not _NUMBER.fullmatch(value) else value

@@ -4,7 +4,7 @@ import collections
 
 import numpy as np
 
-from jgcn.report.curves import long_csv
+from jgcn.report.curves import long_table
 from jgcn.report.section import Chart, Line, Panel, Section, Source
 from jgcn.report.studies import Study, studies
 
@@ -25,7 +25,7 @@ def section(source: Source) -> Section | None:
             "layer": np.concatenate([np.arange(len(values)) + 1 for values in found.values()]),
             "value": np.concatenate(list(found.values())),
         }
-    files = {"gates.csv": long_csv(results.runs, columns, ["gate", "layer"])}
+    files = {"gates.csv": long_table(results.runs, columns, ["gate", "layer"])}
     return Section("Learned α and β", [chart for chart in charts if chart.panels], files)
 
 

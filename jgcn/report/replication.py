@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from jgcn.report import terminal
-from jgcn.report.diagnosis import read_document
+from jgcn.report.documents import read_document
 from jgcn.report.formats import one_line
 from jgcn.report.palette import Style
 from jgcn.report.section import Block, Chart, Line, Notice, Panel, Section, Source, Table

@@ -25,8 +25,12 @@ def section(source: Source) -> Section | None:
 def table(study: Study) -> Table:
     depths = sorted(set(study.summary["depth"]))
     cells: dict[str, dict[int, Cell]] = {}
+    places, asides = {name: i for i, name in enumerate(study.summary["variant"].unique())}, {}
     for row in study.summary.itertuples():
         cells.setdefault(row.variant, {})[row.depth] = _cell(row, _scored(study), study.metric)
+        if _scored(study) == "test_score" and pd.notna(row.valid_score_mean):
+            place = places[row.variant], 1 + depths.index(row.depth)
+            asides[place] = f"validation {study.metric.text(row.valid_score_mean)}"
     part = _PARTS[_scored(study)].capitalize()
     unit = (
         "in percent" if study.metric.higher_is_better else "in the target's units (lower is better)"
@@ -37,6 +41,7 @@ def table(study: Study) -> Table:
         f"seeds. By {study.judge}, * marks a row's best depth and ** the best of all.",
         ["model", *(f"depth {depth}" for depth in depths)],
         [[name, *(row.get(depth, "") for depth in depths)] for name, row in cells.items()],
+        asides=asides,
     )
 
 
@@ -65,15 +70,14 @@ def remarks(study: Study) -> list[str | Notice]:
             for row in stuck.head(_MOST_NAMED).itertuples()
         ]
         more = f", and {len(stuck) - len(named)} more" if len(stuck) > len(named) else ""
-        advice = "If a class is rare, try --class_weight=balanced; otherwise `jgcn diagnose` looks"
-        advice = f"{'`jgcn diagnose` looks' if study.is_regression else advice} for the cause."
+        advice = "" if study.is_regression else " If a class is rare, try --class_weight=balanced."
         if study.uneven_features:
             advice = (
-                "The features are of very uneven scale, so first add --scale_features=standard."
+                " The features are of very uneven scale, so first add --scale_features=standard."
             )
         kind = "value" if study.is_regression else "class"
         found.append(
-            Notice(f"Warning: one {kind} only is predicted by {', '.join(named)}{more}. {advice}")
+            Notice(f"Warning: one {kind} only is predicted by {', '.join(named)}{more}.{advice}")
         )
     if _scored(study) == "train_score":
         found.append(Notice("Notice: no node is held out, so these scores say nothing of others."))

@@ -11,6 +11,7 @@ import dataclasses
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
+import pandas as pd
 from numpy.typing import ArrayLike
 
 from jgcn.report.palette import Palette, Style
@@ -51,7 +52,7 @@ class Table:
     """Shown on the page, and saved as `tables/<name>.md`, `.tex` and `.csv`.
 
     The columns at the positions in `text_columns` are aligned left and may wrap. The others hold
-    numbers.
+    numbers. The page also shows `asides`, a second text by row and column.
     """
 
     name: str
@@ -59,6 +60,7 @@ class Table:
     header: Sequence[str]
     rows: Sequence[Sequence[str | Cell]]
     text_columns: Sequence[int] = (0,)
+    asides: Mapping[tuple[int, int], str] = dataclasses.field(default_factory=dict)
 
     def cells(self) -> list[list[Cell]]:
         return [[c if isinstance(c, Cell) else Cell(c) for c in row] for row in self.rows]
@@ -94,11 +96,15 @@ class Panel(NamedTuple):
 
 
 class Chart(NamedTuple):
-    """Panels, two to a row. Shown on the page, and saved as `figures/<name>.png` and `.pdf`."""
+    """Panels, two to a row. Shown on the page, and saved as `figures/<name>.png` and `.pdf`.
+
+    With a `fold`, the page shows only that text until it is clicked.
+    """
 
     name: str
     caption: str
     panels: Sequence[Panel]
+    fold: str = ""
 
 
 Block = str | Notice | Template | Table | Chart
@@ -106,8 +112,8 @@ Block = str | Notice | Template | Table | Chart
 
 @dataclasses.dataclass(frozen=True)
 class Section:
-    """A heading, what stands under it (a `str` is a paragraph), and further files by name."""
+    """A heading, what stands under it (a `str` is a paragraph), and CSV files by name."""
 
     title: str
     blocks: Sequence[Block]
-    files: Mapping[str, str] = dataclasses.field(default_factory=dict)
+    files: Mapping[str, pd.DataFrame] = dataclasses.field(default_factory=dict)

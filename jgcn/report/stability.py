@@ -8,8 +8,8 @@ import numpy as np
 import pandas as pd
 
 from jgcn.report import terminal
-from jgcn.report.diagnosis import read_document
-from jgcn.report.formats import csv_text, one_line
+from jgcn.report.documents import read_document
+from jgcn.report.formats import one_line
 from jgcn.report.palette import Palette
 from jgcn.report.section import Block, Chart, Line, Notice, Panel, Section, Source, Table
 from jgcn.results.collection import Results
@@ -44,7 +44,7 @@ def section(source: Source) -> Section | None:
     blocks: list[Block] = [*tables(document), *remarks(document)]
     for setting, rows in _by_setting(document).items():
         blocks.append(_chart(setting, rows, document["dataset"], source.palette))
-    return Section("Stability", blocks, {"stability.csv": csv_text(_long(document))})
+    return Section("Stability", blocks, {"stability.csv": _long(document)})
 
 
 def print_stability(document: Document, page: str) -> None:

@@ -19,7 +19,8 @@ class Study(NamedTuple):
     suffix: str
     runs: pd.DataFrame
     summary: pd.DataFrame
-    uneven_features: bool = False
+    uneven_features: bool
+    valid_nodes: int
 
     def has(self, part: str) -> bool:
         """Whether there are "valid" or "test" scores. A split may have no such nodes."""
@@ -59,7 +60,8 @@ def studies(results: Results) -> list[Study]:
         name = re.sub(r"[^a-z0-9]+", "-", dataset.lower())[:40].strip("-")
         suffix = f"-{number}-{name}".rstrip("-") if len(groups) > 1 else ""
         own = runs.get_group((dataset, metric))
-        notes = results.datasets[results.records[own["run_id"].iloc[0]]["data"]]["notes"]
-        uneven = any(note.startswith(UNEVEN_SCALE) for note in notes)
-        found.append(Study(dataset, METRICS[metric], suffix, own, summary, uneven))
+        facts = results.datasets[results.records[own["run_id"].iloc[0]]["data"]]
+        uneven = any(note.startswith(UNEVEN_SCALE) for note in facts["notes"])
+        nodes = min(sizes[1] for sizes in facts["split_sizes"])
+        found.append(Study(dataset, METRICS[metric], suffix, own, summary, uneven, nodes))
     return found

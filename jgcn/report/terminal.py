@@ -9,7 +9,7 @@ import rich.table
 from rich.cells import cell_len
 from rich.text import Text
 
-from jgcn.report import scores
+from jgcn.report import conclusion, scores
 from jgcn.report.formats import one_line
 from jgcn.report.section import Cell, Notice, Table
 from jgcn.report.studies import studies
@@ -19,12 +19,20 @@ _UNLIMITED, _GAP = 1_000_000, 3
 
 
 def print_report(results: Results, page: str) -> None:
-    """Prints each table of scores with its remarks, and where the rest is."""
+    """Prints each table of scores with its remarks, the conclusion, and where the rest is."""
     for study in studies(results):
         print_table(scores.table(study))
         for remark in scores.remarks(study):
             write(one_line(remark.text if isinstance(remark, Notice) else remark) + "\n")
         write("\n")
+    print_conclusion(results, page)
+
+
+def print_conclusion(
+    results: Results, page: str, diagnosis: conclusion.Document | None = None
+) -> None:
+    for paragraph in conclusion.paragraphs(results, diagnosis):
+        write(f"{one_line(paragraph)}\n\n")
     print_place(page)
 
 

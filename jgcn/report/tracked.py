@@ -5,7 +5,7 @@ from collections.abc import Mapping
 import numpy as np
 import pandas as pd
 
-from jgcn.report.curves import long_csv, typical_run
+from jgcn.report.curves import long_table, typical_run
 from jgcn.report.section import Chart, Line, Panel, Section, Source
 from jgcn.report.studies import Study, studies
 
@@ -20,7 +20,7 @@ def section(source: Source) -> Section | None:
     tracks = {run_id: results.arrays(run_id, "track") for run_id in ids}
     charts = [_chart(study, source, tracks) for study in studies(results)]
     columns = {run_id: _long(track) for run_id, track in tracks.items()}
-    files = {"tracked.csv": long_csv(results.runs, columns, ["measure", "epoch", "layer"])}
+    files = {"tracked.csv": long_table(results.runs, columns, ["measure", "epoch", "layer"])}
     return Section("Measures during training", [chart for chart in charts if chart.panels], files)
 
 

@@ -52,7 +52,7 @@ class Results:
             planned = planned or {}
             for run_id in dict.fromkeys([*planned, *(stored if all_runs or not planned else ())]):
                 if record := folder.run(run_id) or planned.get(run_id):
-                    results._add(folder, record)
+                    results._add(folder, planned.get(run_id, {}) | record)
                 else:
                     results.damage.append(
                         f"{folder.place(f'runs/{run_id}')}.json or .npz is damaged, so that run is "

@@ -17,9 +17,15 @@ from jgcn.storage import Memory, open_store
 
 FORMAT = 1
 DESCRIPTION = ("run_id", "model", "model_version", "settings", "data")  # What a planned run has.
+OWN_SETTINGS = "own_settings"  # And what it has if settings were given for its model alone.
 PREDICTOR = "predictor.npz"  # What `fit` leaves.
 _MARKER = "format.json"
 _ZIP_END, _ZIP_END_SIZE = b"PK\x05\x06", 22
+
+
+def planned_part(record: Mapping[str, Any]) -> dict[str, Any]:
+    """What `plan.json` holds of a run."""
+    return {key: record[key] for key in (*DESCRIPTION, *[OWN_SETTINGS] * (OWN_SETTINGS in record))}
 
 
 class ResultFolder:
@@ -108,7 +114,7 @@ class ResultFolder:
         """The latest sweep's runs by id, or None if `plan.json` is missing or damaged."""
         try:
             runs = self.read_json("plan.json")["runs"]
-            return {run["run_id"]: {key: run[key] for key in DESCRIPTION} for run in runs}
+            return {run["run_id"]: planned_part(run) for run in runs}
         except (KeyError, TypeError):
             return None
 

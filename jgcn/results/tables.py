@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from jgcn.results.folder import OWN_SETTINGS
 from jgcn.training.config import METHODS
 from jgcn.training.objectives import METRICS
 
@@ -100,25 +101,52 @@ def best_first(table: pd.DataFrame, score: str, *flags: str) -> pd.DataFrame:
 
 
 def variant_names(records: Sequence[Mapping[str, Any]]) -> list[str]:
-    """Each run's model, with the settings that tell that model's runs of one depth apart.
+    """Each run's model, with the settings that were given for it alone or tell its rows apart.
 
-    Runs of different code are told apart by `version`, so that they are never averaged.
+    A model that has one row keeps it, even if `--best_from` gave each depth other settings. Runs of
+    different code are told apart by `version`, so that they are never averaged.
     """
+    shown = _differing(records, by_depth=True)
+    for record in records:
+        shown[record["model"]] |= set(record.get(OWN_SETTINGS, ()))
+    rows: dict[str, set[str]] = defaultdict(set)
+    for record, name in zip(records, _names(records, shown), strict=True):
+        rows[record["model"]].add(name)
+    for model, settings in _differing(records, by_depth=False).items():
+        shown[model] |= settings if len(rows[model]) > 1 else set()
+    return _names(records, shown)
+
+
+def short_variant_names(records: Sequence[Mapping[str, Any]]) -> list[str]:
+    """With only the settings that tell runs of one depth apart, as earlier releases wrote them."""
+    return _names(records, _differing(records, by_depth=True))
+
+
+def _differing(records: Sequence[Mapping[str, Any]], by_depth: bool) -> dict[str, set[str]]:
+    """By model, the settings that vary among its runs on one data set."""
     alike: dict[tuple[Any, ...], list[Mapping[str, Any]]] = defaultdict(list)
-    versions: dict[str, set[Any]] = defaultdict(set)
     for record in records:
         settings = record["settings"]
-        alike[record["model"], record.get("data"), settings["depth"]].append(settings)
-        versions[record["model"]].add(record.get("model_version"))
-    swept: dict[str, dict[str, None]] = defaultdict(dict)
+        alike[record["model"], record.get("data"), by_depth and settings["depth"]].append(settings)
+    found: dict[str, set[str]] = defaultdict(set)
     for (model, *_), group in alike.items():
-        for name in dict.fromkeys(name for settings in group for name in settings):
-            if name != "seed" and len({settings.get(name) for settings in group}) > 1:
-                swept[model][name] = None
+        names = {name for settings in group for name in settings} - {"seed", "depth"}
+        found[model] |= {n for n in names if len({settings.get(n) for settings in group}) > 1}
+    return found
+
+
+def _names(records: Sequence[Mapping[str, Any]], shown: Mapping[str, set[str]]) -> list[str]:
+    versions: dict[str, set[Any]] = defaultdict(set)
+    order: dict[str, dict[str, None]] = defaultdict(dict)
+    for record in records:
+        model = record["model"]
+        versions[model].add(record.get("model_version"))
+        names = (*record["settings"], *record.get(OWN_SETTINGS, ()))
+        order[model] |= dict.fromkeys(name for name in names if name in shown[model])
 
     def variant(record: Mapping[str, Any]) -> str:
         model, settings = record["model"], METHODS | record["settings"]
-        options = [f"{name}={settings[name]}" for name in swept[model] if name in settings]
+        options = [f"{name}={settings[name]}" for name in order[model] if name in settings]
         code = [f"version={record['model_version']}"] if len(versions[model]) > 1 else []
         return ":".join([model, *options, *code])
 

@@ -100,8 +100,10 @@ class Grid:
             ]
             if warn:
                 self._warn_of_unused(model, lists, built)
+            kept = (k for k in model.options if best is None or len(lists[k]) == 1)
+            own = tuple(name for name in kept if name != "depth")
             for run, seed in itertools.product(runs, self._seeds):
-                seeded = Run(model.name, {**run.settings, "seed": seed})
+                seeded = Run(model.name, {**run.settings, "seed": seed}, own)
                 found.setdefault(json.dumps([model.name, seeded.settings], sort_keys=True), seeded)
         return list(found.values())
 
@@ -116,7 +118,7 @@ class Grid:
 
     def _lists(self, model: _Model) -> dict[str, list[Any]]:
         """The values that were given for each of the model's settings."""
-        defaults = _defaults(model.name)
+        defaults = default_settings(model.name)
         for option in model.options:
             check_choice(f"option of {model.name}", option, ["depth", *defaults])
         given = {k: v for k, v in self._settings.items() if k in defaults or k == "depth"}
@@ -131,7 +133,7 @@ class Grid:
     def _configurations(
         self, name: str, lists: Mapping[str, list[Any]], best: Best | None
     ) -> Iterator[dict[str, Any]]:
-        defaults = _defaults(name)
+        defaults = default_settings(name)
         switches = declarations.declared(registry.model_class(name)).keys() & SWITCHES
         unset = dict.fromkeys(switches) | _methods(name)
         for values in itertools.product(*lists.values()):
@@ -166,7 +168,7 @@ class Grid:
         unused.warn(model.text, list(deepest.values()), given)
 
 
-def _defaults(name: str) -> dict[str, Any]:
+def default_settings(name: str) -> dict[str, Any]:
     training = {key: one.default for key, one in TRAINING_SETTINGS.items() if key not in METHODS}
     own = registry.training_defaults(registry.model_class(name))
     return sweep_defaults(name) | training | _methods(name) | own

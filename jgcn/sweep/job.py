@@ -106,7 +106,8 @@ class Job:
         self._train(on_progress or (lambda *_: None), first_worker)
         for found in self._hosts.all_gather("records", index.records):
             index.records = found | index.records
-        done = {run_id: index.records[run_id] for run_id in index.runs if run_id in index.records}
+        ended = {run_id: run for run_id, run in index.runs.items() if run_id in index.records}
+        done = {i: index.as_planned(run, index.records[i]) for i, run in ended.items()}
         folders = dict.fromkeys(done, self._folder) if self._folder else {}
         return Results(done, {data["fingerprint"]: data}, folders)
 
@@ -141,7 +142,8 @@ class Job:
         folder.create()
         index.versions.store(folder)
         folder.write_json(f"data/{data['fingerprint']}.json", data)
-        planned, batches = [*map(index.description, index.grid.values())], self.plan.batches
+        planned = [index.as_planned(run, index.description(run)) for run in index.grid.values()]
+        batches = self.plan.batches
         written = index.to_json(batches)
         folder.write_json("plan.json", {"runs": planned, "batches": [b["runs"] for b in written]})
         if batches:

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from jgcn.results import checkpoints, records
-from jgcn.results.folder import ResultFolder
+from jgcn.results.folder import OWN_SETTINGS, ResultFolder
 from jgcn.results.run import Run, short_hash
 from jgcn.results.versions import ModelVersions
 from jgcn.sweep.batch import Batch
@@ -38,7 +38,8 @@ class RunIndex:
     def checked(self, run: Run) -> Run:
         """The run with its metric filled in, if its settings suit the data."""
         resources = self._resources
-        return Run(run.model, resources.objective.checked(run.settings, resources.dataset))
+        settings = resources.objective.checked(run.settings, resources.dataset)
+        return dataclasses.replace(run, settings=settings)
 
     def id(self, run: Run) -> str:
         return run.identity(self._fingerprint, self.versions[run.model])
@@ -61,6 +62,10 @@ class RunIndex:
             "settings": dict(run.settings),
             "data": self._fingerprint,
         }
+
+    def as_planned(self, run: Run, record: records.Record) -> records.Record:
+        """Adds what this command says of a run, and another command need not."""
+        return record | {OWN_SETTINGS: list(run.own_settings)} if run.own_settings else record
 
     def plan_name(self, devices: str) -> str:
         """Where the batches of this very job are stored."""

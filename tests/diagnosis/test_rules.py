@@ -5,9 +5,9 @@ import math
 
 import pytest
 
-from jgcn.diagnosis import messages
+from jgcn.diagnosis import messages, remedies
 from jgcn.diagnosis.evidence import Evidence, Seeds
-from jgcn.diagnosis.rules import Cause, judge
+from jgcn.diagnosis.rules import GOOD, Cause, judge
 
 ALL_DONE = Seeds(planned=3, done=3, diverged=0)
 # Like a good shallow model on a citation graph with few labels: a gap of 21 points.
@@ -32,6 +32,10 @@ HEALTHY = Evidence(
     probe_spread=0.5,
     reference_score=0.81,
     reference="depth 2",
+    best_score=0.81,
+    best="gcn at depth 2",
+    best_depth=2,
+    best_depth_score=0.81,
 )
 
 
@@ -46,14 +50,26 @@ def longer(train, valid, gain):
 
 
 STUCK = scores(0.2, 0.3) | longer(0.2, 0.3, 0)
+VANISHED = {"gradient_before": 1e-15, "gradient_after": 1e-8}
 LOST = {"probe_score": 0.3, "probe_spread": 1e-7, "roughness": 0.0}
+NOTHING_WORKS = dict.fromkeys(("reference_score", "best_score", "best_depth_score"), 0.33)
+NOTHING_WORKS |= dict.fromkeys(("probe_score", "shallower_probe_score", "deeper_probe_score"), 0.3)
+DEEPER = {"reference_score": 0.6, "probe_score": 0.6, "best_depth": 24}
 CASES = [
     (Cause.SOUND, {}),
     (Cause.SOUND, LOST | {"roughness": 0.3}),  # APPNP, where PᴸX is useless.
     (Cause.SOUND, scores(0.85, 0.79) | longer(0.97, 0.8, 0.01)),  # Noisy labels.
     (Cause.SOUND, {"valid_score": 0.7, "valid_nodes": 40}),  # Within the noise.
+    (Cause.AS_GOOD, scores(0.85, 0.79, late_progress=0.25)),
+    # Like a GCN of depth 8 on filtered Chameleon, which starts slowly and validates best of all.
+    (Cause.AS_GOOD, scores(0.5, 0.45, gradient_before=1e-8) | NOTHING_WORKS | {"best_score": 0.45}),
+    (Cause.AS_GOOD, NOTHING_WORKS | {"valid_score": 0.43, "best_score": 0.45}),  # A hard graph.
+    (Cause.TOO_SHALLOW, DEEPER | {"valid_score": 0.6}),
+    (Cause.TOO_SHALLOW_TO_FIT, DEEPER | scores(0.62, 0.6)),
+    (Cause.UNDER_FITS, scores(0.8, 0.79, best_score=0.95)),  # Only another model does better.
     (Cause.BEHIND_REFERENCE, {"valid_score": 0.7}),
-    (Cause.MEMORISES, {"valid_score": 0.33, "reference_score": 0.33}),
+    (Cause.BEHIND_REFERENCE, {"best_score": 0.9}),
+    (Cause.MEMORISES, {"valid_score": 0.33} | NOTHING_WORKS),
     (Cause.MEMORISES, scores(0.8, 0.31) | longer(1.0, 0.33, 0.02)),
     (Cause.VALIDATION_IMPROVING, {"valid_score": 0.7, "valid_still_falling": True}),
     (Cause.STOPPED_EARLY, scores(0.7, 0.45) | longer(1.0, 0.62, 0.17)),
@@ -63,16 +79,18 @@ CASES = [
     (Cause.CLASSES_LOST, scores(0.93, 0.68, probe_score=0.69, roughness=1e-4)),
     (Cause.CLASSES_FAINT, STUCK | {"probe_spread": 1e-4, "roughness": 1e-7}),
     (Cause.FITS_LATER, STUCK | LOST | longer(1.0, 0.31, 0.01)),
-    (Cause.VANISHING_GRADIENTS, STUCK | {"gradient_before": 1e-15, "roughness": 0.0}),
+    (Cause.VANISHING_GRADIENTS, STUCK | VANISHED | {"roughness": 0.0}),
+    (Cause.UNDER_FITS, STUCK | {"gradient_before": 1e-15}),  # The gradient recovered.
     (Cause.VANISHING_GRADIENTS, STUCK | {"gradient_after": 0.0}),
-    (Cause.VANISHING_GRADIENTS, STUCK | {"gradient_before": 0, "roughness": 0, "probe_score": 0.7}),
+    (Cause.VANISHING_GRADIENTS, STUCK | VANISHED | {"roughness": 0, "probe_score": 0.7}),
     (Cause.EXPLODING_GRADIENTS, STUCK | {"loss_peak": 1e6}),
     (Cause.EXPLODING_GRADIENTS, STUCK | {"gradient_before": math.nan}),
     (Cause.STILL_IMPROVING, STUCK | {"late_progress": 0.25}),
-    (Cause.STILL_IMPROVING, scores(0.85, 0.79, late_progress=0.25)),
-    (Cause.UNEXPLAINED, STUCK),
-    (Cause.UNEXPLAINED, STUCK | LOST | {"roughness": 0.3}),
-    (Cause.UNEXPLAINED, STUCK | LOST | {"roughness": None}),
+    (Cause.STILL_IMPROVING, scores(0.75, 0.7, late_progress=0.25)),
+    (Cause.UNDER_FITS, STUCK),
+    (Cause.UNDER_FITS, STUCK | LOST | {"roughness": 0.3}),
+    (Cause.UNDER_FITS, STUCK | LOST | {"roughness": None}),
+    (Cause.UNEXPLAINED, STUCK | NOTHING_WORKS),
     (Cause.UNEXPLAINED, {"train_chance": 1.0, "valid_chance": 1.0, "valid_score": 1.0}),
     (Cause.UNEXPLAINED, {"valid_score": math.nan}),
 ]
@@ -95,4 +113,18 @@ def test_runs_that_did_not_finish():
 
 def test_every_rule_is_tested_and_has_advice():
     assert {cause for cause, _ in CASES} | {Cause.DIVERGED, Cause.NO_RUNS} == set(Cause)
-    assert set(messages.ADVICE) == set(Cause)
+    assert set(remedies.ORDERS) == {cause for cause in Cause if cause.verdict != GOOD}
+
+
+@pytest.mark.parametrize(
+    ("changes", "sentence"),
+    [
+        ({"valid_score": 0.7}, "This depth costs you 11.0 points against depth 2, because what"),
+        ({"best_score": 0.9, "best": "sage at depth 4"}, "costs you 11.0 points against sage at"),
+        ({}, "no worse than the best that we know on this graph: gcn at depth 2 is 2.0 points"),
+        ({"valid_score": 0.81}, "It is the best that we know"),
+    ],
+)
+def test_the_first_reason_is_the_cost(changes, sentence):
+    evidence = dataclasses.replace(HEALTHY, **changes)
+    assert sentence in messages.reasons(judge(ALL_DONE, evidence), ALL_DONE, evidence)[0]

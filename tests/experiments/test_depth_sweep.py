@@ -186,6 +186,20 @@ def test_dry_run_counts_runs_and_touches_nothing(tmp_path, monkeypatch, capsys, 
     assert not list(tmp_path.iterdir())
 
 
+def test_dry_run_knows_memory_and_time_of_the_users_files_once_they_exist(tmp_path, capsys):
+    arguments = [f"--dataset={tmp_path / 'graph.npz'}", "--models=gcn", "--depths=2", "--dry_run"]
+    assert COMMAND.run(arguments) == cli.SUCCESS
+    assert capsys.readouterr().out.count("unknown") == 2
+    nodes = np.arange(50)
+    edges, features = np.c_[nodes[:-1], nodes[1:]], np.eye(50)
+    np.savez(tmp_path / "graph.npz", edges=edges, node_features=features, node_labels=nodes % 2)
+    for epochs, unit in ((10**6, "(minutes|hours)"), (10**9, "days")):
+        assert COMMAND.run([*arguments, f"--epochs={epochs}"]) == cli.SUCCESS
+        assert re.search(
+            rf"per batch about .*\nIt takes roughly \S+ {unit}", capsys.readouterr().out
+        )
+
+
 @pytest.mark.parametrize(
     ("flag", "message"),
     [

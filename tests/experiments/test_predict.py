@@ -65,6 +65,16 @@ def test_predict_in_python_gives_the_commands_table(guide):
     pd.testing.assert_frame_equal(found, pd.read_csv("new_predictions.csv"), check_dtype=False)
 
 
+def test_nothing_is_said_of_splits(guide, capsys):
+    files = ["--edges=new_edges.csv", "--nodes=new_nodes.csv"]
+    for given in (
+        files,
+        ["--edges=edges.csv", "--nodes=nodes.csv", "--label_column=team", "--split_seed=1"],
+    ):
+        assert predict.COMMAND.run(["--results=results/team", *given]) == 0
+        assert "split" not in capsys.readouterr().err
+
+
 @pytest.fixture
 def guide(walked, monkeypatch):
     monkeypatch.chdir(walked)

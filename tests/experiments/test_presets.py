@@ -22,3 +22,16 @@ def test_cora_reaches_the_published_accuracy(data_dir, tmp_path, model, publishe
     arguments = [f"--flagfile=cora-{model}.flags", f"--data_dir={data_dir}", f"--out={tmp_path}"]
     assert COMMAND.run(arguments) == cli.SUCCESS
     assert 100 * pd.read_csv(tmp_path / "runs.csv").test_score.mean() >= published - 0.7
+
+
+@pytest.mark.parametrize("first_seed", [0, pytest.param(100, marks=pytest.mark.slow)])
+def test_the_demo_shows_the_paper(tmp_path, capsys, first_seed):
+    arguments = ["--flagfile=demo.flags", f"--first_seed={first_seed}", f"--out={tmp_path}"]
+    assert COMMAND.run(arguments) == cli.SUCCESS
+    scores = pd.read_csv(tmp_path / "runs.csv").groupby(["model", "depth"]).test_score
+    lowest, highest = scores.min(), scores.max()
+    assert lowest["dgcn", 24] > max(highest["gcn", 2], highest["dgcn", 2]) + 0.2
+    assert lowest["dgcn", 24] > max(highest["gcn", 8], highest["dgcn", 8])
+    assert highest["gcn", 24] < lowest["gcn", 8] - 0.2
+    said = capsys.readouterr().out
+    assert "dgcn at depth 24 is best" in said and "Depth helps" in said

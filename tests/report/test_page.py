@@ -79,9 +79,16 @@ def test_the_page_renders_alone_wide_and_narrow(report, tmp_path):
     wide, narrow = json.loads(html.unescape(re.search("<pre>(.*?)</pre>", dom, re.DOTALL)[1]))
     for page in (wide, narrow):
         assert page["title"] == DATA and page["foreign"] == 0
-        assert page["headings"][:2] == ["Scores", "Learning curves"]
-        assert page["cells"] == [MODEL, "25.00**", "diverged", "dgcn", "75.00*", "failed"]
-        assert page["bold"] == ["25.00**"]
+        assert page["headings"][:3] == ["Conclusion", "Scores", "Learning curves"]
+        assert page["cells"] == [
+            MODEL,
+            "25.00**\nvalidation 90.00",
+            "diverged",
+            "dgcn",
+            "75.00*\nvalidation 80.00",
+            "failed",
+        ]
+        assert page["bold"] == ["25.00**\nvalidation 90.00"]
         assert MODEL in page["notices"][0] and "<no such layer>" in page["notices"][1]
         assert len(page["images"]) == 5
         assert all(natural > 0 and shown > 0.37 * natural for natural, shown in page["images"])

@@ -1,7 +1,4 @@
-import io
-
 import numpy as np
-import pandas as pd
 import pytest
 from matplotlib.backends.backend_agg import FigureCanvasAgg
 
@@ -43,6 +40,11 @@ def test_the_table_shows_test_scores_and_marks_by_validation(source):
         [Cell("gcn"), Cell("65.00 ± 5.00", 2), Cell(""), Cell("99.00 (1/2)")],
         [Cell("sgc"), Cell("diverged, failed"), Cell("62.50", 1), Cell("missing")],
     ]
+    assert table.asides == {
+        (0, 1): "validation 80.00",
+        (0, 3): "validation 70.00",
+        (1, 2): "validation 60.00",
+    }
     counts, majority = blocks(section, str)
     assert "8 planned, 4 done, 2 diverged, 1 failed, 1 missing" in counts
     assert "62.50" in majority
@@ -70,7 +72,7 @@ def test_data_sets_and_metrics_are_never_mixed(source):
 def test_curves_end_where_their_runs_stopped(source):
     runs = [run(seed=s, valid=v, epochs=e) for s, v, e in [(0, 0.9, 3), (1, 0.1, 9), (2, 0.5, 6)]]
     section = curves.section(source(*runs, run(seed=3, status="failed")))
-    table = pd.read_csv(io.StringIO(section.files["curves.csv"]))
+    table = section.files["curves.csv"]
     assert table.groupby("seed")["epoch"].agg(list).to_dict() == {
         seed: list(range(1, epochs + 1)) for seed, epochs in enumerate([3, 9, 6])
     }
@@ -90,7 +92,7 @@ def test_gates_and_tracked_measures_keep_their_layers(source):
     by_epoch, by_layer = (panel.lines[0] for panel in section.blocks[0].panels)
     np.testing.assert_array_equal([by_epoch.x, by_epoch.y], [[0, 5], [2, 5]])
     np.testing.assert_array_equal([by_layer.x, by_layer.y], [[1, 2, 3], [3, 4, 5]])
-    table = pd.read_csv(io.StringIO(section.files["tracked.csv"]))
+    table = section.files["tracked.csv"]
     assert table.query("seed == 1 and epoch == 5 and layer == 2")["value"].tolist() == [4]
 
 

@@ -1,5 +1,6 @@
 """Folders that earlier releases wrote open in this one. Never change or regenerate a sample."""
 
+import html
 import json
 import shutil
 from pathlib import Path
@@ -27,6 +28,20 @@ def test_its_runs_give_their_stored_scores(folder):
         run, train = jgcn.load_run(folder, row.run_id), data.splits[0].train
         right = run.model.apply(run.variables, data.graph, data.features).argmax(1) == data.labels
         assert np.mean(right[train]) == pytest.approx(row.train_score)
+
+
+def test_its_diagnosis_is_shown_whole(folder):
+    stored = shutil.copy(Path(__file__).with_name("diagnosis_1.json"), folder / "diagnosis.json")
+    assert report.COMMAND.run([f"--results={folder}"]) == 0
+    findings, table = (
+        json.loads(stored.read_text())["findings"],
+        pd.read_csv(folder / "verdicts.csv"),
+    )
+    page = html.unescape((folder / "report.html").read_text())
+    for finding, row in zip(findings, table.to_dict("records"), strict=True):
+        assert (row["verdict"], row["advice"]) == (finding["verdict"], finding["advice"])
+        assert row["valid_score"] == pytest.approx(finding["evidence"]["valid_score"])
+        assert all(sentence in page for sentence in (*finding["reasons"], finding["advice"]))
 
 
 def test_its_command_has_nothing_left_to_train(folder, capsys):
@@ -105,8 +120,10 @@ def test_own_models_keep_their_ids_and_resume(project, capsys):
     assert capsys.readouterr().err.count("resumes from epoch 6") == 9
     resumed, released = pd.read_csv("out/runs.csv"), pd.read_csv("runs_of_10_epochs.csv")
     assert list(resumed.columns) == list(released.columns)
-    columns = ["run_id", "variant", "parameters", "final_train_loss", "final_valid_loss"]
+    columns = ["run_id", "parameters", "final_train_loss", "final_valid_loss"]
     pd.testing.assert_frame_equal(resumed[columns], released[columns], atol=1e-4)
+    for now, then in zip(resumed.variant, released.variant, strict=True):
+        assert set(then.split(":")) <= set(now.split(":"))  # A name has gained its own settings.
 
 
 def test_an_edit_is_noticed_though_the_runs_have_no_check(project, edit, capsys):

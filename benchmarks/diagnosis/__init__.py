@@ -1,0 +1,1 @@
+"""Measures the diagnosis itself."""

@@ -1,0 +1,199 @@
+"""What to try for each cause, as flags that can be pasted after the data flags of a sweep."""
+
+from __future__ import annotations
+
+import shlex
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any, NamedTuple
+
+from jgcn.data import Dataset
+from jgcn.data.dataset import held_features
+from jgcn.data.options import UNEVEN_SCALE
+from jgcn.diagnosis import gathering, probes, rules
+from jgcn.diagnosis.cases import Case
+from jgcn.diagnosis.evidence import Evidence
+from jgcn.diagnosis.rules import Cause
+from jgcn.errors import InputError
+from jgcn.models import registry
+from jgcn.results.run import Run
+from jgcn.sweep.grid import Grid, default_settings
+from jgcn.training.config import TRAINING_SETTINGS
+
+_MOST = 4
+_MOST_LINEAR_RESIDUALS = 8  # A deeper stack of them trains badly, where identities do not.
+ADVICE = {
+    "scale": "Scale the features: their uneven scale can hide what the small ones say",
+    "again": "Run the sweep to its end, and mend any error that runs.csv shows",
+    "longer": "Raise --epochs",
+    "slower": "Lower the learning rate",
+    "faster": "Raise the learning rate",
+    "norm": "Normalise each layer",
+    "residual": "Normalise each layer, and add its input to its output",
+    "own_path": "Give each node's own features a path around the propagation",
+    "decoupled": "Keep the weights apart from the propagation, as DGCN does",
+    "decay": "Regularise, with weight decay and dropout on the features",
+    "consistency": "Learn from the unlabelled nodes too, by consistency",
+    "less_dropout": "Turn dropout off",
+    "best_depth": "Take the depth at which it validates best",
+    "deeper": "Reach further, with a deeper DGCN",
+    "less_smoothing": "Give the propagation less weight",
+}
+_TO_FIT = ("residual", "decoupled", "own_path", "less_dropout")
+_TO_GENERALISE = ("decoupled", "consistency", "decay", "residual")
+_SMOOTHED = ("decoupled", "own_path", "less_smoothing", "best_depth")
+# In the order in which they are advised. One that does not suit the model is passed over.
+ORDERS = {
+    Cause.DIVERGED: ("slower", "norm"),
+    Cause.NO_RUNS: ("again",),
+    Cause.STOPPED_EARLY: ("longer", "residual", "decoupled", "faster"),
+    Cause.SEEDS_DIFFER: _TO_FIT,
+    Cause.CLASSES_LOST: _SMOOTHED,
+    Cause.TOO_SHALLOW: ("best_depth", "deeper", "consistency"),
+    Cause.TOO_SHALLOW_TO_FIT: ("best_depth", "deeper", "own_path"),
+    Cause.VALIDATION_IMPROVING: ("longer", "faster", "decoupled"),
+    Cause.MEMORISES: _TO_GENERALISE,
+    Cause.BEHIND_REFERENCE: _TO_GENERALISE,
+    Cause.FITS_LATER: _TO_FIT,
+    Cause.EXPLODING_GRADIENTS: ("slower", "norm", "decoupled"),
+    Cause.VANISHING_GRADIENTS: _TO_FIT,
+    Cause.CLASSES_FAINT: _SMOOTHED,
+    Cause.STILL_IMPROVING: ("longer", "residual", "faster", "own_path"),
+    Cause.UNDER_FITS: ("own_path", "residual", "decoupled", "less_dropout"),
+    Cause.UNEXPLAINED: ("own_path", "decoupled", "decay", "slower"),
+}
+_OTHERWISE = ("best_depth", "less_smoothing", "slower")
+
+
+class Remedy(NamedTuple):
+    """A configuration to train. `model` is an item of `--models`."""
+
+    advice: str
+    model: str
+    depth: int
+    precision: str
+    scales_features: bool = False
+
+    @property
+    def flags(self) -> str:
+        flags = [f"--models={self.model}", f"--depths={self.depth}"]
+        flags += [f"--precision={self.precision}"] * (self.precision != "float32")
+        return shlex.join(flags + ["--scale_features=standard"] * self.scales_features)
+
+    def runs(self, seeds: Sequence[int]) -> list[Run]:
+        """Those that its flags would train."""
+        return Grid([self.model], [self.depth], {}, seeds, self.precision).runs(warn=False)
+
+
+def advised(cause: Cause, case: Case, e: Evidence | None, dataset: Dataset) -> list[Remedy]:
+    """The few remedies that fit the cause, the most promising first."""
+    if cause.verdict == rules.GOOD:
+        return []
+    names = list(ORDERS[cause])
+    if _is_uneven(dataset) and cause is not Cause.NO_RUNS:
+        names.insert(0, "scale")
+    found = [*_suiting(names, case, e, dataset)] or [*_suiting(_OTHERWISE, case, e, dataset)]
+    return found[:_MOST]
+
+
+def advice(cause: Cause, remedies: Sequence[Remedy], dataset: Dataset) -> str:
+    if remedies:
+        return f"{remedies[0].advice}: {remedies[0].flags}"
+    if _is_uneven(dataset):
+        return f"{ADVICE['scale']}: --scale_features=standard"
+    if cause.verdict == rules.GOOD:
+        return "Nothing needs mending. Of depths that validate alike, the smallest is cheapest."
+    return "None of our remedies suits this model. Try another."
+
+
+def _is_uneven(dataset: Dataset) -> bool:
+    """Uneven features can pass for any fault, and no setting of the model mends them."""
+    return any(note.startswith(UNEVEN_SCALE) for note in dataset.notes)
+
+
+def _suiting(
+    names: Sequence[str], case: Case, e: Evidence | None, dataset: Dataset
+) -> Iterator[Remedy]:
+    model, has_features = case.records[0]["model"], held_features(dataset).shape[1] > 0
+    seen = set()
+    for name in names:
+        if name in ("decoupled", "deeper") and not has_features:
+            continue
+        if (changes := _changes(name, case, e)) is None:
+            continue
+        other = changes.pop("model", model)
+        if (
+            changes
+            and name not in _OTHERWISE[:2]
+            and case.done
+            and not case.can_learn
+            and other == model
+        ):
+            continue
+        depth = changes.pop("depth", case.depth)
+        text = _specification(other, case, changes, dataset)
+        remedy = Remedy(ADVICE[name], text, depth, case.settings["precision"], name == "scale")
+        try:
+            remedy.runs([0])
+        except InputError:  # The model has no such setting.
+            continue
+        if remedy.flags not in seen:
+            seen.add(remedy.flags)
+            yield remedy
+
+
+def _changes(name: str, case: Case, e: Evidence | None) -> dict[str, Any] | None:
+    """What a remedy changes, or None if that is nothing, or is known not to help."""
+    now, is_dgcn = case.settings, case.records[0]["model"] == "dgcn"
+    has_norm = now.get("norm", "batch" if now.get("family") == "ogb" else "none") != "none"
+    norm = {} if has_norm else {"norm": "batch"}
+    was_longer = e and e.longer_epochs and not rules.longer_validates_better(e)
+    epochs = (e and e.longer_epochs) or gathering.more_epochs(case)
+    decay = min(max(10 * now["weight_decay"], 5e-4), 0.1)
+    linear = norm | {"residual": "linear"} if case.depth <= _MOST_LINEAR_RESIDUALS else None
+    changes: dict[str, dict[str, Any] | None] = {
+        "scale": {},
+        "again": {},
+        "longer": None
+        if was_longer
+        else {"epochs": epochs} | ({"min_epochs": epochs} if now["patience"] else {}),
+        "slower": {"learning_rate": _rounded(min(now["learning_rate"] / 10, 0.01))},
+        "faster": {"learning_rate": max(_rounded(3 * now["learning_rate"]), 0.01)},
+        "norm": norm or None,
+        "residual": norm | {"residual": "identity"},
+        "own_path": {"own_weight": 0.5} if "own_weight" in now else linear,
+        "decoupled": None if is_dgcn else {"model": "dgcn"},
+        "decay": {"weight_decay": _rounded(decay)}
+        | ({"input_dropout": 0.5} if now.get("input_dropout") == 0 else {}),
+        "consistency": None
+        if now.get("consistency")
+        else {"drop_node_rate": 0.5, "consistency": 1.0},
+        "less_dropout": None if is_dgcn and now["family"] == "plain" else {"dropout": 0.0},
+        "best_depth": {"depth": e.best_depth} if e and rules.costs(e, e.best_depth_score) else None,
+        "deeper": {"model": "dgcn", "depth": max(probes.steps_for(case.depth))},
+        "less_smoothing": {"propagation_weight": _rounded(now.get("propagation_weight", 1) / 2)},
+    }
+    found = changes[name]
+    return None if found and all(now.get(key) == value for key, value in found.items()) else found
+
+
+def _rounded(value: float) -> float:
+    return float(f"{value:.3g}")
+
+
+def _specification(model: str, case: Case, changes: Mapping[str, Any], dataset: Dataset) -> str:
+    """Names all that differs from the defaults, or from the sweep's other rows of the model.
+
+    Another model takes over the width, and how the case was trained.
+    """
+    defaults, settings = default_settings(model) | {"metric": dataset.metric}, case.settings
+    if model != case.records[0]["model"]:
+        own = registry.training_defaults(registry.model_class(case.records[0]["model"]))
+        carried = {"width", *TRAINING_SETTINGS} - set(own)
+        settings = {name: value for name, value in settings.items() if name in carried}
+    named = {option.partition("=")[0] for option in case.variant.split(":")[1:]}
+    kept = {
+        name: value
+        for name, value in settings.items()
+        if name in defaults and value is not None and (value != defaults[name] or name in named)
+    }
+    return ":".join([model, *(f"{name}={value}" for name, value in {**kept, **changes}.items())])

@@ -1,0 +1,212 @@
+"""Trains the remedies of failing verdicts within a time budget, and confirms each case's best.
+
+A remedy is first trained on the case's own seeds. The best of several would look better than it is,
+so it and the case are then both trained on fresh seeds. Only validation scores are read.
+"""
+
+from __future__ import annotations
+
+import dataclasses
+import functools
+import itertools
+import statistics
+import threading
+import time
+from collections.abc import Sequence
+from typing import Any
+
+from jgcn.data import scaling
+from jgcn.data.dataset import held_features, replaced
+from jgcn.diagnosis.cases import Case, Record
+from jgcn.diagnosis.remedies import Remedy
+from jgcn.distributed.devices import Hardware
+from jgcn.errors import InputError
+from jgcn.results.noise import gain_noise
+from jgcn.results.run import Run
+from jgcn.sweep.job import OnProgress
+from jgcn.sweep.runner import Runner
+from jgcn.training.objectives import METRICS
+from jgcn.training.objectives.base import objective_for
+
+_FRESH_SEEDS = 3
+
+
+@dataclasses.dataclass
+class Outcome:
+    """What is known of one case's remedies. Scores are by seed, and higher is better.
+
+    Attributes:
+        before: the case's own.
+        after: of each remedy that was tried.
+        seconds: what each of those took.
+        confirmed: the best one's gain on fresh seeds, and its noise.
+    """
+
+    case: Case
+    remedies: Sequence[Remedy]
+    before: dict[int, float]
+    after: dict[Remedy, list[float]] = dataclasses.field(default_factory=dict)
+    seconds: dict[Remedy, float] = dataclasses.field(default_factory=dict)
+    confirmed: tuple[float, float] | None = None
+
+    @property
+    def best(self) -> Remedy | None:
+        return max(self.after, key=self.gain, default=None)
+
+    def gain(self, remedy: Remedy) -> float:
+        return statistics.fmean(self.after[remedy]) - statistics.fmean(self.before.values())
+
+    @property
+    def promising(self) -> Remedy | None:
+        return self.best if self.best and self.gain(self.best) > 0 else None
+
+    def as_finding(self) -> dict[str, Any]:
+        """`remedy_helped` is None where the time did not suffice to tell."""
+        best, (gain, noise) = self.best, self.confirmed or (None, None)
+        helped = None if gain is None or noise is None else gain > noise
+        if not self.promising and len(self.after) == len(self.remedies):
+            helped = False
+        return {
+            "remedies": [
+                {"advice": one.advice, "flags": one.flags}
+                | {"gain": self.gain(one) if one in self.after else None}
+                for one in self.remedies
+            ],
+            "remedy": best and best.flags,
+            "remedy_valid_score": best and statistics.fmean(self.after[best]),
+            "remedy_helped": helped,
+            "remedy_gain": best and self.gain(best),
+            "remedy_fresh_gain": gain,
+            "remedy_noise": noise,
+        }
+
+
+class RemedyTrials:
+    """The runner's folder keeps all runs, so the same call goes on where the time ran out."""
+
+    def __init__(self, runner: Runner, seconds: float, on_progress: OnProgress) -> None:
+        self._runner, self._seconds, self._on_progress = runner, seconds, on_progress
+        self._started, self._stopping = time.monotonic(), threading.Event()
+        how = runner.execution
+        self._workers = Hardware.here(how.graph_shards, how.memory_limit).workers(how.workers)
+        self._done = self._planned = 0
+
+    def run(self, failing: Sequence[tuple[Case, Sequence[Remedy]]]) -> list[Outcome]:
+        """Every case's first remedy comes before any second one, and confirming before both."""
+        outcomes = [
+            Outcome(case, self._triable(own), self._scores(case.records)) for case, own in failing
+        ]
+        turns = itertools.zip_longest(*([(o, one) for one in o.remedies] for o in outcomes))
+        waiting = [trial for turn in turns for trial in turn if trial]
+        self._planned = len(waiting) + len(outcomes)
+        timer = threading.Timer(min(self._seconds, threading.TIMEOUT_MAX), self._stopping.set)
+        timer.start()
+        try:
+            while waiting and self._left() > self._to_confirm(outcomes, waiting[0][0]):
+                now, waiting = waiting[: self._workers], waiting[self._workers :]
+                self._try(now)
+            due = [outcome for outcome in outcomes if outcome.promising]
+            self._planned = self._done + len(due)
+            for outcome in due:
+                self._confirm(outcome)
+        finally:
+            timer.cancel()
+        self._on_progress(1, self._done, self._planned)
+        return outcomes
+
+    def _triable(self, remedies: Sequence[Remedy]) -> list[Remedy]:
+        """Features are scaled before their rows are normalised, which cannot be undone."""
+        is_normalised = self._runner.dataset.encoding.get("normalize_features")
+        return [one for one in remedies if not (one.scales_features and is_normalised)]
+
+    def _left(self) -> float:
+        return self._started + self._seconds - time.monotonic()
+
+    def _to_confirm(self, outcomes: Sequence[Outcome], next_one: Outcome) -> float:
+        """The seconds to keep back: a confirmation trains a remedy and its case."""
+        fresh = [
+            2 * o.seconds[best] * _FRESH_SEEDS / len(o.before)
+            for o in outcomes
+            if (best := o.promising)
+        ]
+        return sum(fresh) + self._workers * max(next_one.seconds.values(), default=0)
+
+    def _try(self, trials: Sequence[tuple[Outcome, Remedy]]) -> None:
+        start = time.monotonic()
+        trained = self._train([(one, one.runs(list(o.before))) for o, one in trials])
+        for (outcome, remedy), scores in zip(trials, trained, strict=True):
+            if scores:
+                outcome.after[remedy] = scores
+                outcome.seconds[remedy] = (time.monotonic() - start) / len(trials)
+        self._done += len(trials)
+
+    def _confirm(self, outcome: Outcome) -> None:
+        case, remedy, dataset = outcome.case, outcome.promising, self._runner.dataset
+        assert remedy
+        used = {record["settings"]["seed"] for record in case.records}
+        seeds = _fresh(used)
+        own = [Run(case.records[0]["model"], {**case.settings, "seed": seed}) for seed in seeds]
+        before, after = self._train([(None, own), (remedy, remedy.runs(seeds))])
+        if before and after:
+            nodes = min(len(split.valid) for split in dataset.splits)
+            noise = gain_noise(before, after, nodes, dataset.task == "regression")
+            outcome.confirmed = statistics.fmean(after) - statistics.fmean(before), noise
+            self._done += 1
+
+    def _train(self, trials: Sequence[tuple[Remedy | None, list[Run]]]) -> list[list[float]]:
+        """Each trial's scores, or none if it was stopped. Trials that can share a job do."""
+        jobs: dict[tuple[bool, str], list[int]] = {}
+        for index, (remedy, runs) in enumerate(trials):
+            key = bool(remedy and remedy.scales_features), runs[0].settings["precision"]
+            jobs.setdefault(key, []).append(index)
+        found: list[list[float]] = [[] for _ in trials]
+        for (scales, _), indices in jobs.items():
+            if self._stopping.is_set():
+                break
+            runner = self._scaled if scales else self._runner
+            try:
+                job = runner.plan([run for i in indices for run in trials[i][1]], self._stopping)
+            except InputError:  # It would not fit the memory.
+                continue
+            records = job.run(functools.partial(self._report, len(indices))).records
+            for index in indices:
+                own = [records.get(job.run_id(run)) for run in trials[index][1]]
+                if len(scores := self._scores([*filter(None, own)])) == len(own):
+                    found[index] = list(scores.values())
+        return found
+
+    def _report(self, trials: int, share: float, *_: int) -> None:
+        done = min((self._done + trials * share) / self._planned, 1)
+        spent = min(1 - self._left() / self._seconds, 1)
+        self._on_progress(max(done, spent), self._done, self._planned)
+
+    @functools.cached_property
+    def _scaled(self) -> Runner:
+        dataset = self._runner.dataset
+        features = held_features(dataset)
+        scaled = scaling.apply("standard", scaling.learn("standard", features), features)
+        return self._runner.on(replaced(dataset, features=scaled))
+
+    def _scores(self, records: Sequence[Record]) -> dict[int, float]:
+        """By seed, of the runs that ended. One that diverged scores as a blind guess does.
+
+        An error becomes the share of a blind guess's error that is removed.
+        """
+        dataset, found = self._runner.dataset, {}
+        for record in records:
+            result, seed, metric = (
+                record["result"],
+                *map(record["settings"].get, ("seed", "metric")),
+            )
+            if result["status"] in ("done", "diverged"):
+                valid = dataset.splits[seed % len(dataset.splits)].valid
+                chance = objective_for(dataset.task).chance(metric, dataset.labels[valid])
+                score = chance if result.get("valid_score") is None else result["valid_score"]
+                is_error = not METRICS[metric].higher_is_better
+                found[seed] = (1 - score / chance if chance else 0.0) if is_error else score
+        return found
+
+
+def _fresh(used: set[int]) -> list[int]:
+    after = itertools.count(max(used) + 1 if max(used) < 2**30 else 0)
+    return list(itertools.islice((seed for seed in after if seed not in used), _FRESH_SEEDS))

@@ -1,0 +1,129 @@
+"""What a sweep shows, in three sentences: what is best, whether depth helps, what to do next."""
+
+import math
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+from jgcn.report.documents import read_diagnosis
+from jgcn.report.section import Section, Source
+from jgcn.report.studies import Study, studies
+from jgcn.results import tables
+from jgcn.results.collection import Results
+from jgcn.results.noise import node_noise, seed_noise
+
+Document = Mapping[str, Any]
+
+
+class _Lead(NamedTuple):
+    """Of one row of a summary over another, on validation."""
+
+    size: float
+    noise: float
+
+    @property
+    def is_clear(self) -> bool:
+        return self.size > self.noise
+
+
+def section(source: Source) -> Section | None:
+    found = paragraphs(source.results, read_diagnosis(source.folder))
+    return Section("Conclusion", found) if found else None
+
+
+def paragraphs(results: Results, diagnosis: Document | None = None) -> list[str]:
+    """One for each study that has a validation score."""
+    if diagnosis and is_outdated(diagnosis, results):
+        diagnosis = None
+    scored = [s for s in studies(results) if s.summary["valid_score_mean"].notna().any()]
+    return [_paragraph(study, diagnosis) for study in scored]
+
+
+def is_outdated(diagnosis: Document, results: Results) -> bool:
+    findings, records = diagnosis["findings"], results.records
+    done = sum(record["result"]["status"] == "done" for record in records.values())
+    same_runs = {run_id for finding in findings for run_id in finding["run_ids"]} == set(records)
+    return not same_runs or done != sum(finding["evidence"]["done"] for finding in findings)
+
+
+def _paragraph(study: Study, diagnosis: Document | None) -> str:
+    summary, text = study.summary, study.metric.text
+    summary = summary[summary["valid_score_mean"].notna()]
+    summary = summary.assign(whole=summary["done"] == summary["planned"])
+    rows = list(tables.best_first(summary, "valid_score_mean", "whole").itertuples())
+    best, least = rows[0], min(row.depth for row in rows)
+    test = f" and {text(best.test_score_mean)} on test" if study.has("test") else ""
+    first = (
+        f"On {study.dataset}, {_name(best)} is best, with {study.metric.label} of "
+        f"{text(best.valid_score_mean)} on validation{test}."
+    )
+    shallow = next(row for row in rows if row.depth == least)
+    lead, hurt = _lead(study, best, shallow), _most_hurt(study, rows)
+    if all(row.depth == least for row in rows):
+        second = "Only one depth has a score, so this does not show whether depth helps"
+    elif best is shallow:
+        second = f"Depth does not help here: nothing deeper than {least} validates better"
+    else:
+        second = (
+            f"Depth {'helps' if lead.is_clear else 'does not help beyond the noise'}: that is "
+            f"{_amount(study, lead.size)} better than {_name(shallow)}, where "
+            f"{_amount(study, lead.noise)} can be noise"
+        )
+    if hurt:
+        row, loss = hurt
+        second += f"; and at depth {row.depth}, {row.variant} loses {_amount(study, loss)}"
+    still_rising = lead.is_clear and best.depth == max(row.depth for row in rows)
+    choice = best if lead.is_clear else shallow
+    return f"{first} {second}. {_next(study, diagnosis, choice, bool(hurt), still_rising)}"
+
+
+def _next(study: Study, diagnosis: Document | None, choice: Any, hurts: bool, rising: bool) -> str:
+    findings = diagnosis["findings"] if diagnosis else []
+    own = [one for one in findings if study.summary["metric"].iloc[0] == one["metric"]]
+    leading = [
+        one
+        for one in own
+        if one.get("remedy_helped")
+        and one["remedy_valid_score"] > (one["evidence"]["best_score"] or math.inf)
+    ]
+    if leading:
+        found = max(leading, key=lambda one: one["remedy_valid_score"])
+        return (
+            f"Next, take the remedy for {found['variant']} at depth {found['depth']}, which "
+            "validates better still."
+        )
+    if not diagnosis and (hurts or study.summary[["one_class", "diverged"]].any(axis=None)):
+        return "Next, run `jgcn diagnose --results` on this folder, to learn why some fall short."
+    if diagnosis and not diagnosis.get("tried_advice") and any(one.get("remedies") for one in own):
+        return f"Next, use {_name(choice)}, or add --try_advice to test the remedies."
+    if rising:
+        return f"Next, try {choice.variant} at depth {2 * choice.depth}."
+    if study.summary["depth"].nunique() == 1:
+        return "Next, give several --depths."
+    return f"Next, use {_name(choice)}, or let `jgcn fit` search for better predictions."
+
+
+def _most_hurt(study: Study, rows: list[Any]) -> tuple[Any, float] | None:
+    """The row that falls furthest below its own variant at a smaller depth, if any does clearly."""
+    tops = {row.variant: row for row in reversed(rows)}
+    deeper = [row for row in rows if row.depth > tops[row.variant].depth]
+    leads = [(row, _lead(study, tops[row.variant], row)) for row in deeper]
+    clear = [(row, lead.size) for row, lead in leads if lead.is_clear]
+    return max(clear, key=lambda pair: pair[1], default=None)
+
+
+def _lead(study: Study, one: Any, other: Any) -> _Lead:
+    """A difference has √2 times the noise of one score. Seeds that both rows have are paired."""
+    a, b, metric = one.valid_score_mean, other.valid_score_mean, study.metric
+    share = 0.5 if study.is_regression else (a + b) / 2
+    nodes = node_noise(share, study.valid_nodes) * (1 if metric.higher_is_better else a + b)
+    scores = [study.runs_of(row, "done").set_index("seed")["valid_score"] for row in (one, other)]
+    gains = (scores[0] - scores[1]).dropna().tolist()
+    return _Lead(metric.sign * (a - b), max(math.sqrt(2) * nodes, seed_noise(gains)))
+
+
+def _amount(study: Study, size: float) -> str:
+    return f"{100 * size:.1f} points" if study.metric.higher_is_better else f"{size:.3g}"
+
+
+def _name(row: Any) -> str:
+    return f"{row.variant} at depth {row.depth}"
