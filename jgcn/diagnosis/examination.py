@@ -1,5 +1,6 @@
 """Looks inside a model before and after training: its layers, gradients and response to noise."""
 
+import concurrent.futures
 import dataclasses
 import logging
 import math
@@ -11,7 +12,9 @@ import jax.numpy as jnp
 import numpy as np
 
 from jgcn import theory
+from jgcn.capacity import cores
 from jgcn.data import Dataset
+from jgcn.data.dataset import held_features
 from jgcn.diagnosis.documents import plain
 from jgcn.errors import InputError
 from jgcn.hashing import hash_key
@@ -22,6 +25,8 @@ from jgcn.results import model_checks
 from jgcn.results.collection import Results
 from jgcn.results.run import Run, short_hash
 from jgcn.sparse import SparseMatrix
+from jgcn.sweep.execution import Execution
+from jgcn.sweep.job import OnProgress
 from jgcn.training.device_data import DeviceData
 from jgcn.training.objectives.base import objective_for
 from jgcn.training.trainer import Trainer, TrainState
@@ -29,6 +34,7 @@ from jgcn.training.trainer import Trainer, TrainState
 STAGES = ("before", "after")
 _VERSION = 1  # Raise it when a measure changes, so that stored examinations are made again.
 _OF_STATES = ("relative_subspace_distance", "mad_neighbors", "effective_rank")
+_MOST_CELLS_AT_ONCE = 2**26  # Of features and hidden states, over all that is being examined.
 _logger = logging.getLogger(__name__)
 
 
@@ -47,12 +53,38 @@ class Examination:
     layers: dict[str, dict[str, list[float]]]
 
 
-def examine(
+def examine_all(
+    dataset: Dataset,
+    results: Results,
+    configurations: Sequence[Sequence[Mapping[str, Any]]],
+    execution: Execution,
+    on_progress: OnProgress,
+) -> list[Examination]:
+    """On a small graph most of the time goes to compiling, so each core takes a configuration."""
+    settings = [records[0]["settings"] for records in configurations]
+    units = max((one["depth"] * one["width"] for one in settings), default=0)
+    cells = dataset.graph.num_nodes * (units + held_features(dataset).shape[1])
+    workers = min(execution.workers or cores(), max(_MOST_CELLS_AT_ONCE // max(cells, 1), 1))
+    for records in configurations:
+        model_checks.require_unchanged(records[0])
+    pool = concurrent.futures.ThreadPoolExecutor(workers)
+    try:
+        futures = [
+            pool.submit(_stored, dataset, results, records, execution.implementation)
+            for records in configurations
+        ]
+        for ended, _ in enumerate(concurrent.futures.as_completed(futures), start=1):
+            on_progress(ended / len(futures), ended, len(futures))
+        return [future.result() for future in futures]
+    finally:
+        pool.shutdown(wait=False, cancel_futures=True)
+
+
+def _stored(
     dataset: Dataset, results: Results, records: Sequence[Mapping[str, Any]], implementation: str
 ) -> Examination:
     """Examines the finished runs of one configuration, unless their folder has the answer."""
     ids = [record["run_id"] for record in records]
-    model_checks.require_unchanged(records[0])
     name = f"examined/{short_hash([_VERSION, records[0]['model_version'], ids])}.json"
     folder = results.folders[ids[0]]
     stored = folder.read_json(name)

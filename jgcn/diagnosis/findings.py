@@ -15,7 +15,7 @@ from jgcn.diagnosis import gathering, messages, probes, remedies, rules
 from jgcn.diagnosis.cases import Case, cases_of
 from jgcn.diagnosis.documents import plain
 from jgcn.diagnosis.evidence import Evidence
-from jgcn.diagnosis.examination import examine
+from jgcn.diagnosis.examination import examine_all
 from jgcn.diagnosis.remedy_trials import RemedyTrials
 from jgcn.errors import InputError
 from jgcn.results.collection import Results
@@ -26,7 +26,6 @@ from jgcn.sweep.job import OnProgress
 from jgcn.sweep.runner import Runner
 
 FILE, VERSION = "diagnosis.json", 1
-_COMPILING_IN_LAYERS = 20  # An examination takes as long as one of so many more layers would.
 _logger = logging.getLogger(__name__)
 
 # Shows a phase, given its title and what it counts.
@@ -126,17 +125,14 @@ class Diagnosis:
                 {(one.metric, split) for one in live.values() for split in one.splits(dataset)},
                 on_progress,
             )
-        work = {index: case.depth + _COMPILING_IN_LAYERS for index, case in live.items()}
-        evidence, layers = {}, {}
         with self._show("Examining the layers", "models") as on_progress:
-            for index, case in live.items():
-                seen = examine(dataset, found, case.done, self._execution.implementation)
-                rivals = list(live.values())
-                evidence[index] = gathering.gather(dataset, found, case, rivals, probed, seen)
-                layers[index] = seen.layers
-                share = sum(work[done] for done in evidence) / sum(work.values())
-                on_progress(share, len(evidence), len(live))
-        return evidence, layers
+            done = [case.done for case in live.values()]
+            examined = examine_all(dataset, found, done, self._execution, on_progress)
+        rivals, seen = list(live.values()), dict(zip(live, examined, strict=True))
+        evidence = {
+            i: gathering.gather(dataset, found, live[i], rivals, probed, seen[i]) for i in live
+        }
+        return evidence, {index: one.layers for index, one in seen.items()}
 
     def _with_longer_runs(
         self, cases: Sequence[Case], evidence: dict[int, Evidence], epochs: int | None
