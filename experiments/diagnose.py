@@ -93,7 +93,7 @@ def main(flag_values: flags.FlagValues) -> None:
     _logger.info("Writing the report, which takes some seconds.")
     page = write_report(folder, results)
     diagnosis.print_diagnosis(document)
-    print_conclusion(results, page, document)
+    print_conclusion(results, page)
     fail_on_failed_runs(results)
 
 

@@ -28,7 +28,9 @@ def test_commands(data_dir, tmp_path, monkeypatch):
     pages = ["README.md", *(f"docs/{name}.md" for name in names)]
     blocks = re.findall(r"```sh\n(.*?)```", "".join((ROOT / p).read_text() for p in pages), re.S)
     lines = "".join(blocks).replace("\\\n", "").splitlines()
-    commands = re.findall(r"^(?:jgcn |python -m experiments\.)(\w+) (.*)", "\n".join(lines), re.M)
+    commands = re.findall(
+        r"^(?:(?:.*/bin/)?jgcn |python -m experiments\.)(\w+) (.*)", "\n".join(lines), re.M
+    )
     assert len(commands) >= 9
     for name, text in commands:
         arguments = shlex.split(text, comments=True)

@@ -32,7 +32,7 @@ class Evidence:
         reference_score: the best validation score of a probe with at most L steps, or of this model
             at a smaller depth.
         reference: which that is, in words.
-        best_score: the best validation score known on the graph, of any model, depth or probe.
+        best_score: the best validation score of the sweep, or of a probe within its depths.
         best: which that is, in words.
         best_depth: the depth at which this variant validates best.
         best_depth_score: its validation score there.

@@ -43,7 +43,8 @@ def gather(
     references = {_probe_name(step): score for step, score in near.items() if step <= depth}
     references |= {f"depth {other}": score for other, score in depths.items() if other < depth}
     known = {f"{one.variant} at depth {one.depth}": one.valid_score() for one in rivals}
-    known |= {_probe_name(step): score for step, score in probe.items()}
+    reach = max(one.depth for one in rivals)
+    known |= {_probe_name(step): score for step, score in probe.items() if step <= reach}
     reference, best_known, best_depth = (_best(metric, of) for of in (references, known, depths))
     chance_loss = objective.chance_loss(dataset.num_classes)
     falling = [own["valid_loss"].argmin() + 1 >= 0.9 * len(own["valid_loss"]) for own in curves]

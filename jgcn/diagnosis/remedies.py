@@ -19,7 +19,7 @@ from jgcn.results.run import Run
 from jgcn.sweep.grid import Grid, default_settings
 from jgcn.training.config import TRAINING_SETTINGS
 
-_MOST = 4
+_MOST, _USUAL_RATE = 4, 0.01
 _MOST_LINEAR_RESIDUALS = 8  # A deeper stack of them trains badly, where identities do not.
 ADVICE = {
     "scale": "Scale the features: their uneven scale can hide what the small ones say",
@@ -54,7 +54,7 @@ ORDERS = {
     Cause.MEMORISES: _TO_GENERALISE,
     Cause.BEHIND_REFERENCE: _TO_GENERALISE,
     Cause.FITS_LATER: _TO_FIT,
-    Cause.EXPLODING_GRADIENTS: ("slower", "norm", "decoupled"),
+    Cause.EXPLODING_GRADIENTS: ("slower", "residual", "norm", "decoupled"),
     Cause.VANISHING_GRADIENTS: _TO_FIT,
     Cause.CLASSES_FAINT: _SMOOTHED,
     Cause.STILL_IMPROVING: ("longer", "residual", "faster", "own_path"),
@@ -89,6 +89,8 @@ def advised(cause: Cause, case: Case, e: Evidence | None, dataset: Dataset) -> l
     if cause.verdict == rules.GOOD:
         return []
     names = list(ORDERS[cause])
+    if case.settings["learning_rate"] <= _USUAL_RATE:  # Then it is the least likely cause.
+        names.sort(key=lambda name: name == "slower")
     if _is_uneven(dataset) and cause is not Cause.NO_RUNS:
         names.insert(0, "scale")
     found = [*_suiting(names, case, e, dataset)] or [*_suiting(_OTHERWISE, case, e, dataset)]
@@ -156,8 +158,8 @@ def _changes(name: str, case: Case, e: Evidence | None) -> dict[str, Any] | None
         "longer": None
         if was_longer
         else {"epochs": epochs} | ({"min_epochs": epochs} if now["patience"] else {}),
-        "slower": {"learning_rate": _rounded(min(now["learning_rate"] / 10, 0.01))},
-        "faster": {"learning_rate": max(_rounded(3 * now["learning_rate"]), 0.01)},
+        "slower": {"learning_rate": _rounded(min(now["learning_rate"] / 10, _USUAL_RATE))},
+        "faster": {"learning_rate": max(_rounded(3 * now["learning_rate"]), _USUAL_RATE)},
         "norm": norm or None,
         "residual": norm | {"residual": "identity"},
         "own_path": {"own_weight": 0.5} if "own_weight" in now else linear,

@@ -151,9 +151,11 @@ def falls_short(e: Evidence, score: float, reference: float) -> bool:
 
 
 def longer_validates_better(e: Evidence) -> bool:
+    """Clearly, and by enough to explain most of what the model costs."""
     if e.longer_valid_score is None or e.longer_valid_gain is None:
         return False
-    gains = e.longer_valid_gain > margin(e, e.longer_valid_score, e.valid_score)
+    least = margin(e, e.longer_valid_score, e.valid_score)
+    gains = e.longer_valid_gain > max(least, HALF * (e.best_score - e.valid_score))
     return gains and _above_chance(e, e.longer_valid_score)
 
 
@@ -170,7 +172,8 @@ def _propagation_explains(e: Evidence) -> bool:
 
 def _exploding(e: Evidence) -> bool:
     gradients = [g for g in (e.gradient_before, e.gradient_after) if g is not None]
-    return e.loss_peak > LOSS_PEAK or any(not g < EXPLODING for g in gradients)
+    peaks = e.loss_peak > LOSS_PEAK and not any(g < VANISHING for g in gradients[:1])
+    return peaks or any(not g < EXPLODING for g in gradients)
 
 
 def _vanishing(e: Evidence) -> bool:

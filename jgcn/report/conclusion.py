@@ -51,10 +51,11 @@ def _paragraph(study: Study, diagnosis: Document | None) -> str:
     summary = summary.assign(whole=summary["done"] == summary["planned"])
     rows = list(tables.best_first(summary, "valid_score_mean", "whole").itertuples())
     best, least = rows[0], min(row.depth for row in rows)
-    test = f" and {text(best.test_score_mean)} on test" if study.has("test") else ""
+    unit = " %" * study.metric.higher_is_better
+    test = f" and {text(best.test_score_mean)}{unit} on test" if study.has("test") else ""
     first = (
-        f"On {study.dataset}, {_name(best)} is best, with {study.metric.label} of "
-        f"{text(best.valid_score_mean)} on validation{test}."
+        f"On {study.dataset}, {_name(best)} is best, with {study.metric.title} "
+        f"{text(best.valid_score_mean)}{unit} on validation{test}."
     )
     shallow = next(row for row in rows if row.depth == least)
     lead, hurt = _lead(study, best, shallow), _most_hurt(study, rows)

@@ -10,6 +10,7 @@ from rich.cells import cell_len
 from rich.text import Text
 
 from jgcn.report import conclusion, scores
+from jgcn.report.documents import read_diagnosis
 from jgcn.report.formats import one_line
 from jgcn.report.section import Cell, Notice, Table
 from jgcn.report.studies import studies
@@ -28,10 +29,9 @@ def print_report(results: Results, page: str) -> None:
     print_conclusion(results, page)
 
 
-def print_conclusion(
-    results: Results, page: str, diagnosis: conclusion.Document | None = None
-) -> None:
-    for paragraph in conclusion.paragraphs(results, diagnosis):
+def print_conclusion(results: Results, page: str) -> None:
+    folder = next(iter(results.folders.values()), None)
+    for paragraph in conclusion.paragraphs(results, read_diagnosis(folder) if folder else None):
         write(f"{one_line(paragraph)}\n\n")
     print_place(page)
 

@@ -18,7 +18,7 @@ from jgcn.sweep.plan import Plan, deal
 # Seconds on one slow core: of a product in a sparse and in a dense matrix, of a pass over a hidden
 # unit, of a parameter's update, of an epoch with no work, and of compiling a program.
 _SPARSE, _DENSE, _UNIT, _UPDATE, EMPTY_EPOCH, COMPILING = 2e-10, 4e-11, 1.5e-9, 8e-9, 1e-3, 5.0
-_YARDSTICK = 6e-3  # What `_slowness` times takes so long on that core.
+_YARDSTICK = 2.7e-3  # What `_slowness` times takes so long on that core.
 _START_AND_REPORT = 15.0
 
 

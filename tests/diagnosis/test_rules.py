@@ -72,7 +72,9 @@ CASES = [
     (Cause.MEMORISES, {"valid_score": 0.33} | NOTHING_WORKS),
     (Cause.MEMORISES, scores(0.8, 0.31) | longer(1.0, 0.33, 0.02)),
     (Cause.VALIDATION_IMPROVING, {"valid_score": 0.7, "valid_still_falling": True}),
-    (Cause.STOPPED_EARLY, scores(0.7, 0.45) | longer(1.0, 0.62, 0.17)),
+    (Cause.STOPPED_EARLY, scores(0.7, 0.45) | longer(1.0, 0.67, 0.22)),
+    (Cause.UNDER_FITS, scores(0.5, 0.45) | longer(0.6, 0.57, 0.12)),  # A third of its cost.
+    (Cause.UNDER_FITS, STUCK | {"loss_peak": 12, "gradient_before": 1e-9}),
     (Cause.SEEDS_DIFFER, scores(0.7, 0.6, worst_seed_train_score=0.2, best_seed_train_score=1.0)),
     (Cause.CLASSES_LOST, STUCK | LOST),
     (Cause.CLASSES_LOST, STUCK | LOST | {"gradient_before": 1e-20}),

@@ -30,8 +30,8 @@ def test_the_demo_shows_the_paper(tmp_path, capsys, first_seed):
     assert COMMAND.run(arguments) == cli.SUCCESS
     scores = pd.read_csv(tmp_path / "runs.csv").groupby(["model", "depth"]).test_score
     lowest, highest = scores.min(), scores.max()
-    assert lowest["dgcn", 24] > max(highest["gcn", 2], highest["dgcn", 2]) + 0.2
-    assert lowest["dgcn", 24] > max(highest["gcn", 8], highest["dgcn", 8])
-    assert highest["gcn", 24] < lowest["gcn", 8] - 0.2
+    assert lowest["dgcn", 32] > max(highest["gcn", 2], highest["dgcn", 2]) + 0.2
+    assert lowest["dgcn", 32] > max(highest["gcn", 8], highest["dgcn", 8])
+    assert highest["gcn", 32] < lowest["gcn", 8] - 0.2
     said = capsys.readouterr().out
-    assert "dgcn at depth 24 is best" in said and "Depth helps" in said
+    assert "dgcn at depth 32 is best" in said and "Depth helps" in said

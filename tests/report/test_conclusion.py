@@ -14,7 +14,7 @@ from tests.report.made_up import folder, run
         (
             [run("gcn", 2, valid=0.3, test=0.99), run("dgcn", 8, valid=0.7, test=0.6)],
             [
-                "dgcn at depth 8 is best, with accuracy (%) of 70.00 on validation and 60.00 on",
+                "dgcn at depth 8 is best, with accuracy 70.00 % on validation and 60.00 % on",
                 "Depth helps: that is 40.0 points better than gcn at depth 2, where 31.6 points",
                 "try dgcn at depth 16",
             ],
@@ -38,7 +38,7 @@ from tests.report.made_up import folder, run
         ([run(test=None), run(depth=8, status="failed")], ["on validation. Only one depth"]),
         (
             [run(valid=9.0, metric="mae"), run(depth=8, valid=2.0, metric="mae")],
-            ["gcn at depth 8 is best, with MAE of 2 on", "Depth helps: that is 7 better"],
+            ["gcn at depth 8 is best, with MAE 2 on", "Depth helps: that is 7 better"],
         ),
     ],
 )
