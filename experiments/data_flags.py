@@ -85,19 +85,20 @@ def load_for(flag_values: flags.FlagValues, models: Iterable[str], **overrides: 
 
 
 def load_if_at_hand(flag_values: flags.FlagValues, models: Iterable[str]) -> Dataset | None:
-    """Loads it for its sizes, if all of its files are on this machine."""
+    """Loads it for its sizes, if it has files and all of them are on this machine."""
     from jgcn.data import download, named
     from jgcn.storage import is_remote
 
-    options = _options(flag_values)
-    files = [options.edges, options.nodes, options.features, options.labels]
-    files += [options.dataset] * (not (options.edges or options.entry or options.csbm))
-    if not all(Path(file).expanduser().exists() for file in files if file):
+    options, split = _options(flag_values), parse_split(flag_values.split)
+    files = [options.edges, options.nodes, options.features, options.labels, split.path]
+    files += [options.dataset] * (not (options.edges or options.entry))
+    if options.csbm or not all(Path(file).expanduser().exists() for file in files if file):
         return None
     is_local = not is_remote(download.data_location(options.data_dir))
     if options.entry and not (is_local and named.is_at_hand(options.entry, options.data_dir)):
         return None
-    return load_for(flag_values, models, split="auto")  # Another split may need a download.
+    may_download = split.kind == "tuned"
+    return load_for(flag_values, models, split="auto" if may_download else options.split)
 
 
 def dataset_name(flag_values: flags.FlagValues) -> str:

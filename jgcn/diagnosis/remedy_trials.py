@@ -9,6 +9,7 @@ from __future__ import annotations
 import dataclasses
 import functools
 import itertools
+import logging
 import statistics
 import threading
 import time
@@ -29,6 +30,7 @@ from jgcn.training.objectives import METRICS
 from jgcn.training.objectives.base import objective_for
 
 _FRESH_SEEDS = 3
+_logger = logging.getLogger(__name__)
 
 
 @dataclasses.dataclass
@@ -38,7 +40,6 @@ class Outcome:
     Attributes:
         before: the case's own.
         after: of each remedy that was tried.
-        seconds: what each of those took.
         confirmed: the best one's gain on fresh seeds, and its noise.
     """
 
@@ -46,7 +47,6 @@ class Outcome:
     remedies: Sequence[Remedy]
     before: dict[int, float]
     after: dict[Remedy, list[float]] = dataclasses.field(default_factory=dict)
-    seconds: dict[Remedy, float] = dataclasses.field(default_factory=dict)
     confirmed: tuple[float, float] | None = None
 
     @property
@@ -64,8 +64,9 @@ class Outcome:
         """`remedy_helped` is None where the time did not suffice to tell."""
         best, (gain, noise) = self.best, self.confirmed or (None, None)
         helped = None if gain is None or noise is None else gain > noise
-        if not self.promising and len(self.after) == len(self.remedies):
-            helped = False
+        if not helped:
+            is_settled = helped is False or not self.promising
+            helped = False if is_settled and len(self.after) == len(self.remedies) else None
         return {
             "remedies": [
                 {"advice": one.advice, "flags": one.flags}
@@ -90,6 +91,7 @@ class RemedyTrials:
         how = runner.execution
         self._workers = Hardware.here(how.graph_shards, how.memory_limit).workers(how.workers)
         self._done = self._planned = 0
+        self._run_seconds: dict[Remedy | None, float] = {}
 
     def run(self, failing: Sequence[tuple[Case, Sequence[Remedy]]]) -> list[Outcome]:
         """Every case's first remedy comes before any second one, and confirming before both."""
@@ -123,21 +125,20 @@ class RemedyTrials:
         return self._started + self._seconds - time.monotonic()
 
     def _to_confirm(self, outcomes: Sequence[Outcome], next_one: Outcome) -> float:
-        """The seconds to keep back: a confirmation trains a remedy and its case."""
-        fresh = [
-            2 * o.seconds[best] * _FRESH_SEEDS / len(o.before)
-            for o in outcomes
-            if (best := o.promising)
-        ]
-        return sum(fresh) + self._workers * max(next_one.seconds.values(), default=0)
+        """The seconds to keep back, for one more round and for each remedy and its case afresh."""
+        per_seed = [self._run_seconds[best] for one in outcomes if (best := one.promising)]
+        fresh = sum(2 * _FRESH_SEEDS * seconds for seconds in per_seed) / self._workers
+        slowest = max((self._run_seconds[remedy] for remedy in next_one.after), default=0)
+        return fresh + slowest * len(next_one.before)
 
     def _try(self, trials: Sequence[tuple[Outcome, Remedy]]) -> None:
-        start = time.monotonic()
         trained = self._train([(one, one.runs(list(o.before))) for o, one in trials])
         for (outcome, remedy), scores in zip(trials, trained, strict=True):
             if scores:
                 outcome.after[remedy] = scores
-                outcome.seconds[remedy] = (time.monotonic() - start) / len(trials)
+            elif not self._stopping.is_set():
+                _logger.warning("Left out, since it fails or lacks memory: %s", remedy.flags)
+                outcome.remedies = [other for other in outcome.remedies if other != remedy]
         self._done += len(trials)
 
     def _confirm(self, outcome: Outcome) -> None:
@@ -154,7 +155,7 @@ class RemedyTrials:
             self._done += 1
 
     def _train(self, trials: Sequence[tuple[Remedy | None, list[Run]]]) -> list[list[float]]:
-        """Each trial's scores, or none if it was stopped. Trials that can share a job do."""
+        """Each trial's scores, or none if it was stopped or failed. They share jobs."""
         jobs: dict[tuple[bool, str], list[int]] = {}
         for index, (remedy, runs) in enumerate(trials):
             key = bool(remedy and remedy.scales_features), runs[0].settings["precision"]
@@ -166,13 +167,17 @@ class RemedyTrials:
             runner = self._scaled if scales else self._runner
             try:
                 job = runner.plan([run for i in indices for run in trials[i][1]], self._stopping)
-            except InputError:  # It would not fit the memory.
+            except InputError:  # One of them would not fit the memory.
+                for index in indices if len(indices) > 1 else ():
+                    (found[index],) = self._train([trials[index]])
                 continue
             records = job.run(functools.partial(self._report, len(indices))).records
             for index in indices:
                 own = [records.get(job.run_id(run)) for run in trials[index][1]]
                 if len(scores := self._scores([*filter(None, own)])) == len(own):
-                    found[index] = list(scores.values())
+                    found[index], remedy = list(scores.values()), trials[index][0]
+                    seconds = (one["result"].get("seconds") or 0 for one in own if one)
+                    self._run_seconds[remedy] = max(seconds)
         return found
 
     def _report(self, trials: int, share: float, *_: int) -> None:

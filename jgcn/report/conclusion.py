@@ -11,6 +11,7 @@ from jgcn.results import tables
 from jgcn.results.collection import Results
 from jgcn.results.noise import node_noise, seed_noise
 
+_MOST_COMPARED = 50
 Document = Mapping[str, Any]
 
 
@@ -107,9 +108,9 @@ def _most_hurt(study: Study, rows: list[Any]) -> tuple[Any, float] | None:
     """The row that falls furthest below its own variant at a smaller depth, if any does clearly."""
     tops = {row.variant: row for row in reversed(rows)}
     deeper = [row for row in rows if row.depth > tops[row.variant].depth]
-    leads = [(row, _lead(study, tops[row.variant], row)) for row in deeper]
-    clear = [(row, lead.size) for row, lead in leads if lead.is_clear]
-    return max(clear, key=lambda pair: pair[1], default=None)
+    deeper.sort(key=lambda row: -abs(tops[row.variant].valid_score_mean - row.valid_score_mean))
+    leads = ((row, _lead(study, tops[row.variant], row)) for row in deeper[:_MOST_COMPARED])
+    return next(((row, lead.size) for row, lead in leads if lead.is_clear), None)
 
 
 def _lead(study: Study, one: Any, other: Any) -> _Lead:

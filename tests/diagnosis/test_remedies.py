@@ -76,6 +76,7 @@ def test_noise_is_the_larger_of_the_nodes_and_the_seeds():
         ([0.7, 0.6], (0.01, 0.05), False, "gains 1.0 points on fresh seeds, where 5.0 can be"),
         ([0.4, 0.45], None, False, "loses 5.0 points on validation."),
         ([0.7, 0.6], None, None, "The time did not suffice"),
+        ([0.7], (0.01, 0.05), None, "The time did not suffice"),
         ([0.4], None, None, "The time did not suffice"),
         ([], None, None, "No remedy was trained"),
     ],
@@ -83,7 +84,7 @@ def test_noise_is_the_larger_of_the_nodes_and_the_seeds():
 def test_a_remedy_helps_only_if_fresh_seeds_confirm_it(after, confirmed, helped, sentence):
     both = [remedies.Remedy("Try it", name, 2, "float32") for name in ("gcn", "dgcn")]
     tried = {remedy: [score] for remedy, score in zip(both, after, strict=False)}
-    found = Outcome(case_of("gcn"), both, {0: 0.5}, tried, {}, confirmed).as_finding()
+    found = Outcome(case_of("gcn"), both, {0: 0.5}, tried, confirmed).as_finding()
     assert found["remedy_helped"] is helped
     ((said, (item,)),) = advice.by_advice([found | {"variant": "gcn", "depth": 8}]).items()
     assert sentence in item.outcome and ("none of the remedies helps" in said) == (helped is False)
