@@ -186,6 +186,7 @@ def test_where_baselines_are_slow_the_first_gives_an_answer(teams, monkeypatch):
 
 def test_a_search_that_ends_with_its_baselines_saves_one_predictor(teams, monkeypatch):
     monkeypatch.setattr(loop, "_FIRST_ANSWER_SECONDS", 1000)
+    monkeypatch.setattr("jgcn.search.schedule._LEAST_GAIN", np.inf)  # None is trained further.
     saved = []
     monkeypatch.setattr("jgcn.prediction.predictor_file.save", lambda *given: saved.append(given))
     assert fit.COMMAND.run([*FILES, "--split=split.npz", "--out=once", "--max_trials=0"]) == 0
