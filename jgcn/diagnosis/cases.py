@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+import functools
 import math
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -48,6 +49,7 @@ class Case:
     def depth(self) -> int:
         return self.settings["depth"]
 
+    @functools.cached_property
     def valid_score(self) -> float:
         return mean([record["result"]["valid_score"] for record in self.done])
 

@@ -28,6 +28,8 @@ class Evidence:
         probe_score: the validation score of a linear classifier on PᴸX.
         shallower_probe_score: the best such score with fewer steps, 0 included.
         deeper_probe_score: the best with more steps.
+        features_probe_score: with no step, on the features alone.
+        graph_probe_score: the best with any other number of steps.
         probe_spread: how far the rows of PᴸX lie from their middle, over their length.
         reference_score: the best validation score of a probe with at most L steps, or of this model
             at a smaller depth.
@@ -59,6 +61,8 @@ class Evidence:
     probe_score: float
     shallower_probe_score: float
     deeper_probe_score: float
+    features_probe_score: float
+    graph_probe_score: float
     probe_spread: float
     reference_score: float
     reference: str

@@ -39,10 +39,10 @@ def gather(
     probe = {step: mean([one.scores[metric, i] for i in indices]) for step, one in probed.items()}
     near = {step: probe[step] for step in probes.steps_for(depth)}
     rivals = [other for other in live if other.metric == metric]
-    depths = {one.depth: one.valid_score() for one in rivals if one.variant == case.variant}
+    depths = {one.depth: one.valid_score for one in rivals if one.variant == case.variant}
     references = {_probe_name(step): score for step, score in near.items() if step <= depth}
     references |= {f"depth {other}": score for other, score in depths.items() if other < depth}
-    known = {f"{one.variant} at depth {one.depth}": one.valid_score() for one in rivals}
+    known = {f"{one.variant} at depth {one.depth}": one.valid_score for one in rivals}
     reach = max(one.depth for one in rivals)
     known |= {_probe_name(step): score for step, score in probe.items() if step <= reach}
     reference, best_known, best_depth = (_best(metric, of) for of in (references, known, depths))
@@ -53,7 +53,7 @@ def gather(
         train_score=mean(peaks),
         worst_seed_train_score=peaks[0],
         best_seed_train_score=peaks[-1],
-        valid_score=case.valid_score(),
+        valid_score=case.valid_score,
         train_chance=mean([objective.chance(metric, dataset.labels[s.train]) for s in splits]),
         valid_chance=mean([objective.chance(metric, dataset.labels[s.valid]) for s in splits]),
         valid_nodes=min(len(split.valid) for split in splits),
@@ -66,6 +66,8 @@ def gather(
         probe_score=probe[depth],
         shallower_probe_score=best(score for step, score in near.items() if step < depth),
         deeper_probe_score=best(score for step, score in near.items() if step > depth),
+        features_probe_score=probe[0],
+        graph_probe_score=best(score for step, score in probe.items() if step),
         probe_spread=probed[depth].spread,
         reference_score=references[reference],
         reference=reference,
@@ -84,8 +86,13 @@ def as_shares(evidence: Evidence, case: Case) -> Evidence:
     for name, error in dataclasses.asdict(evidence).items():
         if error is not None and name.endswith(("_score", "_chance", "_gain")):
             chance = evidence.train_chance if "train" in name else evidence.valid_chance
-            shares[name] = (not name.endswith("_gain")) - error / chance if chance else 0.0
+            is_gain = name.endswith("_gain")  # It is a difference of two errors.
+            shares[name] = share_removed(error + is_gain * chance, chance)
     return dataclasses.replace(evidence, **shares)
+
+
+def share_removed(error: float, blind_error: float) -> float:
+    return 1 - error / blind_error if blind_error else 0.0
 
 
 def more_epochs(case: Case) -> int:

@@ -8,6 +8,7 @@ from jgcn.training.objectives import METRICS
 BECAUSE = {
     Cause.STOPPED_EARLY: "training ends too early",
     Cause.SEEDS_DIFFER: "only some seeds fit",
+    Cause.NEIGHBOURS_MISLEAD: "mixing a node with its neighbours hides what its features say",
     Cause.CLASSES_LOST: "propagation loses the classes",
     Cause.TOO_SHALLOW: "what tells the classes apart lies further away",
     Cause.TOO_SHALLOW_TO_FIT: "what tells the classes apart lies further away",
@@ -64,7 +65,10 @@ def _cost(cause: Cause, e: Evidence) -> str:
     if cause is Cause.STOPPED_EARLY:
         return f"It leaves {100 * (e.longer_valid_gain or 0):.1f} points unused{because}."
     if cause.verdict != rules.GOOD:
-        return "It is no better than chance, and nothing that was tried is clearly better than it."
+        return (
+            "It is no better than chance, and nothing that was tried is clearly better than it. "
+            "Check that the labels belong to their nodes."
+        )
     if e.valid_score >= e.best_score:
         return "It is the best that we know on this graph."
     return (
@@ -109,6 +113,11 @@ def _longer_run(e: Evidence) -> str:
 
 
 def _propagation(cause: Cause, e: Evidence) -> list[str]:
+    if cause is Cause.NEIGHBOURS_MISLEAD:
+        return [
+            f"A linear probe validates at {e.features_probe_score:.1%} on the features alone, and "
+            f"at no more than {e.graph_probe_score:.1%} after any propagation."
+        ]
     said = [
         f"A linear probe validates at {e.probe_score:.1%} on propagation alone to this depth, and "
         f"at {e.shallower_probe_score:.1%} with fewer steps."

@@ -6,6 +6,8 @@ import shlex
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from jgcn.data import Dataset
 from jgcn.data.dataset import held_features
 from jgcn.data.options import UNEVEN_SCALE
@@ -19,8 +21,12 @@ from jgcn.results.run import Run
 from jgcn.sweep.grid import Grid, default_settings
 from jgcn.training.config import TRAINING_SETTINGS
 
-_MOST, _USUAL_RATE = 4, 0.01
+_MOST, _USUAL_RATE, _MOST_DECAY = 4, 0.01, 0.1
 _MOST_LINEAR_RESIDUALS = 8  # A deeper stack of them trains badly, where identities do not.
+# Kipf and Welling's decay of 5e-4 suits Cora's 140 labels and its normalised rows of length 0.24.
+_DECAY_TIMES_LABELS_PER_LENGTH = 0.3
+_MANY_FEATURES = 100  # Of fewer, dropout on the features loses too much.
+_USUAL_REACH = 8
 ADVICE = {
     "scale": "Scale the features: their uneven scale can hide what the small ones say",
     "again": "Run the sweep to its end, and mend any error that runs.csv shows",
@@ -31,6 +37,8 @@ ADVICE = {
     "residual": "Normalise each layer, and add its input to its output",
     "own_path": "Give each node's own features a path around the propagation",
     "decoupled": "Keep the weights apart from the propagation, as DGCN does",
+    "regularised": "Take DGCN, with a weight decay that suits the number of labels",
+    "no_graph": "Leave the graph out",
     "decay": "Regularise, with weight decay and dropout on the features",
     "consistency": "Learn from the unlabelled nodes too, by consistency",
     "less_dropout": "Turn dropout off",
@@ -39,7 +47,7 @@ ADVICE = {
     "less_smoothing": "Give the propagation less weight",
 }
 _TO_FIT = ("residual", "decoupled", "own_path", "less_dropout")
-_TO_GENERALISE = ("decoupled", "consistency", "decay", "residual")
+_TO_GENERALISE = ("regularised", "consistency", "decay", "residual")
 _SMOOTHED = ("decoupled", "own_path", "less_smoothing", "best_depth")
 # In the order in which they are advised. One that does not suit the model is passed over.
 ORDERS = {
@@ -47,6 +55,7 @@ ORDERS = {
     Cause.NO_RUNS: ("again",),
     Cause.STOPPED_EARLY: ("longer", "residual", "decoupled", "faster"),
     Cause.SEEDS_DIFFER: _TO_FIT,
+    Cause.NEIGHBOURS_MISLEAD: ("no_graph", "own_path", "less_smoothing"),
     Cause.CLASSES_LOST: _SMOOTHED,
     Cause.TOO_SHALLOW: ("best_depth", "deeper", "consistency"),
     Cause.TOO_SHALLOW_TO_FIT: ("best_depth", "deeper", "own_path"),
@@ -61,6 +70,8 @@ ORDERS = {
     Cause.UNDER_FITS: ("own_path", "residual", "decoupled", "less_dropout"),
     Cause.UNEXPLAINED: ("own_path", "decoupled", "decay", "slower"),
 }
+_OF_OTHER_MODELS = {"decoupled", "regularised", "no_graph", "deeper"}  # Which need features.
+_WITHOUT_TRAINING = {"best_depth", "less_smoothing", "scale", "again"}
 _OTHERWISE = ("best_depth", "less_smoothing", "slower")
 
 
@@ -115,22 +126,17 @@ def _is_uneven(dataset: Dataset) -> bool:
 def _suiting(
     names: Sequence[str], case: Case, e: Evidence | None, dataset: Dataset
 ) -> Iterator[Remedy]:
-    model, has_features = case.records[0]["model"], held_features(dataset).shape[1] > 0
-    seen = set()
+    model, seen = case.records[0]["model"], set()
+    unsuited = set() if held_features(dataset).shape[1] else set(_OF_OTHER_MODELS)
+    if case.done and not case.can_learn:
+        unsuited |= ADVICE.keys() - _OF_OTHER_MODELS - _WITHOUT_TRAINING
+    possible, now = _changes(case, e, dataset), {**case.settings, "model": model}
     for name in names:
-        if name in ("decoupled", "deeper") and not has_features:
+        found = possible[name]
+        if name in unsuited or found is None or (found and now | found == now):
             continue
-        if (changes := _changes(name, case, e)) is None:
-            continue
+        changes = dict(found)
         other = changes.pop("model", model)
-        if (
-            changes
-            and name not in _OTHERWISE[:2]
-            and case.done
-            and not case.can_learn
-            and other == model
-        ):
-            continue
         depth = changes.pop("depth", case.depth)
         text = _specification(other, case, changes, dataset)
         remedy = Remedy(ADVICE[name], text, depth, case.settings["precision"], name == "scale")
@@ -143,16 +149,17 @@ def _suiting(
             yield remedy
 
 
-def _changes(name: str, case: Case, e: Evidence | None) -> dict[str, Any] | None:
-    """What a remedy changes, or None if that is nothing, or is known not to help."""
+def _changes(case: Case, e: Evidence | None, dataset: Dataset) -> dict[str, dict[str, Any] | None]:
+    """What each remedy changes, or None if it does not apply, or is known not to help."""
     now, is_dgcn = case.settings, case.records[0]["model"] == "dgcn"
     has_norm = now.get("norm", "batch" if now.get("family") == "ogb" else "none") != "none"
     norm = {} if has_norm else {"norm": "batch"}
     was_longer = e and e.longer_epochs and not rules.longer_validates_better(e)
     epochs = (e and e.longer_epochs) or gathering.more_epochs(case)
-    decay = min(max(10 * now["weight_decay"], 5e-4), 0.1)
+    decay = min(max(10 * now["weight_decay"], 5e-4), _MOST_DECAY)
     linear = norm | {"residual": "linear"} if case.depth <= _MOST_LINEAR_RESIDUALS else None
-    changes: dict[str, dict[str, Any] | None] = {
+    regularisers = _regularisers(dataset, now["weight_decay"])
+    return {
         "scale": {},
         "again": {},
         "longer": None
@@ -164,6 +171,8 @@ def _changes(name: str, case: Case, e: Evidence | None) -> dict[str, Any] | None
         "residual": norm | {"residual": "identity"},
         "own_path": {"own_weight": 0.5} if "own_weight" in now else linear,
         "decoupled": None if is_dgcn else {"model": "dgcn"},
+        "regularised": {"model": "dgcn", "depth": max(case.depth, _USUAL_REACH)} | regularisers,
+        "no_graph": {"model": "mlp", "depth": 2} | regularisers,
         "decay": {"weight_decay": _rounded(decay)}
         | ({"input_dropout": 0.5} if now.get("input_dropout") == 0 else {}),
         "consistency": None
@@ -174,8 +183,16 @@ def _changes(name: str, case: Case, e: Evidence | None) -> dict[str, Any] | None
         "deeper": {"model": "dgcn", "depth": max(probes.steps_for(case.depth))},
         "less_smoothing": {"propagation_weight": _rounded(now.get("propagation_weight", 1) / 2)},
     }
-    found = changes[name]
-    return None if found and all(now.get(key) == value for key, value in found.items()) else found
+
+
+def _regularisers(dataset: Dataset, least_decay: float) -> dict[str, float]:
+    """Decay is a prior, which counts for less as labels grow, and as the features get longer."""
+    x, train = held_features(dataset), dataset.splits[0].train
+    rows = x[train[:1000]].astype(np.float64)
+    length = float(np.sqrt((rows * rows).sum() / rows.shape[0]))
+    decay = min(_DECAY_TIMES_LABELS_PER_LENGTH * length / len(train), _MOST_DECAY)
+    found = {"weight_decay": max(float(f"{decay:.1g}"), least_decay)}
+    return found | ({"input_dropout": 0.5} if x.shape[1] >= _MANY_FEATURES else {})
 
 
 def _rounded(value: float) -> float:

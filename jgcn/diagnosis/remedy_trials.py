@@ -19,6 +19,7 @@ from typing import Any
 from jgcn.data import scaling
 from jgcn.data.dataset import held_features, replaced
 from jgcn.diagnosis.cases import Case, Record
+from jgcn.diagnosis.gathering import share_removed
 from jgcn.diagnosis.remedies import Remedy
 from jgcn.distributed.devices import Hardware
 from jgcn.errors import InputError
@@ -199,16 +200,14 @@ class RemedyTrials:
         """
         dataset, found = self._runner.dataset, {}
         for record in records:
-            result, seed, metric = (
-                record["result"],
-                *map(record["settings"].get, ("seed", "metric")),
-            )
+            result, settings = record["result"], record["settings"]
+            seed, metric = settings["seed"], settings["metric"]
             if result["status"] in ("done", "diverged"):
                 valid = dataset.splits[seed % len(dataset.splits)].valid
                 chance = objective_for(dataset.task).chance(metric, dataset.labels[valid])
                 score = chance if result.get("valid_score") is None else result["valid_score"]
                 is_error = not METRICS[metric].higher_is_better
-                found[seed] = (1 - score / chance if chance else 0.0) if is_error else score
+                found[seed] = share_removed(score, chance) if is_error else score
         return found
 
 

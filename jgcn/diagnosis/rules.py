@@ -5,10 +5,9 @@ serves every metric and every number of classes.
 """
 
 import enum
-import math
 
 from jgcn.diagnosis.evidence import Evidence, Seeds
-from jgcn.results.noise import node_noise
+from jgcn.results.noise import difference_noise, node_noise
 
 GOOD, OVER_SMOOTHED, UNDER_TRAINED = "fits and generalises", "over-smoothed", "under-trained"
 OVER_FITTING, UNCLEAR = "over-fitting", "unclear"
@@ -20,6 +19,7 @@ LATE_PROGRESS = 0.1  # A loss that falls at a steady rate has 0.25.
 VANISHING, DEAD, EXPLODING = 1e-7, 1e-10, 1e2  # Adam's steps shrink as gradients near 1e-8.
 LOSS_PEAK = 10.0
 SMOOTH = 5e-3  # Roughness: an angle of about 6° between neighbours.
+MIXES = 0.9  # Roughness too: a model that ignores the graph has 1.
 FAINT, ERASED = 1e-2, 1e-6  # Spreads. The second is about ten times float32's rounding.
 
 
@@ -32,6 +32,7 @@ class Cause(enum.Enum):
     SOUND = "validates as well as the reference"
     AS_GOOD = "no worse than the best known"
     SEEDS_DIFFER = "only some seeds fit"
+    NEIGHBOURS_MISLEAD = "the features alone do better"
     CLASSES_LOST = "propagation loses the classes"
     TOO_SHALLOW = "too few hops to generalise"
     TOO_SHALLOW_TO_FIT = "too few hops to fit"
@@ -55,6 +56,7 @@ _VERDICTS = {
     Cause.SOUND: GOOD,
     Cause.AS_GOOD: GOOD,
     Cause.TOO_SHALLOW: OVER_FITTING,
+    Cause.NEIGHBOURS_MISLEAD: OVER_SMOOTHED,
     Cause.CLASSES_LOST: OVER_SMOOTHED,
     Cause.CLASSES_FAINT: OVER_SMOOTHED,
     Cause.MEMORISES: OVER_FITTING,
@@ -74,10 +76,11 @@ def judge(seeds: Seeds, e: Evidence | None) -> Cause:
     fitted, fits_later = fits(e), fits(e, e.longer_train_score or 0.0)
     learned, behind = _above_chance(e, e.valid_score), costs(e, e.best_score)
     keeps_up = learned and not behind
-    beyond_best = e.train_score - e.best_score > margin(e, e.train_score, e.best_score)
+    beyond_best = _beats(e, e.train_score, e.best_score)
     memorises = train >= HALF and valid < HALF * train
     improving = e.late_progress >= LATE_PROGRESS
     settled = fitted or e.longer_epochs is not None or not improving
+    mixes = e.roughness is not None and e.roughness < MIXES
     smooth = e.roughness is not None and e.roughness < SMOOTH
     worst_seed = skill(e.worst_seed_train_score, e.train_chance)
 
@@ -86,6 +89,7 @@ def judge(seeds: Seeds, e: Evidence | None) -> Cause:
         Cause.SOUND: keeps_up and train >= HALF and settled and not memorises,
         Cause.AS_GOOD: keeps_up,
         Cause.SEEDS_DIFFER: fits(e, e.best_seed_train_score) and worst_seed < HALF,
+        Cause.NEIGHBOURS_MISLEAD: mixes and _features_alone_do_better(e),
         Cause.CLASSES_LOST: smooth and not fits_later and _propagation_explains(e),
         Cause.TOO_SHALLOW: beyond_best and _only_deeper_does_better(e),
         Cause.TOO_SHALLOW_TO_FIT: _only_deeper_does_better(e),
@@ -123,17 +127,28 @@ def propagation_blurs(e: Evidence) -> bool:
 
 def margin(e: Evidence, one: float, other: float) -> float:
     """The noise of the difference between two validation scores."""
-    return math.sqrt(2) * _noise(e, (one + other) / 2)
+    return difference_noise(one, other, e.valid_nodes, is_regression=not e.valid_chance)
 
 
 def costs(e: Evidence, score: float) -> bool:
     """Whether the model validates clearly below this score."""
-    return score - e.valid_score > margin(e, score, e.valid_score)
+    return _beats(e, score, e.valid_score)
+
+
+def _beats(e: Evidence, score: float, other: float) -> bool:
+    return score - other > margin(e, score, other)
+
+
+def _features_alone_do_better(e: Evidence) -> bool:
+    """Than any propagation of them, and than this variant at any depth."""
+    return _beats(e, e.features_probe_score, max(e.graph_probe_score, e.best_depth_score))
 
 
 def _only_deeper_does_better(e: Evidence) -> bool:
+    """Further hops must explain most of the shortfall, and not just tip it over the noise."""
     deeper = max(e.deeper_probe_score, e.best_depth_score if e.best_depth > e.depth else 0)
-    return costs(e, deeper) and not costs(e, e.reference_score)
+    explains = deeper - e.reference_score > HALF * (deeper - e.valid_score)
+    return costs(e, deeper) and not costs(e, e.reference_score) and explains
 
 
 def _noise(e: Evidence, score: float) -> float:

@@ -3,8 +3,9 @@
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
+from jgcn.diagnosis.rules import GOOD, UNCLEAR
+
 Finding = Mapping[str, Any]
-_GOOD, _UNCLEAR = "fits and generalises", "unclear"
 
 
 class Item(NamedTuple):
@@ -27,7 +28,7 @@ def by_advice(findings: Sequence[Finding]) -> dict[str, list[Item]]:
             if finding.get("remedy_helped") is False:
                 advice = "Take another model or depth: none of the remedies helps."
                 item = item._replace(flags="")
-        elif finding["verdict"] != _GOOD or "--" in finding["advice"]:
+        elif finding["verdict"] != GOOD or "--" in finding["advice"]:
             advice, item = finding["advice"], Item(subject, "", "")
         else:
             continue
@@ -56,7 +57,7 @@ def outcome(finding: Finding) -> str:
 
 def support(finding: Finding) -> list[str]:
     """What the remedies say of the verdict."""
-    if finding.get("remedy_helped") is None or finding["verdict"] == _UNCLEAR:
+    if finding.get("remedy_helped") is None or finding["verdict"] == UNCLEAR:
         return []
     if not finding["remedy_helped"]:
         return ["No remedy for this cause helps beyond the noise, so the verdict is unconfirmed."]

@@ -4,14 +4,16 @@ import math
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
+from jgcn.diagnosis.rules import Cause
 from jgcn.report.documents import read_diagnosis
 from jgcn.report.section import Section, Source
 from jgcn.report.studies import Study, studies
 from jgcn.results import tables
 from jgcn.results.collection import Results
-from jgcn.results.noise import node_noise, seed_noise
+from jgcn.results.noise import difference_noise, seed_noise
 
 _MOST_COMPARED = 50
+_SHALLOW = Cause.TOO_SHALLOW.value, Cause.TOO_SHALLOW_TO_FIT.value
 Document = Mapping[str, Any]
 
 
@@ -97,11 +99,17 @@ def _next(study: Study, diagnosis: Document | None, choice: Any, hurts: bool, ri
         return "Next, run `jgcn diagnose --results` on this folder, to learn why some fall short."
     if diagnosis and not diagnosis.get("tried_advice") and any(one.get("remedies") for one in own):
         return f"Next, use {_name(choice)}, or add --try_advice to test the remedies."
-    if rising:
+    if rising and not _found_no_remedy(own, choice):
         return f"Next, try {choice.variant} at depth {2 * choice.depth}."
     if study.summary["depth"].nunique() == 1:
         return "Next, give several --depths."
     return f"Next, use {_name(choice)}, or let `jgcn fit` search for better predictions."
+
+
+def _found_no_remedy(findings: list[Document], row: Any) -> bool:
+    """Whether --try_advice has trained this row's remedies, a greater depth among them, in vain."""
+    own = (one for one in findings if (one["variant"], one["depth"]) == (row.variant, row.depth))
+    return any(one.get("remedy_helped") is False and one["cause"] in _SHALLOW for one in own)
 
 
 def _most_hurt(study: Study, rows: list[Any]) -> tuple[Any, float] | None:
@@ -114,13 +122,13 @@ def _most_hurt(study: Study, rows: list[Any]) -> tuple[Any, float] | None:
 
 
 def _lead(study: Study, one: Any, other: Any) -> _Lead:
-    """A difference has √2 times the noise of one score. Seeds that both rows have are paired."""
+    """Seeds that both rows have are paired."""
     a, b, metric = one.valid_score_mean, other.valid_score_mean, study.metric
-    share = 0.5 if study.is_regression else (a + b) / 2
-    nodes = node_noise(share, study.valid_nodes) * (1 if metric.higher_is_better else a + b)
+    scale = 1 if metric.higher_is_better else a + b
+    nodes = scale * difference_noise(a, b, study.valid_nodes, study.is_regression)
     scores = [study.runs_of(row, "done").set_index("seed")["valid_score"] for row in (one, other)]
     gains = (scores[0] - scores[1]).dropna().tolist()
-    return _Lead(metric.sign * (a - b), max(math.sqrt(2) * nodes, seed_noise(gains)))
+    return _Lead(metric.sign * (a - b), max(nodes, seed_noise(gains)))
 
 
 def _amount(study: Study, size: float) -> str:

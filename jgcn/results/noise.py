@@ -10,6 +10,11 @@ def node_noise(share: float, nodes: int) -> float:
     return 2 * math.sqrt(max(share * (1 - share), 0) / nodes)
 
 
+def difference_noise(one: float, other: float, nodes: int, is_regression: bool = False) -> float:
+    """Of the difference between two shares: √2 times that of one. A regression gets the most."""
+    return math.sqrt(2) * node_noise(0.5 if is_regression else (one + other) / 2, nodes)
+
+
 def seed_noise(gains: Sequence[float]) -> float:
     """Of the mean of a gain per seed."""
     return 2 * statistics.stdev(gains) / math.sqrt(len(gains)) if len(gains) > 1 else 0.0

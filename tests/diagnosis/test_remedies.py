@@ -6,6 +6,7 @@ import shlex
 import numpy as np
 import pandas as pd
 import pytest
+import scipy.sparse
 
 import jgcn
 from experiments import depth_sweep, diagnose
@@ -57,6 +58,22 @@ def test_more_epochs_are_not_advised_where_the_longer_run_gained_nothing(communi
     assert not [
         one for one in remedies.advised(Cause.STILL_IMPROVING, *given) if "epochs" in one.flags
     ]
+
+
+@pytest.mark.parametrize(
+    ("columns", "value", "settings"),
+    [
+        (4, 0.3, "weight_decay=0.002"),  # 0.3 times a length of 0.6, over 90 labels.
+        (100, 0.9, "weight_decay=0.03:input_dropout=0.5"),
+        (4, 1e6, "weight_decay=0.1"),
+    ],
+)
+@pytest.mark.parametrize("kind", [np.asarray, scipy.sparse.csr_array])
+def test_the_decay_suits_the_labels_and_the_features(communities, columns, value, settings, kind):
+    features = kind(np.full((300, columns), value, np.float32))
+    data = dataclasses.replace(communities(0), features=features)
+    first, *_ = remedies.advised(Cause.MEMORISES, case_of("gcn"), HEALTHY, data)
+    assert first.flags == f"--models=dgcn:{settings} --depths=8"
 
 
 def test_a_users_text_stays_text_in_the_flags():

@@ -29,6 +29,8 @@ HEALTHY = Evidence(
     probe_score=0.79,
     shallower_probe_score=0.8,
     deeper_probe_score=0.78,
+    features_probe_score=0.55,
+    graph_probe_score=0.8,
     probe_spread=0.5,
     reference_score=0.81,
     reference="depth 2",
@@ -55,6 +57,10 @@ LOST = {"probe_score": 0.3, "probe_spread": 1e-7, "roughness": 0.0}
 NOTHING_WORKS = dict.fromkeys(("reference_score", "best_score", "best_depth_score"), 0.33)
 NOTHING_WORKS |= dict.fromkeys(("probe_score", "shallower_probe_score", "deeper_probe_score"), 0.3)
 DEEPER = {"reference_score": 0.6, "probe_score": 0.6, "best_depth": 24}
+NOTHING_WORKS |= dict.fromkeys(("features_probe_score", "graph_probe_score"), 0.3)
+# Like Texas, whose neighbours mostly differ in class.
+MISLED = dict.fromkeys(("features_probe_score", "reference_score", "best_score"), 0.86)
+MISLED |= dict.fromkeys(("graph_probe_score", "best_depth_score", "valid_score"), 0.7)
 CASES = [
     (Cause.SOUND, {}),
     (Cause.SOUND, LOST | {"roughness": 0.3}),  # APPNP, where PᴸX is useless.
@@ -66,6 +72,12 @@ CASES = [
     (Cause.AS_GOOD, NOTHING_WORKS | {"valid_score": 0.43, "best_score": 0.45}),  # A hard graph.
     (Cause.TOO_SHALLOW, DEEPER | {"valid_score": 0.6}),
     (Cause.TOO_SHALLOW_TO_FIT, DEEPER | scores(0.62, 0.6)),
+    # Like Citeseer: a probe of its own depth is nearly as far ahead as the deeper one.
+    (Cause.BEHIND_REFERENCE, {"valid_score": 0.76, "deeper_probe_score": 0.82, "best_score": 0.82}),
+    (Cause.NEIGHBOURS_MISLEAD, MISLED),
+    (Cause.BEHIND_REFERENCE, MISLED | {"roughness": 1.0}),  # It ignores the graph already.
+    (Cause.BEHIND_REFERENCE, MISLED | {"best_depth_score": 0.85}),  # It can, at another depth.
+    (Cause.BEHIND_REFERENCE, MISLED | {"graph_probe_score": 0.85}),
     (Cause.UNDER_FITS, scores(0.8, 0.79, best_score=0.95)),  # Only another model does better.
     (Cause.BEHIND_REFERENCE, {"valid_score": 0.7}),
     (Cause.BEHIND_REFERENCE, {"best_score": 0.9}),

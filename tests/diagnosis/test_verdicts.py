@@ -84,6 +84,14 @@ def test_wide_model_on_shuffled_labels_over_fits(communities, tmp_path, graph, s
     assert found["gcn", 2]["verdict"] == "over-fitting"
 
 
+def test_where_edges_say_nothing_the_advice_is_to_leave_the_graph_out(communities, tmp_path):
+    data = communities(0, shuffled=True)
+    data = dataclasses.replace(data, features=data.features + 4 * np.eye(3, 48)[data.labels])
+    found = findings(data, tmp_path, "gcn", longer_epochs=0)["gcn", 2]
+    assert (found["verdict"], found["cause"]) == ("over-smoothed", "the features alone do better")
+    assert found["advice"].startswith("Leave the graph out: --models=mlp:")
+
+
 def test_diverged_runs_are_under_trained(communities, tmp_path):
     found = findings(communities(0), tmp_path, "gcn", learning_rate=1e30)["gcn", 2]
     assert (found["verdict"], found["cause"]) == ("under-trained", "diverged")

@@ -48,6 +48,14 @@ def test_it_says_what_is_best_whether_depth_helps_and_what_next(tmp_path, runs, 
     assert said.count(". ") == 2
 
 
+def test_a_greater_depth_is_not_advised_once_it_was_tried_in_vain(tmp_path):
+    results = Results.load([folder(tmp_path, [run(valid=0.3), run(depth=8, valid=0.7)]).path])
+    finding = {"variant": "gcn", "depth": 8, "metric": "accuracy", "remedy_helped": False}
+    finding |= {"cause": "too few hops to fit", "run_ids": results.records, "evidence": {"done": 2}}
+    (said,) = conclusion.paragraphs(results, {"tried_advice": True, "findings": [finding]})
+    assert "Next, use gcn at depth 8" in said
+
+
 def test_without_a_validation_score_there_is_none(tmp_path):
     runs = [run(status="failed"), run(depth=4, status="diverged")]
     assert conclusion.paragraphs(Results.load([folder(tmp_path, runs).path])) == []
