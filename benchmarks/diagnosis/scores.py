@@ -12,10 +12,13 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-# The rules and the order of the remedies were tuned on the first three, by validation scores.
+# The rules and the remedies were tuned on the first group, by validation scores.
 GROUPS = {
-    "tuned on": ("cora", "chameleon-filtered", "minesweeper"),
-    "held out": ("citeseer", "amazon-photo", "texas"),
+    "tuned on": ("cora", "citeseer", "chameleon-filtered", "minesweeper", "texas"),
+    "held out": ("amazon-photo", "pubmed", "usa-airports"),
+}
+_LOADING: dict[str, dict[str, Any]] = {
+    "usa-airports": {"synthetic_features": "degree", "split": "random:0.6/0.2/0.2"}
 }
 MODELS, DEPTHS, SEEDS = "gcn,resgcn,sage,dgcn", (2, 8, 24), range(3)
 _PASSED = "fits and generalises"
@@ -55,7 +58,7 @@ def measure(graph: str, data_dir: str | None, folder: Path, nodes: str) -> list[
     from experiments import runtime
 
     with runtime.configured_jax():
-        data = jgcn.load_dataset(graph, data_dir)
+        data = jgcn.load_dataset(graph, data_dir, **_LOADING.get(graph, {}))
         runs = jgcn.run_sweep(data, MODELS, DEPTHS, num_seeds=len(SEEDS), out=folder)
         findings = jgcn.diagnosis.diagnose(data, folder)["findings"]
         flags = [one["remedies"][0]["flags"] if one["remedies"] else None for one in findings]
