@@ -172,7 +172,8 @@ class RemedyTrials:
                 for index in indices if len(indices) > 1 else ():
                     (found[index],) = self._train([trials[index]])
                 continue
-            records = job.run(functools.partial(self._report, len(indices))).records
+            counted = sum(trials[index][0] is not None for index in indices)  # Not a case's own.
+            records = job.run(functools.partial(self._report, counted)).records
             for index in indices:
                 own = [records.get(job.run_id(run)) for run in trials[index][1]]
                 if len(scores := self._scores([*filter(None, own)])) == len(own):

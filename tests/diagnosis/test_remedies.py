@@ -11,13 +11,17 @@ import scipy.sparse
 import jgcn
 from experiments import depth_sweep, diagnose
 from jgcn.diagnosis import remedies
-from jgcn.diagnosis.cases import Case
-from jgcn.diagnosis.remedy_trials import Outcome
+from jgcn.diagnosis.cases import Case, cases_of
+from jgcn.diagnosis.remedy_trials import Outcome, RemedyTrials
 from jgcn.diagnosis.rules import Cause
 from jgcn.models.registry import BUILT_IN
 from jgcn.report import advice
+from jgcn.results.collection import Results
+from jgcn.results.folder import ResultFolder
 from jgcn.results.noise import gain_noise
+from jgcn.sweep.execution import Execution
 from jgcn.sweep.grid import Grid
+from jgcn.sweep.runner import Runner
 from tests.diagnosis.test_rules import HEALTHY
 
 DATA = "--dataset=csbm:nodes=600:features=8:phi=0.8"
@@ -151,6 +155,18 @@ def test_scaling_is_tried_where_features_are_uneven_and_no_test_label_matters(tm
         found.append(document["findings"][0] | {"run_ids": None})
     assert found[0] == found[1]
     assert found[0]["remedy_helped"] and "--scale_features=standard" in found[0]["remedy"]
+
+
+def test_confirming_counts_as_one_trial_in_the_progress(tmp_path):
+    data, heard = jgcn.load_dataset(DATA.partition("=")[2]), []
+    model = "sgc:learning_rate=1e-7:width=8:epochs=30"
+    jgcn.run_sweep(data, model, [4], num_seeds=2, out=tmp_path)
+    (case,) = cases_of(Results.load([tmp_path]))
+    remedy = remedies.Remedy("", model.replace("1e-7", "0.05"), 4, "float32")
+    runner = Runner(data, Execution(workers=1, batching="none"), ResultFolder(tmp_path / "more"))
+    RemedyTrials(runner, 1e6, lambda *said: heard.append(said)).run([(case, [remedy])])
+    confirming = {round(share, 2) for share, done, planned in heard if (done, planned) == (1, 2)}
+    assert {round(0.5 + runs / 12, 2) for runs in range(1, 7)} <= confirming  # Six runs are half.
 
 
 def test_a_budget_without_the_trial_is_refused(capsys):
