@@ -19,7 +19,11 @@ _numbers = itertools.count()
 
 
 class Hosts:
-    """One sweep's channel. Every process must make them in the same order. It starts no device."""
+    """One sweep's channel. Every process must make them in the same order. It starts no device.
+
+    `index` is the number that the coordinator knows this process by. On a TPU slice, that need not
+    be the `process_index` of its devices.
+    """
 
     def __init__(self) -> None:
         self.count, self.index = _state().num_processes, _state().process_id

@@ -59,6 +59,7 @@ class BatchTrainer:
             tracking = self._execution.track, self._execution.track_every
             self._checkpoints = Checkpoints(folder, left, *tracking)
         self._environment = records.environment()
+        self._process_indices = hosts.all_gather("process index", jax.process_index())
 
     def measured_bytes(self, batch: Batch, group: DeviceGroup) -> int | None:
         data = self._resources.data(batch.runs[0], group)
@@ -179,11 +180,13 @@ class BatchTrainer:
         self._index.records[run_id] = record
 
     def _is_leader(self, group: DeviceGroup) -> bool:
-        return self._hosts.index == group.processes[0]
+        return jax.process_index() == group.processes[0]
 
     def _from_leader(self, group: DeviceGroup, value: Any) -> Any:
-        spans = len(group.processes) > 1
-        return self._hosts.broadcast("group", value, group.processes[0]) if spans else value
+        if len(group.processes) == 1:
+            return value
+        leader = self._process_indices.index(group.processes[0])
+        return self._hosts.broadcast("group", value, leader)
 
     def _programs(self, batch: Batch) -> Programs:
         model = batch.runs[0].model

@@ -172,7 +172,7 @@ class Job:
 
     def _own_share(self) -> tuple[Sequence[DeviceGroup], list[Batch]]:
         shares = zip(self.hardware.groups_by_host, self._shares(), strict=True)
-        return next((s for s in shares if self._hosts.index in s[0][0].processes), ([], []))
+        return next((s for s in shares if jax.process_index() in s[0][0].processes), ([], []))
 
     def _left(self, batches: Sequence[Batch]) -> int:
         return sum(self._index.is_left(run) for batch in batches for run in batch.runs)
@@ -192,7 +192,7 @@ class Job:
                 on_progress(min(spent / total, 1) if total > 0 else 1, ended, runs)
 
         def work(group: DeviceGroup) -> None:
-            device = next(d for d in group.devices if d.process_index == self._hosts.index)
+            device = next(d for d in group.devices if d.process_index == jax.process_index())
             with jax.enable_x64(self._x64), jax.default_device(device):
                 while batch := waiting.get():
                     with library.sharing_threads() if on_kernels else contextlib.nullcontext():

@@ -31,12 +31,12 @@ def one_device(tmp_path_factory):
 
 @pytest.fixture
 def pair(launch):
-    def start(*arguments, devices=1, folders=None):
+    def start(*arguments, folders=None, **how):
         with socket.create_server(("127.0.0.1", 0)) as server:
             joining = f"--coordinator=127.0.0.1:{server.getsockname()[1]}", "--num_processes=2"
         own = [[f"--out={folder}"] for folder in folders] if folders else [[], []]
         return [
-            launch(*arguments, *joining, f"--process_id={i}", *own[i], devices=devices)
+            launch(*arguments, *joining, f"--process_id={i}", *own[i], **how)
             for i in range(2)
         ]
 
@@ -79,13 +79,38 @@ def test_virtual_devices(
     assert_same(tmp_path, one_device, tolerance=1e-9)
 
 
+# As on a TPU slice, the devices' process_index is not the number that the coordinator gave.
+RENUMBERED = """
+import sys, jax
+from jax._src.distributed import global_state
+from experiments.depth_sweep import COMMAND
+initialize = jax.distributed.initialize
+
+def renumbered(*arguments, **options):
+    initialize(*arguments, **options)
+    global_state.process_id = 1 - global_state.process_id
+    jax.devices()
+    global_state.process_id = 1 - global_state.process_id
+
+jax.distributed.initialize = renumbered
+sys.exit(COMMAND.run_as_process(sys.argv[1:]))
+"""
+
+
 @pytest.mark.parametrize(
-    "shards", [pytest.param(1, marks=pytest.mark.slow), pytest.param(2, marks=pytest.mark.slow), 4]
+    ("shards", "renumbered"),
+    [
+        (4, True),
+        *(pytest.param(shards, False, marks=pytest.mark.slow) for shards in (1, 2, 4)),
+        *(pytest.param(shards, True, marks=pytest.mark.slow) for shards in (1, 2)),
+    ],
 )
-def test_two_processes(tmp_path, pair, one_device, assert_same, shards):
-    outputs = [*map(ended, pair(*GRID, f"--graph_shards={shards}", f"--out={tmp_path}", devices=2))]
+def test_two_processes(tmp_path, pair, one_device, assert_same, shards, renumbered):
+    how = {"program": ("-c", RENUMBERED)} if renumbered else {}
+    processes = pair(*GRID, f"--graph_shards={shards}", f"--out={tmp_path}", devices=2, **how)
+    outputs = [*map(ended, processes)]
     assert all("on 4 × cpu in 2 processes" in output for output in outputs)
-    assert ["report.html" in output for output in outputs] == [True, False]
+    assert ["report.html" in output for output in outputs] == [not renumbered, renumbered]
     assert_same(tmp_path, one_device, tolerance=1e-9)
 
 
