@@ -168,10 +168,12 @@ def test_jobs_can_share_a_folder(server, tmp_path, served):
     [
         *("cora", "citeseer", "pubmed", "texas", "minesweeper"),
         *("gnn-benchmark-citeseer", "ppnp-citeseer", "political-books"),
+        *("chameleon-filtered", "tolokers", "facebook", "chameleon", "usa-airports"),
+        *("split of amazon-photo", "split of coauthor-cs"),
     ],
 )
 def test_checksums_are_those_of_the_real_files(data_dir, name):
-    known = ENTRIES[name]
+    known = ENTRIES.get(name) or catalogue.tuned_split(name.removeprefix("split of "))
     for file, url in zip(known.files, known.urls, strict=True):
         content = (data_dir / known.folder / file).read_bytes()
         assert checksum(url) == hashlib.sha256(content).hexdigest()
