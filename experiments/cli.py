@@ -128,8 +128,9 @@ class _StandardError(logging.Handler):
     """Looks `sys.stderr` up at each record, since a progress bar swaps it while it is shown."""
 
     def emit(self, record: logging.LogRecord) -> None:
-        prefix = "warning: " if record.levelno >= logging.WARNING else ""
-        sys.stderr.write(f"{prefix}{record.getMessage()}\n")
+        message = record.getMessage()
+        is_unmarked = record.levelno >= logging.WARNING and not message.startswith("Warning:")
+        sys.stderr.write(f"{'warning: ' if is_unmarked else ''}{message}\n")
 
 
 @contextlib.contextmanager

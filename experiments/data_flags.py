@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import logging
 from collections.abc import Iterable
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -32,10 +33,14 @@ _HELP = {
     "fractional numbers, and multilabel if a node has several.",
     "source_column": "The column of --edges where edges start.",
     "target_column": "The column of --edges where edges end.",
-    "weight_column": "The column of --edges that holds weights. Without it, edges are unweighted.",
+    "weight_column": "The column of --edges that holds weights. Without it, edges are unweighted, "
+    "and a row whose weight is 0 or less is no edge. With none, every row is one.",
     "exclude_columns": "Columns that must not become features.",
-    "text_columns": "Columns of free text, each to become the TF-IDF of its words.",
+    "text_columns": "Columns of free text, each to become the TF-IDF of its words; or auto.",
+    "keep_columns": "Features although they seem to be filled in only once the label is known.",
     "unlabelled_values": "Labels that mean 'no label', as a blank one does.",
+    "keep_labels": "Labels that are classes, although they look like blanks or misspellings.",
+    "allow_unmatched": "Go on although most ids of one file are not in another.",
     "synthetic_features": "Features for a graph without any: random:WIDTH, degree, constant or "
     "identity.",
     "symmetrize": "How the two directions of an edge are joined: max, sum, or none to keep them.",
@@ -51,6 +56,7 @@ _HELP = {
 }
 
 NAMES = tuple(_HELP)
+_logger = logging.getLogger("jgcn.commands")
 
 
 def define(flag_values: flags.FlagValues) -> None:
@@ -99,6 +105,13 @@ def load_if_at_hand(flag_values: flags.FlagValues, models: Iterable[str]) -> Dat
         return None
     may_download = split.kind == "tuned"
     return load_for(flag_values, models, split="auto" if may_download else options.split)
+
+
+def show_notes(dataset: Dataset) -> None:
+    """Loading has logged the warnings."""
+    for note in dataset.notes:
+        if not note.startswith("Warning:"):
+            _logger.info("%s", note)
 
 
 def dataset_name(flag_values: flags.FlagValues) -> str:

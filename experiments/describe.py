@@ -29,8 +29,7 @@ def main(flag_values: flags.FlagValues) -> None:
     from jgcn.data import describe
 
     data = data_flags.load(flag_values, for_training=False)
-    for note in data.notes:
-        print(note, file=sys.stderr)
+    data_flags.show_notes(data)
     facts = describe(data)
     try:
         facts["lambda_l"] = float(theory.lambda_l(data.graph))

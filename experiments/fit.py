@@ -7,7 +7,6 @@ predictor so far, and the same command, or one with a larger budget, resumes.
 
 from __future__ import annotations
 
-import logging
 import sys
 import time
 from typing import TYPE_CHECKING, Any
@@ -15,14 +14,22 @@ from typing import TYPE_CHECKING, Any
 from absl import flags
 
 from experiments import cli, data_flags, runtime, sweep_flags
+from jgcn.data.options import ALL_TEXT
 from jgcn.search.options import Options
 from jgcn.training.objectives import METRICS
 
 if TYPE_CHECKING:
     from jgcn.data import Dataset
 
-_PASSED_ON = ("metric", "first_seed", "max_trials", "use_valid_labels", "coverage", "workers")
-_logger = logging.getLogger("jgcn.commands")
+_PASSED_ON = (
+    "metric",
+    "first_seed",
+    "max_trials",
+    "use_valid_labels",
+    "coverage",
+    "workers",
+    "positive_class",
+)
 
 
 def define(flag_values: flags.FlagValues) -> None:
@@ -41,6 +48,12 @@ def define(flag_values: flags.FlagValues) -> None:
         "metric",
         None,
         f"Of {', '.join(METRICS)}. By default the data's, or one that suits rare classes.",
+        **own,
+    )
+    flags.DEFINE_string(
+        "positive_class",
+        None,
+        "Of two, the class that the metric scores. By default the rarer.",
         **own,
     )
     flags.DEFINE_bool(
@@ -82,25 +95,24 @@ def main(flag_values: flags.FlagValues) -> None:
         flag_values["out"].parse(folder.path)
         name = "fit.flags" if folder.has("plan.json") else "config.flags"
         folder.save_config(cli.as_flagfile(flag_values), name)
-        predictor = fit_into(folder, dataset, options, started, data_flags.source(flag_values))
-    print_fit(predictor.summary, folder.place("predictions.csv"), folder.place("report.html"))
+        predictor, place = fit_into(
+            folder, dataset, options, started, data_flags.source(flag_values)
+        )
+    assert place
+    print_fit(predictor.summary, place.place("predictions.csv"), place.place("report.html"))
     if predictor.summary["ending"] == "interrupted":
         raise KeyboardInterrupt
 
 
 def _load(flag_values: flags.FlagValues) -> Dataset:
     """Unless --text_columns is given, the columns of free text are used."""
-    from jgcn.data.features import unused_text
     from jgcn.data.splits import without_default_split
     from jgcn.training.device_data import on_host
 
+    text = {} if flag_values["text_columns"].present else {"text_columns": [ALL_TEXT]}
     with on_host():
-        dataset = data_flags.load(flag_values, needs_features=False)
-        if not flag_values["text_columns"].present and (names := unused_text(dataset.encoding)):
-            flag_values["text_columns"].value = names
-            dataset = data_flags.load(flag_values, needs_features=False)
-    for note in without_default_split(dataset).notes:
-        _logger.info("%s", note)
+        dataset = data_flags.load(flag_values, needs_features=False, **text)
+    data_flags.show_notes(without_default_split(dataset))
     return dataset
 
 

@@ -1,4 +1,4 @@
-"""Writes each node's id with its class and probabilities, or its value, as CSV.
+"""Writes each node's id with its class and probabilities, or its value, as CSV or Parquet.
 
 By default it applies the predictor that `fit` left in the result folder, or else a sweep's best run
 by validation, to the graph of training. For another graph with the same feature columns, give
@@ -7,6 +7,7 @@ by validation, to the graph of training. For another graph with the same feature
 
 from __future__ import annotations
 
+import importlib.util
 import logging
 import sys
 from pathlib import Path
@@ -22,6 +23,7 @@ from jgcn.storage import replace_file
 
 if TYPE_CHECKING:
     import numpy as np
+    import pandas as pd
 
     from jgcn.data import Dataset
     from jgcn.results.folder import ResultFolder
@@ -43,10 +45,15 @@ def define(flag_values: flags.FlagValues) -> None:
     flags.DEFINE_bool(
         "average_seeds", False, "Average the probabilities over the run's seeds.", **own
     )
-    flags.DEFINE_string("output", None, "The CSV file to write. By default, print it.", **own)
-    flags.DEFINE_string("embeddings", None, "A CSV file for each node's embedding.", **own)
+    flags.DEFINE_string(
+        "output", None, "The .csv or .parquet file to write. By default, print CSV.", **own
+    )
+    flags.DEFINE_string("embeddings", None, "Likewise, a file for each node's embedding.", **own)
     flags.DEFINE_float(
         "coverage", None, "Of a fit's sets or intervals, in place of its own.", **own
+    )
+    flags.DEFINE_bool(
+        "allow_shift", False, "Go on although columns are far from training's.", **own
     )
     data_flags.define(flag_values)
 
@@ -70,7 +77,7 @@ def main(flag_values: flags.FlagValues) -> None:
     folder = ResultFolder.existing(flag_values.results)
     of_runs = [name for name in _OF_RUNS if flag_values[name].value != flag_values[name].default]
     if folder.has(PREDICTOR) and not of_runs:
-        _with_predictor(folder, flag_values.coverage, given, new_graph, targets)
+        _with_predictor(folder, flag_values, given, new_graph, targets)
     elif folder.has(PREDICTOR) and not folder.has("plan.json"):
         raise InputError(
             f"{folder.path} holds an ensemble, and no sweep. Leave out --{of_runs[0]}."
@@ -85,24 +92,23 @@ def main(flag_values: flags.FlagValues) -> None:
 
 def _with_predictor(
     folder: ResultFolder,
-    coverage: float | None,
+    flag_values: flags.FlagValues,
     given: dict[str, Any],
     new_graph: bool,
     targets: dict[str, Path],
 ) -> None:
     with runtime.configured_jax():
         from jgcn.prediction import predictor_file
-        from jgcn.report.formats import csv_text
 
         predictor, dataset = predictor_file.load(folder), None
         if (trained := predictor.data)["source"] or given:
             source = given if new_graph else sources.stored_source(trained, given)
             _check_targets(targets, source)
             dataset = sources.load(source, trained, new_graph, of_fit=True)
-        table = predictor.predict(dataset, coverage)
+        table = predictor.predict(dataset, flag_values.coverage, flag_values.allow_shift)
     name = dataset.name if dataset else trained["name"]
     _logger.info("Predicted %s nodes of %s with the fitted ensemble.", f"{len(table):,}", name)
-    _write(targets.get("output"), csv_text(table))
+    _write(targets.get("output"), table)
 
 
 def _with_runs(
@@ -115,7 +121,6 @@ def _with_runs(
 
     from jgcn.prediction import predict as prediction
     from jgcn.prediction.tables import run_table
-    from jgcn.report.formats import csv_text
 
     choice = (flag_values.run_id or None, flag_values.model or None, flag_values.depth)
     run_ids = prediction.choose_runs(results, *choice, flag_values.average_seeds)
@@ -125,10 +130,10 @@ def _with_runs(
     _check_targets(targets, source)
     with runtime.configured_jax(precision=record["settings"]["precision"]):
         dataset = sources.load(source, trained, new_graph)
-        found = prediction.predict(results, run_ids, dataset)
+        found = prediction.predict(results, run_ids, dataset, flag_values.allow_shift)
         if "embeddings" in targets:
             vectors = prediction.embed(results, run_ids[0], dataset)
-            _write(targets["embeddings"], _embeddings_csv(dataset, vectors))
+            _write(targets["embeddings"], _embeddings(dataset, vectors))
 
     _logger.info(
         "Predicted %s nodes of %s with run %s (%s, depth %d, seed %d)%s.",
@@ -139,10 +144,7 @@ def _with_runs(
     if found.threshold is not None:
         second = trained["class_names"][1]
         _logger.info("Validation chose %r above a probability of %.6g.", second, found.threshold)
-    if len(found.classes) > 1 and found.classes.min() == found.classes.max():
-        kind = "value" if found.chosen is None else "class"
-        _logger.warning("Every node gets the same %s. `jgcn diagnose` looks for the cause.", kind)
-    _write(targets.get("output"), csv_text(run_table(dataset, trained["class_names"], found)))
+    _write(targets.get("output"), run_table(dataset, trained["class_names"], found))
 
 
 def _check_targets(targets: dict[str, Path], source: dict[str, Any]) -> None:
@@ -151,33 +153,55 @@ def _check_targets(targets: dict[str, Path], source: dict[str, Any]) -> None:
         raise InputError("--output and --embeddings name the same file. Give each its own.")
     inputs = [Path(source[name]).expanduser() for name in sources.PATHS if source.get(name)]
     for name, path in targets.items():
+        if _is_parquet(path) and not importlib.util.find_spec("pyarrow"):
+            raise InputError(f"--{name}={path} needs pyarrow. Install jgcn[parquet].")
         if path.is_dir():
             raise InputError(f"--{name}={path} is a folder. Give a file, such as {name}.csv.")
         if not path.is_file():
             continue
         if any(other.is_file() and path.samefile(other) for other in inputs):
             raise InputError(f"--{name}={path} is an input file. Give another name.")
-        with path.open("rb") as file:
-            start = file.read(64)
-        if start and not start.startswith(_HEADERS[name]):
+        if (start := _first_bytes(path)) and not start.startswith(_HEADERS[name]):
             raise InputError(
                 f"--{name}={path} exists, and is not an earlier --{name} of predict. Give another "
                 "name, or delete the file."
             )
 
 
-def _embeddings_csv(dataset: Dataset, vectors: np.ndarray) -> str:
-    import pandas as pd
+def _is_parquet(path: Path | None) -> bool:
+    return path is not None and path.suffix.lower() == ".parquet"
 
-    from jgcn.report.formats import csv_text
+
+def _first_bytes(path: Path) -> bytes:
+    """Of a Parquet file, those that it would have as CSV."""
+    with path.open("rb") as file:
+        start = file.read(64)
+    if not _is_parquet(path) or not start.startswith(b"PAR1"):
+        return start
+    import pyarrow.parquet
+
+    try:
+        return ",".join(pyarrow.parquet.read_schema(path).names).encode() + b"\n"
+    except pyarrow.ArrowException:
+        return start
+
+
+def _embeddings(dataset: Dataset, vectors: np.ndarray) -> pd.DataFrame:
+    import pandas as pd
 
     table = pd.DataFrame(vectors).add_prefix("embedding_")
     table.insert(0, "id", dataset.node_ids)
-    return csv_text(table)
+    return table
 
 
-def _write(path: Path | None, text: str) -> None:
-    content = text.encode(errors="replace")
+def _write(path: Path | None, table: pd.DataFrame) -> None:
+    from jgcn.report.formats import csv_text, note_escapes
+
+    if _is_parquet(path):
+        content = table.to_parquet(index=False)
+    else:
+        content = csv_text(table).encode(errors="replace")
+        note_escapes(table, "A file whose name ends in .parquet")
     if path is None:
         sys.stdout.buffer.write(content)
     elif path.exists() and not path.is_file():  # A pipe or a device, which cannot be replaced.

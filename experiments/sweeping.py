@@ -37,8 +37,7 @@ def train_sweep(
 
     from jgcn.sweep.runner import Runner
 
-    for note in dataset.notes:
-        _logger.info("%s", note)
+    data_flags.show_notes(dataset)
     job = Runner(dataset, execution, folder).plan(runs)
     if jax.process_index() == 0:
         folder.create()
@@ -71,11 +70,8 @@ def run_with_progress(job: Job, source: Any = None, title: str = "") -> Results:
 
 
 def fail_on_failed_runs(results: Results) -> None:
-    failed = [r for r in results.records.values() if r["result"]["status"] == "failed"]
-    if failed:
-        first, error = failed[0], failed[0]["result"]["error"].rstrip(".")
+    if results.failure:
         raise cli.Failure(
-            f"{len(failed)} of {len(results.records)} runs failed. The first, {first['model']} of "
-            f"depth {first['settings']['depth']}: {error}. Mend that and run "
-            "the same command again; the finished runs are kept."
+            f"{results.failure} Mend that and run the same command again; the finished runs are "
+            "kept."
         )

@@ -91,6 +91,12 @@ class Disk:
                 if partial.stat().st_mtime < time.time() - _ABANDONED_SECONDS:
                     partial.unlink()
 
+    def prune(self) -> None:
+        """Removes the folders that are empty, and then itself if it is."""
+        for folder in (*self.root.glob("*/"), self.root):
+            with contextlib.suppress(OSError):
+                folder.rmdir()
+
 
 class Memory:
     """Files that last as long as this object does."""
@@ -126,6 +132,9 @@ class Memory:
 
     def tidy(self) -> None:
         """A write cannot be cut short."""
+
+    def prune(self) -> None:
+        """It has no folders."""
 
 
 class Bucket:
@@ -192,6 +201,9 @@ class Bucket:
 
     def tidy(self) -> None:
         """A write that is cut short leaves nothing behind."""
+
+    def prune(self) -> None:
+        """It has no folders."""
 
     @contextlib.contextmanager
     def _reaching(self, name: str) -> Iterator[str]:

@@ -14,7 +14,7 @@ from jgcn.models.registry import BUILT_IN
 PACKAGE = Path(jgcn.__file__).parent
 # A part may import from its own line and from those above it.
 LAYERS = [
-    {"errors", "settings", "cache", "capacity", "decoding", "storage", "hashing"},
+    {"errors", "settings", "cache", "capacity", "decoding", "storage", "hashing", "wording"},
     {"row_groups", "sparse", "graph", "traced_graph"},
     {"ops", "propagation"},
     {"models"},

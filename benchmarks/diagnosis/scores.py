@@ -106,10 +106,11 @@ def table(graphs: Mapping[str, Sequence[Cell]]) -> str:
 
 
 def _gains(cell: Cell, after: Sequence[float]) -> bool:
-    from jgcn.results.noise import gain_noise
-
-    gain = statistics.fmean(after) - statistics.fmean(cell["before"])
-    return gain > gain_noise(cell["before"], after, cell["nodes"])
+    """By a yardstick of its own, so that a change to the diagnosis cannot move the mark."""
+    gains = [new - old for old, new in zip(cell["before"], after, strict=True)]
+    share = statistics.fmean([*cell["before"], *after])
+    errors = share * (1 - share) / cell["nodes"], statistics.variance(gains) / len(gains)
+    return statistics.fmean(gains) > 2 * max(errors) ** 0.5
 
 
 def _scores(column: Any) -> list[float]:

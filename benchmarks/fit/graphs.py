@@ -1,10 +1,17 @@
 """The graphs, as the data flags that load them."""
 
+from __future__ import annotations
+
 import argparse
 import os
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import jgcn
+
+if TYPE_CHECKING:
+    from jgcn.data import Dataset
 
 
 class Case(NamedTuple):
@@ -61,6 +68,12 @@ def add_data_dir(parser: argparse.ArgumentParser) -> None:
         default=os.environ.get("JGCN_DATA_DIR"),
         help="where the data sets and their splits are; by default $JGCN_DATA_DIR",
     )
+
+
+def load(name: str, data: Path, work: Path) -> Dataset:
+    prepare(name, data, work)
+    flags: dict[str, Any] = {flag: str(v) for flag, v in cases(data, work)[name].flags.items()}
+    return jgcn.load_dataset(flags.pop("dataset", "csbm"), data, needs_features=False, **flags)
 
 
 def prepare(name: str, data: Path, work: Path) -> None:

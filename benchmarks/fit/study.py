@@ -10,11 +10,11 @@ import sys
 from pathlib import Path
 from typing import Any
 
-import jgcn
-from benchmarks.fit.graphs import cases, prepare
+from benchmarks.fit.graphs import load
 from jgcn.capacity import cores
 from jgcn.results.folder import ResultFolder
 from jgcn.search.candidates import CANDIDATES
+from jgcn.search.options import Options
 from jgcn.search.problem import Problem
 from jgcn.search.trial import Trial
 from jgcn.search.trials import Trials, suited
@@ -35,10 +35,8 @@ def study(graph: str, names: list[str], data: Path, work: Path) -> None:
     seen = list(done.values())
     if not (names := [name for name in names if name not in done]):
         return
-    prepare(graph, data, work)
-    flags: dict[str, Any] = {name: str(v) for name, v in cases(data, work)[graph].flags.items()}
-    dataset = jgcn.load_dataset(flags.pop("dataset", "csbm"), data, needs_features=False, **flags)
-    problem = Problem.of(dataset, None, 0, use_valid_labels=False)
+    dataset = load(graph, data, work)
+    problem = Problem.of(dataset, Options(first_seed=0, use_valid_labels=False))
     trials = Trials(problem, ResultFolder.in_memory(), Execution(workers=1))
 
     def trained(name: str) -> Trial:

@@ -1,6 +1,7 @@
 """Makes a `Dataset` of what a reader found. Every source of data passes through here."""
 
 import contextlib
+import logging
 
 import numpy as np
 import scipy.sparse
@@ -9,21 +10,30 @@ from jgcn.data import checks, limits
 from jgcn.data.dataset import Dataset, Split, is_labelled, task_of
 from jgcn.data.features import make_features
 from jgcn.data.labels import make_labels
-from jgcn.data.options import Options
-from jgcn.data.raw import RawData, checked_indices, count
-from jgcn.data.splits import make_splits
+from jgcn.data.options import NO_WEIGHTS, Options
+from jgcn.data.raw import RawData, checked_indices
+from jgcn.data.splits import make_splits, note_unseen_classes
 from jgcn.data.target_scale import TargetScale
 from jgcn.errors import InputError
 from jgcn.graph import Graph
+from jgcn.wording import count, listed
+
+_PLACEHOLDERS = {"na", "n/a", "#n/a", "nan", "null", "none", "<na>", "\\n", "?", "-", "-1"}
+_logger = logging.getLogger(__name__)
 
 
 def assemble(raw: RawData, options: Options, name: str) -> Dataset:
     limits.check_graph(raw.source, raw.num_nodes, raw.senders.size)
     _check_ids(raw)
+    raw.senders = checked_indices(f"{raw.source}, edge sources", raw.senders, raw.num_nodes)
+    raw.receivers = checked_indices(f"{raw.source}, edge targets", raw.receivers, raw.num_nodes)
+    checks.check_edges_match(raw, options)
     labels, class_names = make_labels(raw, options)
+    if not options.takes_every_row:
+        _drop_non_edges(raw, labels, options)
     graph, edge_counts = _make_graph(raw, options)
     checks.check_joined(raw, labels, options)
-    features = make_features(raw, graph, options)
+    features = make_features(raw, graph, labels, options)
 
     splits: tuple[Split, ...] = ()
     recipe = None
@@ -33,9 +43,12 @@ def assemble(raw: RawData, options: Options, name: str) -> Dataset:
         with contextlib.suppress(InputError) if options.encoding else contextlib.nullcontext():
             splits, recipe = make_splits(raw, labels, options, name)
 
+    raw.notes += note_unseen_classes(labels, class_names, splits)
     metric = _metric(raw, labels, splits)
     if options.for_training or not options.encoding:  # The later notes are about training.
         notes = tuple(raw.notes)
+    for warning in (note for note in notes if note.startswith("Warning:")):
+        _logger.warning("%s", warning)
     encoding = options.encoding or {
         **options.to_encoding(),
         **raw.encoding,
@@ -57,6 +70,7 @@ def assemble(raw: RawData, options: Options, name: str) -> Dataset:
         encoding=dict(encoding),
         notes=notes,
         edge_counts=edge_counts,
+        default_splits=splits if options.split == "auto" and not raw.splits else (),
     )
 
 
@@ -66,8 +80,8 @@ def _metric(raw: RawData, labels: np.ndarray, splits: tuple[Split, ...]) -> str:
     if not splits or not TargetScale.fit(labels[splits[0].train]).is_heavy:
         return "r2"
     raw.notes.append(
-        "The target has heavy tails, so it is fitted on a logarithmic scale, and scored by MAE "
-        "unless --metric says otherwise."
+        "The target has heavy tails, so it is fitted on a logarithmic scale. A sweep scores it by "
+        "MAE, unless --metric says otherwise."
     )
     return "mae"
 
@@ -89,12 +103,43 @@ def _check_ids(raw: RawData) -> None:
         seen.add(node_id)
 
 
+def _drop_non_edges(raw: RawData, labels: np.ndarray, options: Options) -> None:
+    """Drops the rows whose weight says that there is no tie, and those with no node at one end."""
+    kept, weights = np.ones(len(raw.senders), bool), raw.unused_weights
+    if options.weight_column != NO_WEIGHTS and weights is not None and weights.shape == kept.shape:
+        kept = ~(weights <= 0)
+        if zeros := np.sum(weights == 0):
+            raw.notes.append(f"Dropped {count(zeros, 'edge')} of weight 0.")
+        if negative := np.sum(weights < 0):
+            raw.notes.append(
+                f"Warning: dropped {count(negative, 'edge')} of negative weight. To take them for "
+                f"ordinary ties, add --weight_column={NO_WEIGHTS}."
+            )
+    if raw.node_ids is not None and raw.node_ids.dtype == object:
+        known = is_labelled(labels) if raw.listed is None else is_labelled(labels) | raw.listed
+        ids = raw.node_ids
+        marks = [i for i in np.flatnonzero(~known).tolist() if str(ids[i]).lower() in _PLACEHOLDERS]
+        if marks and all(len(str(i)) == 2 and str(i).isupper() for i in ids):  # NA is Namibia.
+            marks = []
+        if marks and any(str(i).startswith("-") and str(i) not in _PLACEHOLDERS for i in ids):
+            marks = [i for i in marks if ids[i] != "-1"]
+        if (lacks_end := np.isin(raw.senders, marks) | np.isin(raw.receivers, marks)).any():
+            kept &= ~lacks_end
+            raw.notes.append(
+                f"Warning: dropped {count(lacks_end.sum(), 'edge')} to {listed(ids[marks])}, which "
+                "marks a missing id. If it is a node, list it in --nodes."
+            )
+    if not kept.all():
+        raw.senders, raw.receivers = raw.senders[kept], raw.receivers[kept]
+        if raw.weights is not None and raw.weights.shape == kept.shape:
+            raw.weights = raw.weights[kept]
+
+
 def _make_graph(raw: RawData, options: Options) -> tuple[Graph, dict[str, int]]:
-    senders = checked_indices(f"{raw.source}, edge sources", raw.senders, raw.num_nodes)
-    receivers = checked_indices(f"{raw.source}, edge targets", raw.receivers, raw.num_nodes)
+    senders, receivers = raw.senders, raw.receivers
     if raw.weights is not None:
         _check_weights(raw, raw.weights)
-    elif options.weight_column:
+    elif options.weights:
         raise InputError(f"{raw.source} has no edge weights. Leave out --weight_column.")
 
     counts = {

@@ -2,27 +2,30 @@
 
 Each function takes these options of `load_dataset`: `synthetic_features`, `symmetrize`,
 `self_loops`, `normalization`, `scale_features`, `normalize_features`, `unlabelled_values`, `split`,
-`split_seed`, `encoding` and `for_training`.
+`split_seed`, `encoding`, `for_training`, `task`, `needs_features`, `keep_columns`, `keep_labels`
+and `allow_unmatched`.
 """
 
+import numbers
 from collections.abc import Hashable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 import scipy.sparse
 
-from jgcn.data import limits
+from jgcn.data import limits, split_columns
 from jgcn.data.assemble import assemble
 from jgcn.data.dataset import Dataset, Split
 from jgcn.data.labels import as_text
 from jgcn.data.options import Options
-from jgcn.data.raw import RawData, checked_indices, listed, splits_from_masks
+from jgcn.data.raw import RawData, checked_indices, splits_from_masks
 from jgcn.errors import InputError, check_choice
+from jgcn.wording import listed
 
 _OPTIONS = (
     *("synthetic_features", "symmetrize", "self_loops", "normalization", "normalize_features"),
     *("scale_features", "unlabelled_values", "split", "split_seed", "encoding", "for_training"),
-    *("task", "needs_features"),
+    *("task", "needs_features", "keep_columns", "keep_labels", "allow_unmatched"),
 )
 
 
@@ -87,7 +90,7 @@ def from_networkx(
     name: str = "graph",
     **options: Any,
 ) -> Dataset:
-    """Makes a data set from a NetworkX graph. A node attribute "split" is honoured.
+    """Makes a data set from a NetworkX graph. A split among its attributes is honoured.
 
     Args:
         features: the node attributes that hold numbers, or vectors of them.
@@ -113,20 +116,18 @@ def from_networkx(
     raw.node_ids = np.fromiter(nodes, object, len(nodes))
     raw.undirected = not graph.is_directed()
     raw.listed = np.array([bool(facts) for facts in nodes.values()], bool)
-    if unread := {each for facts in nodes.values() for each in facts} - {*names, label, "split"}:
-        raw.notes.append(
-            f"Attributes that are not in `features`: {listed(sorted(map(str, unread)))}."
+    if weight is None:
+        given = (facts.get("weight") for _, _, facts in edges)
+        raw.unused_weights = np.array(
+            [w if isinstance(w, numbers.Real) else 1 for w in given], float
         )
+    others = {each for facts in nodes.values() for each in facts} - {*names, label}
+    if unread := _read_split(raw, nodes, sorted(others, key=str)):
+        raw.notes.append(f"Attributes that are not in `features`: {listed(unread)}.")
     if label is not None and any(label in facts for facts in nodes.values()):
         raw.labels = np.array([as_text(facts.get(label)) for facts in nodes.values()], object)
     elif options.get("for_training", True) and not options.get("encoding"):
         raise InputError(f"No node has the attribute {label!r}. Name another as `label`.")
-    parts = np.array([as_text(facts.get("split")) for facts in nodes.values()], object)
-    if parts.any():
-        for part in sorted(set(parts) - {""}):
-            check_choice("split", part, ("train", "valid", "val", "test"))
-        masks = [parts == "train", (parts == "valid") | (parts == "val"), parts == "test"]
-        raw.splits = splits_from_masks(name, masks, len(nodes))
     return _assembled(raw, options)
 
 
@@ -134,7 +135,9 @@ def from_pyg(data: Any, *, name: str = "graph", **options: Any) -> Dataset:
     """Makes a data set from PyTorch Geometric's `Data`: x, y, edge_index, edge_weight and masks."""
     raw = _raw_from_pyg(data, name)
     train, valid, test = (getattr(data, f"{p}_mask", None) for p in ("train", "val", "test"))
-    if train is not None and (valid is not None or test is not None):
+    if train is not None and valid is None and test is None:
+        test = _array(train) == 0
+    if train is not None:
         none = np.zeros_like(_array(train))
         masks = [_array(none if mask is None else mask).T for mask in (train, valid, test)]
         try:
@@ -231,6 +234,26 @@ def _raw_from_pyg(data: Any, name: str) -> RawData:
     senders, receivers = _array(data.edge_index)
     weights = getattr(data, "edge_weight", None)
     return _raw(name, senders, receivers, data.x, data.y, weights, num_nodes=data.num_nodes)
+
+
+def _read_split(
+    raw: RawData, nodes: Mapping[Hashable, Mapping[str, Any]], names: list[Any]
+) -> list[Any]:
+    """Returns the attributes that are no part of it."""
+
+    def cells(k: int) -> np.ndarray:
+        return np.array([as_text(facts.get(names[k])) for facts in nodes.values()], object)
+
+    found = split_columns.find(
+        list(map(str, names)),
+        cells,
+        lambda k: all(isinstance(facts.get(names[k]), str | None) for facts in nodes.values()),
+        lambda row, k: f"{raw.source}, {raw.node(row)}, attribute {names[k]!r}",
+    )
+    if found is None:
+        return names
+    raw.splits = [found.read()]
+    return [name for k, name in enumerate(names) if k not in found.columns]
 
 
 def _attribute(nodes: Mapping[Hashable, Mapping[str, Any]], name: str) -> np.ndarray:

@@ -64,6 +64,9 @@ class Dataset:
             encode another graph in the same way.
         notes: sentences on what was dropped, merged or assumed. Warnings begin with "Warning:".
         edge_counts: of the edges as stored: "stored", "repeated", "self_loops" and "dangling".
+        groups: [nodes] of integers, if some nodes are not independent, as copies are not. Those of
+            one group never choose the epoch for each other.
+        default_splits: the `splits` that loading drew, if neither the data nor the user gave any.
     """
 
     name: str
@@ -80,6 +83,8 @@ class Dataset:
     encoding: dict[str, Any] = dataclasses.field(default_factory=dict)
     notes: tuple[str, ...] = ()
     edge_counts: dict[str, int] = dataclasses.field(default_factory=dict)
+    groups: np.ndarray | None = None
+    default_splits: tuple[Split, ...] = dataclasses.field(default=(), repr=False)
 
     def __post_init__(self) -> None:
         if scipy.sparse.issparse(self.features):
@@ -140,6 +145,15 @@ def quick_fingerprint(dataset: Dataset) -> str:
     is_sparse = matrices.count_nonzero(features) < SPARSE_BELOW * math.prod(features.shape)
     arrays = matrices.entries(features) if is_sparse else matrices.blocks(features)
     return _finished(_all_but_features(dataset), arrays)
+
+
+def class_names(dataset: Dataset) -> list[str]:
+    """The classes' own, or else their indices."""
+    return list(dataset.class_names or map(str, range(dataset.num_classes)))
+
+
+def groups_of(dataset: Dataset, nodes: np.ndarray) -> np.ndarray:
+    return nodes if dataset.groups is None else dataset.groups[nodes]
 
 
 def replaced(dataset: Dataset, **changes: Any) -> Dataset:

@@ -1,20 +1,26 @@
 """Checks, scales, normalises or makes up the node features. Sparse ones stay sparse."""
 
 import shlex
-from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 import scipy.sparse
 
-from jgcn.data import limits, matrices, recipes, scaling
+from jgcn.data import leaks, limits, matrices, recipes, scaling
+from jgcn.data.dataset import is_labelled
+from jgcn.data.feature_columns import blanked, columns_of, features_of, unkept
 from jgcn.data.options import Options
 from jgcn.data.raw import RawData, dense
 from jgcn.errors import InputError
 from jgcn.graph import Graph
+from jgcn.wording import listed
+
+FREE_TEXT = "names or free text"  # Why a column is left out.
 
 
-def make_features(raw: RawData, graph: Graph, options: Options) -> matrices.Matrix:
+def make_features(
+    raw: RawData, graph: Graph, labels: np.ndarray, options: Options
+) -> matrices.Matrix:
     """Returns [nodes, features] in float32. Adds to `raw.notes` and `raw.encoding`."""
     has_own = raw.features is not None and 0 not in raw.features.shape[1:]
     if options.synthetic_features:
@@ -25,7 +31,7 @@ def make_features(raw: RawData, graph: Graph, options: Options) -> matrices.Matr
             "with those on real features."
         )
     elif has_own:
-        features = _checked(raw)
+        features = _without_leaks(raw, _checked(raw), labels, options)
     elif not options.needs_features or (options.encoding or {}).get("num_features") == 0:
         features = np.zeros((raw.num_nodes, 0), np.float32)
     elif options.for_training:
@@ -38,6 +44,7 @@ def make_features(raw: RawData, graph: Graph, options: Options) -> matrices.Matr
         flag = _text_flag(raw) or "--synthetic_features"
         raw.notes.append(f"Warning: there are no node features; training needs {flag}.")
 
+    _note_columns(raw)
     if options.encoding and features.shape[1] != options.encoding["num_features"]:
         raise InputError(
             f"{raw.source} has {features.shape[1]:,} features, but the model was trained on "
@@ -48,14 +55,51 @@ def make_features(raw: RawData, graph: Graph, options: Options) -> matrices.Matr
     return matrices.row_normalized(features) if options.normalize_features else features
 
 
-def unused_text(encoding: Mapping[str, Any]) -> list[str]:
-    """The columns of free text that did not become features."""
-    left_out = encoding.get("left_out_columns", {})
-    return [name for name, reason in left_out.items() if reason == "names or free text"]
+def _without_leaks(
+    raw: RawData, features: matrices.Matrix, labels: np.ndarray, options: Options
+) -> matrices.Matrix:
+    """Late columns of a table go. An array keeps its shape, so its late features become 0."""
+    if options.encoding:
+        return blanked(features, options.encoding.get("blanked_features", []))
+    known, unknown = np.flatnonzero(is_labelled(labels)), np.flatnonzero(~is_labelled(labels))
+    columns = unkept(columns_of(raw.encoding, features.shape[1]), options.keep_columns)
+    late = leaks.late_columns(features, labels, known, unknown, columns)
+    named = [column for column in columns if column.step and column not in late]
+    for column in leaks.telling_columns(features, labels, known, named):
+        raw.notes.append(
+            f"Warning: column {column.name!r} gives the label away. If it is derived from the "
+            f"label, add --exclude_columns={shlex.quote(column.name)}."
+        )
+    if not late:
+        return features
+    raw.notes.append(leaks.warning(late))
+    dropped = [column for column in late if column.step]
+    for plan in raw.encoding.get("columns", {}).values():
+        plan[:] = [step for step in plan if not any(step is column.step for column in dropped)]
+    raw.encoding.get("left_out_columns", {}).update((column.name, leaks.LATE) for column in dropped)
+    kept = np.setdiff1d(np.arange(features.shape[1]), features_of(dropped))
+    if not len(kept) and options.for_training and options.needs_features:
+        raise InputError(
+            f"{raw.source} has no node features but {listed([column.name for column in late])}, "
+            f"which is {leaks.LATE}. Add others, or see --synthetic_features and --keep_columns."
+        )
+    raw.encoding["blanked_features"] = np.flatnonzero(np.isin(kept, features_of(late))).tolist()
+    return blanked(features[:, kept], raw.encoding["blanked_features"])
+
+
+def _note_columns(raw: RawData) -> None:
+    if used := [step["name"] for plan in raw.encoding.get("columns", {}).values() for step in plan]:
+        raw.notes.append(f"Columns used as features: {listed(used, 30)}.")
+    if left_out := raw.encoding.get("left_out_columns"):
+        reasons = [f"{name!r} ({reason})" for name, reason in left_out.items()]
+        raw.notes.append(f"Columns left out of the features: {', '.join(reasons)}.")
+    if flag := _text_flag(raw):
+        raw.notes.append(f"To use the words in them, add {flag}.")
 
 
 def _text_flag(raw: RawData) -> str | None:
-    names = unused_text(raw.encoding)
+    left_out = raw.encoding.get("left_out_columns", {})
+    names = [name for name, reason in left_out.items() if reason == FREE_TEXT]
     return f"--text_columns={shlex.quote(','.join(names))}" if names else None
 
 

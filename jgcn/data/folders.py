@@ -5,9 +5,9 @@ from itertools import product
 from pathlib import Path
 
 from jgcn.data import files
-from jgcn.data.raw import listed
 from jgcn.data.readers import geom_gcn
 from jgcn.errors import InputError
+from jgcn.wording import listed
 
 _PACKED = r"(\.\w+)?"
 _TABLE = re.compile(

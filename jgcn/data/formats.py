@@ -8,10 +8,11 @@ import re
 from pathlib import Path
 
 from jgcn.data import arrays, files, folders, matrices
-from jgcn.data.options import Options
-from jgcn.data.raw import RawData, count
+from jgcn.data.options import ALL_TEXT, Options
+from jgcn.data.raw import RawData
 from jgcn.data.readers import geom_gcn, linqs, npz, planetoid
 from jgcn.errors import InputError
+from jgcn.wording import count
 
 _PLANETOID = re.compile(r"ind\.(.+?)\.(x|y|tx|ty|allx|ally|graph|test\.index|\*)")
 _FILES = ("nodes", "features", "labels")
@@ -54,7 +55,8 @@ def read_path(path: Path, options: Options) -> RawData:
     has_array = bool(options.features) and _add_features(data, options)
     if not options.encoding:
         for name in _TABLE_OPTIONS:
-            if getattr(options, name) and not (name == "features" and has_array):
+            is_given = getattr(options, name) not in (None, "", (), (ALL_TEXT,))
+            if is_given and not (name == "features" and has_array):
                 raise InputError(f"--{name} is for tables, and {path} is not one. Leave it out.")
     return data
 
@@ -98,9 +100,7 @@ def _read_whole_graph(path: Path, options: Options) -> RawData | None:
     is_archive = files.read_bytes(path, 4) == arrays.ZIP_MAGIC and not files.is_workbook(path)
     if is_archive and path.suffix not in (".zip", ".pt", ".pth", ".cys", ".gephi"):
         archive = arrays.Archive(path)
-        return (
-            None if "format" in archive else npz.read(archive, weighted=bool(options.weight_column))
-        )
+        return None if "format" in archive else npz.read(archive, weighted=bool(options.weights))
     return None
 
 

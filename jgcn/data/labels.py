@@ -1,30 +1,18 @@
 """Turns labels, given as indices or as text, into class indices and class names."""
 
 import re
-import unicodedata
+import shlex
 from collections.abc import Sequence
 
 import numpy as np
 
-from jgcn.data import numeric_labels
+from jgcn.data import numeric_labels, spellings
 from jgcn.data.dataset import UNLABELLED
 from jgcn.data.options import Options
-from jgcn.data.raw import RawData, count, listed
+from jgcn.data.raw import RawData
 from jgcn.errors import InputError
+from jgcn.wording import count, listed
 
-_LOOK_MISSING = {
-    "na",
-    "n/a",
-    "#n/a",
-    "nan",
-    "null",
-    "none",
-    "unknown",
-    "unlabelled",
-    "unlabeled",
-    "?",
-    "-",
-}
 _MAX_UNUSED_CLASSES = 1000
 _INTEGER = re.compile("0{0,9}[0-9]{1,18}|-[1-9][0-9]{0,17}")
 
@@ -48,6 +36,8 @@ def make_labels(raw: RawData, options: Options) -> tuple[np.ndarray, tuple[str, 
             f"{raw.source} has {raw.num_nodes:,} nodes, but labels of {given.dtype} and shape "
             f"{given.shape}. Give one label to each node."
         )
+    if given.ndim == 1 and given.dtype.kind in "OSU":
+        given = _as_meant(raw, given, options)
     may_be_values = trained is None or options.task == "regression"
     if may_be_values and (values := numeric_labels.as_target(raw, given, options)) is not None:
         raw.encoding["task"] = "regression"
@@ -84,12 +74,61 @@ def make_labels(raw: RawData, options: Options) -> tuple[np.ndarray, tuple[str, 
     if trained is None:
         _check_classes(raw, labels, names, options)
         return labels, names
-    renumbered = _renumbered(labels, names, trained)
-    if unseen := np.sum((labels >= 0) & (renumbered < 0)):
-        raw.notes.append(
-            f"Ignored the labels of {count(unseen, 'node')} in classes new to the model."
+    return _as_in_training(raw, labels, names, trained), trained
+
+
+def _as_meant(raw: RawData, given: np.ndarray, options: Options) -> np.ndarray:
+    """Labels as text, with "" for each mark of a missing one, and one spelling for each class."""
+    texts = [value if type(value) is str else as_text(value) for value in given.tolist()]
+    distinct = {"" if text in options.unlabelled_values else text for text in set(texts)}
+    marks = missing_marks(raw.source, distinct, options, raw.notes)
+    respelt = (
+        {}
+        if options.encoding
+        else spellings.commonest(texts, {*options.keep_labels, *options.unlabelled_values, *marks})
+    )
+    for rarer, usual in respelt.items():
+        raw.notes.append(f"The label {rarer!r} counts as {usual!r}, unless it is in --keep_labels.")
+    respelt |= dict.fromkeys(marks, "")
+    return np.array([respelt.get(text, text) for text in texts], object)
+
+
+def missing_marks(source: str, labels: set[str], options: Options, notes: list[str]) -> list[str]:
+    """Those of the distinct labels that mean none, beyond `unlabelled_values`. Says so."""
+    kept = {*options.keep_labels, *(options.encoding or {}).get("class_names", ())}
+    if options.encoding or options.task == "regression":
+        kept.add("-1")  # Training has decided that, or `numeric_labels` will.
+    if not (marks := spellings.missing_marks(labels, kept, source)):
+        return []
+    fix = f"If it is a class, add --keep_labels={shlex.quote(','.join(marks))}."
+    if len(others := labels - {"", *marks}) == 1 and not options.encoding:
+        raise InputError(
+            f"{source}: {listed(marks)} counts as no label, which leaves the single class "
+            f"{listed([*others])}. {fix}"
         )
-    return renumbered, trained
+    notes.append(f"Warning: {listed(marks)} counts as no label. {fix}")
+    return marks
+
+
+def _as_in_training(
+    raw: RawData, labels: np.ndarray, names: tuple[str, ...], trained: tuple[str, ...]
+) -> np.ndarray:
+    respelt = spellings.as_in_training(names, trained)
+    renumbered = _renumbered(labels, tuple(respelt[name] for name in names), trained)
+    is_new = (labels >= 0) & (renumbered < 0)
+    new = listed([names[k] for k in np.unique(labels[is_new])], 5)
+    if is_new.sum() > np.sum(labels >= 0) / 2:
+        raise InputError(
+            f"{raw.source}: most labels are {new}, and the model's classes are "
+            f"{listed(trained, 5)}. Spell them as in training, or give those that are no class to "
+            "--unlabelled_values."
+        )
+    if is_new.any():
+        raw.notes.append(
+            f"Warning: ignored the labels of {count(is_new.sum(), 'node')} in classes new to the "
+            f"model: {new}."
+        )
+    return renumbered
 
 
 def _classes(
@@ -144,16 +183,6 @@ def natural_order(names: Sequence[str]) -> np.ndarray:
         return np.array(sorted(range(len(names)), key=names.__getitem__))
     lengths, values = (np.fromiter(map(part, names), np.int64) for part in (len, int))
     return np.lexsort((lengths, values))
-
-
-def look_alike(names: Sequence[str]) -> tuple[str, str] | None:
-    """Returns two names that differ only in case, width of letters or a final full stop."""
-    seen: dict[str, str] = {}
-    for name in names:
-        plain = unicodedata.normalize("NFKC", name).casefold().rstrip(".")
-        if (first := seen.setdefault(plain, name)) != name:
-            return first, name
-    return None
 
 
 def _from_text(given: np.ndarray) -> tuple[np.ndarray, tuple[str, ...]]:
@@ -211,22 +240,7 @@ def _check_classes(
             "like names or measurements, not classes. Choose another --label_column, or for "
             "measurements add --task=regression."
         )
-    may_be_counts = options.task == "auto" and not len(raw.class_names)
-    if may_be_counts and numeric_labels.look_like_counts(present, sizes[sizes > 0]):
-        raw.notes.append(
-            f"Warning: the labels are {len(present):,} whole numbers from {present[0]} to "
-            f"{present[-1]}, and each is a class. If they are counts or amounts, add "
-            "--task=regression; if not, --task=classification."
-        )
-    suspects = [name for name in present if name.lower() in _LOOK_MISSING]
-    if "-1" in present and len(present) > 2:
-        suspects.append("-1")
-    if suspects:
-        raw.notes.append(
-            f"Warning: {listed(suspects)} counts as a class. If it marks a missing label, add "
-            f"--unlabelled_values={','.join(suspects)}."
-        )
-    if alike := look_alike(present):
+    if alike := spellings.look_alike(present):
         raw.notes.append(f"Warning: {alike[0]!r} and {alike[1]!r} count as different classes.")
     if tiny := [name for name, size in zip(names, sizes, strict=True) if 0 < size < 3]:
         raw.notes.append(

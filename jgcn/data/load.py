@@ -41,8 +41,13 @@ def load_dataset(
     for_training: bool = True,
     task: str = "auto",
     needs_features: bool = True,
+    keep_columns: Sequence[str] = (),
+    keep_labels: Sequence[str] = (),
+    allow_unmatched: bool = False,
 ) -> Dataset:
-    """Loads a graph with its labels. Read its `notes` for what was dropped, merged or assumed.
+    """Loads a graph with its labels. Its `notes` say what was dropped, merged or assumed.
+
+    The warnings among them are logged too.
 
     Args:
         name_or_path: a name such as "cora" or "csbm:nodes=1000:phi=0.5", or a file or folder,
@@ -58,9 +63,11 @@ def load_dataset(
         label_column: the column of classes, or "a,b,c" for several columns of 0 and 1.
         source_column: the column where edges start.
         target_column: the column where edges end.
-        weight_column: the column of edge weights. Without it, edges are unweighted.
+        weight_column: the column of edge weights. Without it, edges are unweighted, and a row
+            whose weight is 0 or less is no edge. With "none", every row is one.
         exclude_columns: columns that must not become features.
-        text_columns: columns of free text, each to become the TF-IDF of its words.
+        text_columns: columns of free text, each to become the TF-IDF of its words. "auto"
+            takes all that there are.
         unlabelled_values: labels that mean "no label", as a blank one does.
         synthetic_features: "random:WIDTH", "degree", "constant" or "identity".
         symmetrize: as in `Graph.from_edges`.
@@ -80,6 +87,11 @@ def load_dataset(
         task: "classification", "multilabel" or "regression". "auto" takes fractional numbers for
             regression, and several labels on a node for a multi-label task.
         needs_features: if False, data without features loads, for label propagation.
+        keep_columns: features although they seem to be filled in only once the label is known.
+            Those of an array are "feature 1", "feature 2" and so on, or together "features".
+        keep_labels: classes although they look like marks of a missing label, as "unknown" does,
+            or like another class's spelling.
+        allow_unmatched: goes on although most ids of one file are not in another.
 
     Raises:
         InputError: with the file, the place in it, the cause and the fix.

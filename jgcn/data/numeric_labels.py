@@ -1,12 +1,16 @@
 """Labels as numbers: when they are a regression target, and how they are read as one."""
 
+import re
+
 import numpy as np
 
+from jgcn.data import whole_numbers
 from jgcn.data.options import Options
-from jgcn.data.raw import RawData, listed
+from jgcn.data.raw import RawData
 from jgcn.errors import InputError
+from jgcn.wording import listed
 
-_FEW_VALUES, _MANY_COUNTS = 12, 10
+_FEW_VALUES, _SENTINELS = 12, (-1, -9, -99, -999, -9999)
 
 
 def as_target(raw: RawData, given: np.ndarray, options: Options) -> np.ndarray | None:
@@ -22,27 +26,37 @@ def as_target(raw: RawData, given: np.ndarray, options: Options) -> np.ndarray |
     if found is None:
         return None
     found[np.isin(found, [_number(text) or 0 for text in _numeric(options)])] = np.nan
-    known = found[~np.isnan(found)]
-    if options.task == "auto" and not (known[np.isfinite(known)] % 1).any():
-        return None
+    are_whole = not (found[np.isfinite(found)] % 1).any()
+    if options.task == "auto" and are_whole:
+        is_array = given.dtype.kind in "biuf"  # There, a negative index means no label.
+        values = np.where(found == -1, np.nan, found)
+        is_coded = not is_array and any(re.match("0[0-9]", str(label)) for label in set(given))
+        if is_coded or not whole_numbers.are_a_quantity(raw, values, may_be_indices=is_array):
+            return None
     if (bad := abs(found) > np.finfo(np.float32).max).any():
         raise InputError(
             f"{raw.source}: {raw.node(np.argmax(bad))} has the label {found[np.argmax(bad)]}. Give "
             "a finite number, or leave it blank."
         )
     if not options.encoding:
-        _check(raw, known, options)
+        found = _without_sentinel(raw, found, options)
+        _check(raw, found[~np.isnan(found)], options)
     return found
 
 
-def look_like_counts(names: list[str], sizes: np.ndarray) -> bool:
-    """Whether classes, in their order, are many whole numbers that thin out or skip values."""
-    if len(names) < _MANY_COUNTS or not all(_number(name) is not None for name in names):
-        return False
-    numbers = np.array(names, float)
-    span = np.ptp(numbers)
-    thins_out = sizes[numbers > numbers.max() - span / 4].sum() < sizes.sum() / 20
-    return bool(sizes.min() < 5 and (thins_out or span > 1.5 * len(names)))
+def _without_sentinel(raw: RawData, found: np.ndarray, options: Options) -> np.ndarray:
+    """A value such as -999 that recurs, far below all others, marks a missing label."""
+    distinct, sizes = np.unique(found[~np.isnan(found)], return_counts=True)
+    if len(distinct) < 3 or distinct[0] not in _SENTINELS or sizes[0] < 2:
+        return found
+    mark = f"{distinct[0]:g}"
+    if mark in options.keep_labels or distinct[1] < (0 if distinct[0] > -99 else distinct[0] / 10):
+        return found
+    raw.encoding["unlabelled_values"] = [*options.unlabelled_values, mark]
+    raw.notes.append(
+        f"Warning: {mark} counts as no label. If it is a value, add --keep_labels={mark}."
+    )
+    return np.where(found == distinct[0], np.nan, found)
 
 
 def _parsed(raw: RawData, given: np.ndarray, options: Options) -> np.ndarray | None:
@@ -76,15 +90,15 @@ def _check(raw: RawData, known: np.ndarray, options: Options) -> None:
     if len(distinct) < 2:
         found = f"every label is {distinct[0]:g}" if len(distinct) else "no node has a label"
         raise InputError(f"{raw.source}: {found}. Choose another --label_column.")
-    if options.task == "auto" and len(distinct) <= _FEW_VALUES:
+    if options.task == "auto" and len(distinct) <= min(_FEW_VALUES, len(known) / 2):
         raw.notes.append(
             f"Warning: the task is regression, though the labels are only {listed(distinct)}. If "
             "those are classes, add --task=classification."
         )
-    elif options.task == "auto":
+    elif options.task == "auto" and (distinct % 1).any():
         raw.notes.append("The labels are fractional numbers, so the task is regression.")
-    if distinct[0] == -1 and distinct[1] >= 0:
+    elif options.task == "auto":
         raw.notes.append(
-            "Warning: -1 counts as a value. If it marks a missing label, add "
-            "--unlabelled_values=-1."
+            f"The labels are {len(distinct):,} whole numbers from {distinct[0]:g} to "
+            f"{distinct[-1]:g}, so the task is regression. For classes, add --task=classification."
         )

@@ -14,7 +14,9 @@ SYMMETRIZATIONS = ("max", "sum", "none")
 NORMALIZATIONS = ("symmetric", "random_walk", "none")
 SCALINGS = ("none", "standard", "quantile", "binary")
 TASKS = ("auto", "classification", "multilabel", "regression")
-ENCODING_VERSION = 2
+ENCODING_VERSION = 3
+ALL_TEXT = "auto"  # As `text_columns`: every column of free text.
+NO_WEIGHTS = "none"  # As `weight_column`: every row is an edge, whatever its weight.
 UNEVEN_SCALE = "Warning: the features are of very uneven scale"  # Advice looks for this note.
 
 # An encoding fixes the first group, and supplies defaults for the second.
@@ -23,6 +25,7 @@ FIXED = (
     *("scale_features", "normalize_features", "synthetic_features"),
 )
 _DEFAULTS = ("id_column", "source_column", "target_column", "weight_column", "unlabelled_values")
+_LISTS = ("exclude_columns", "text_columns", "keep_columns", "unlabelled_values", "keep_labels")
 
 PathLike = str | os.PathLike[str]
 
@@ -57,9 +60,12 @@ class Options:
     for_training: bool = True
     task: str = "auto"
     needs_features: bool = True
+    keep_columns: Sequence[str] = ()
+    keep_labels: Sequence[str] = ()
+    allow_unmatched: bool = False
 
     def __post_init__(self) -> None:
-        for name in ("exclude_columns", "text_columns", "unlabelled_values"):
+        for name in _LISTS:
             given = getattr(self, name) or ()
             items = given.split(",") if isinstance(given, str) else given
             object.__setattr__(self, name, tuple(str(item).strip() for item in items))
@@ -86,13 +92,18 @@ class Options:
             encoding = {**encoding, "scale_features": "none"}
         if encoding.get("scale_features") != "none" and encoding.get("num_features"):
             needed.add("scaling")
-        if encoding.get("version") not in (1, ENCODING_VERSION) or not needed <= set(encoding):
+        if encoding.get("version") not in range(1, ENCODING_VERSION + 1) or not needed <= set(
+            encoding
+        ):
             raise InputError(
-                f"The encoding is incomplete or not of version 1 or {ENCODING_VERSION}. Pass a "
+                f"The encoding is incomplete or not of version 1 to {ENCODING_VERSION}. Pass a "
                 "Dataset.encoding unchanged, to the release of jgcn that made it or a later one."
             )
         for name in (*FIXED, *(name for name in _DEFAULTS if not getattr(self, name))):
             object.__setattr__(self, name, encoding[name])
+        object.__setattr__(
+            self, "allow_unmatched", self.allow_unmatched or encoding.get("allow_unmatched", False)
+        )
         task = encoding.get(
             "task", "multilabel" if encoding.get("multilabel") else "classification"
         )
@@ -117,6 +128,16 @@ class Options:
     def is_version_1(self) -> bool:
         """Whether the encoding is from before lists of labels, and the search of whole folders."""
         return self.encoding is not None and self.encoding["version"] == 1
+
+    @property
+    def takes_every_row(self) -> bool:
+        """Whether the encoding's version makes an edge of a weight of 0, or an id such as NA."""
+        return self.encoding is not None and self.encoding["version"] < 3
+
+    @property
+    def weights(self) -> str | None:
+        """The column of weights, if edges are weighted."""
+        return None if self.weight_column == NO_WEIGHTS else self.weight_column
 
     @property
     def csbm(self) -> recipes.CsbmRecipe | None:
@@ -165,4 +186,5 @@ class Options:
         """The part of `Dataset.encoding` that comes from the options."""
         values = {name: getattr(self, name) for name in (*FIXED, *_DEFAULTS)}
         values["unlabelled_values"] = list(self.unlabelled_values)
+        values |= {"keep_columns": list(self.keep_columns), "allow_unmatched": self.allow_unmatched}
         return {"version": ENCODING_VERSION, **values}

@@ -26,7 +26,10 @@ class RawData:
         class_names: the names of class indices.
         full_split: Planetoid's split with all spare nodes in training.
         times: [nodes] numbers by the name of their column, for a split by time.
-        dangling: how many stored edges were dropped for naming an unknown node.
+        unused_weights: [edges], that the source has and the user did not ask for.
+        by_number: if a file's rows follow a node table whose ids are row numbers in another
+            order, by "features" or "labels": that file's name, and each node's number from 0.
+        dangling: how many edges of `edge_source` were dropped for naming `unknown_ids`.
         listed: [nodes], whether anything but an edge names the node. By default, its label.
         guessed_ends: whether other columns could have been the edges' ends.
         unread: files or fields that were left out, and `how_to_read` a sentence on using them.
@@ -47,7 +50,11 @@ class RawData:
     full_split: Split | None = None
     times: dict[str, np.ndarray] = dataclasses.field(default_factory=dict)
     metric: str = "accuracy"
+    unused_weights: np.ndarray | None = None
+    by_number: dict[str, tuple[str, np.ndarray]] = dataclasses.field(default_factory=dict)
+    edge_source: str = ""
     dangling: int = 0
+    unknown_ids: Sequence[str] | np.ndarray = ()
     listed: np.ndarray | None = None
     guessed_ends: bool = False
     unread: Sequence[str] = ()
@@ -58,20 +65,6 @@ class RawData:
     def node(self, index: Any) -> str:
         """Names a node in a message."""
         return f"node {index}" if self.node_ids is None else f"node {str(self.node_ids[index])!r}"
-
-
-def count(number: Any, noun: str) -> str:
-    """
-    >>> count(1, "edge"), count(1200, "edge")
-    ('1 edge', '1,200 edges')
-    """
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"
-
-
-def listed(names: Sequence[Any] | np.ndarray, most: int = 12) -> str:
-    """Quotes the first few names for a message."""
-    shown = ", ".join(repr(str(name)[:60]) for name in names[:most])
-    return shown + (f" and {len(names) - most:,} more" if len(names) > most else "")
 
 
 def checked_indices(what: str, values: np.ndarray, size: int) -> np.ndarray:

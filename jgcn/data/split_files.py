@@ -8,8 +8,8 @@ from jgcn.data import catalogue
 from jgcn.data.arrays import Archive
 from jgcn.data.dataset import Split
 from jgcn.data.options import PathLike
-from jgcn.data.raw import listed
 from jgcn.errors import InputError
+from jgcn.wording import listed
 
 
 def read(path: PathLike) -> Split:

@@ -7,8 +7,9 @@ import numpy as np
 from jgcn.data import recipes, split_files
 from jgcn.data.dataset import Dataset, Split, is_labelled, replaced, task_of
 from jgcn.data.options import Options
-from jgcn.data.raw import RawData, checked_indices, count, listed
+from jgcn.data.raw import RawData, checked_indices
 from jgcn.errors import InputError
+from jgcn.wording import count, listed
 
 _NO_OWN_SPLIT = "The data has no split of its own"
 _PARTS = ("training", "validation", "test")
@@ -60,10 +61,32 @@ def make_splits(
 
 def without_default_split(dataset: Dataset) -> Dataset:
     """Takes away a split that neither the data nor the user gave, and the note on it."""
-    notes = tuple(note for note in dataset.notes if not note.startswith(_NO_OWN_SPLIT))
-    if len(notes) == len(dataset.notes):
+    if not dataset.default_splits:
         return dataset
-    return replaced(dataset, splits=(), split=None, notes=notes)
+    notes = tuple(note for note in dataset.notes if not note.startswith(_NO_OWN_SPLIT))
+    is_default = len(dataset.splits) == 1 and all(
+        map(np.array_equal, dataset.splits[0], dataset.default_splits[0])
+    )
+    splits = () if is_default else dataset.splits
+    return replaced(dataset, splits=splits, default_splits=(), split=None, notes=notes)
+
+
+def note_unseen_classes(
+    labels: np.ndarray, names: Sequence[str], splits: Sequence[Split]
+) -> list[str]:
+    """A warning for the classes that only the first split's test nodes have."""
+    if not splits or task_of(labels, len(names)) != "classification":
+        return []
+    train, valid, test = splits[0]
+    unseen, sizes = np.unique(labels[test], return_counts=True)
+    is_unseen = ~np.isin(unseen, labels[np.append(train, valid).astype(int)])
+    if not is_unseen.any():
+        return []
+    return [
+        f"Warning: all {count(sizes[is_unseen].sum(), 'labelled node')} of "
+        f"{listed([names[k] for k in unseen[is_unseen]])} are test nodes, so no model can ever "
+        "name that class."
+    ]
 
 
 def stratified(

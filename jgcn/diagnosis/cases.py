@@ -13,16 +13,18 @@ import numpy as np
 from jgcn.data import Dataset
 from jgcn.diagnosis.evidence import Seeds
 from jgcn.results.collection import Results
+from jgcn.results.noise import BySeed
 
 Record = Mapping[str, Any]
 
 
 @dataclasses.dataclass(frozen=True)
 class Case:
-    """One variant at one depth, with the records of its runs."""
+    """One variant at one depth, with the records of its runs and their validation scores."""
 
     variant: str
     records: Sequence[Record]
+    validation: BySeed = dataclasses.field(default_factory=dict)
 
     @property
     def done(self) -> list[Record]:
@@ -59,7 +61,10 @@ class Case:
 
 def cases_of(results: Results) -> list[Case]:
     groups = results.runs.groupby(["variant", "depth"], sort=False)["run_id"]
-    return [Case(key[0], [results.records[i] for i in ids]) for key, ids in groups]
+    return [
+        Case(key[0], [results.records[i] for i in ids], results.validation(ids))
+        for key, ids in groups
+    ]
 
 
 def mean(values: Sequence[Any]) -> float:

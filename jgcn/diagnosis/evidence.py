@@ -42,6 +42,12 @@ class Evidence:
         longer_train_score: its highest training score.
         longer_valid_score: its validation score.
         longer_valid_gain: that, less the same seed's validation score in the shorter run.
+        best_noise: how much of the best's lead over this model can be noise, from `noise.compare`.
+        best_depth_noise: the same of the best depth's lead,
+        reference_noise: of the reference's,
+        deeper_noise: of that of the better of the deeper probe and a greater best depth,
+        features_noise: of the lead of the features' probe over the other probes and the best depth,
+        longer_noise: and of `longer_valid_gain`.
     """
 
     depth: int
@@ -70,10 +76,16 @@ class Evidence:
     best: str
     best_depth: int
     best_depth_score: float
+    best_noise: float
+    best_depth_noise: float
+    reference_noise: float
+    deeper_noise: float
+    features_noise: float
     longer_epochs: int | None = None
     longer_train_score: float | None = None
     longer_valid_score: float | None = None
     longer_valid_gain: float | None = None
+    longer_noise: float | None = None
 
 
 @dataclasses.dataclass(frozen=True)

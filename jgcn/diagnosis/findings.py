@@ -24,6 +24,7 @@ from jgcn.results.run import Run
 from jgcn.sweep.execution import Execution
 from jgcn.sweep.job import OnProgress
 from jgcn.sweep.runner import Runner
+from jgcn.training.objectives.base import objective_for
 
 FILE, VERSION = "diagnosis.json", 1
 _logger = logging.getLogger(__name__)
@@ -80,6 +81,7 @@ class Diagnosis:
         check_data(dataset, self._found, results)
         check_split(dataset)
         check_settings(Run(one["model"], one["settings"]) for one in self._found.records.values())
+        _check_positive_class(dataset, self._found)
         self._found.warn_of_damage()
 
     def run(self, longer_epochs: int | None, advice_seconds: float | None) -> dict[str, Any]:
@@ -124,6 +126,7 @@ class Diagnosis:
                 {step for case in live.values() for step in probes.steps_for(case.depth)},
                 {(one.metric, split) for one in live.values() for split in one.splits(dataset)},
                 on_progress,
+                min((one.settings.get("positive_index", 1) for one in live.values()), default=1),
             )
         with self._show("Examining the layers", "models") as on_progress:
             done = [case.done for case in live.values()]
@@ -209,4 +212,16 @@ def check_settings(runs: Iterable[Run]) -> None:
         raise InputError(
             "A run with label_input sees its training labels, so its fit to them says nothing. "
             "Diagnose runs without it."
+        )
+
+
+def _check_positive_class(dataset: Dataset, found: Results) -> None:
+    """The probes and the further runs must score the class that the sweep's runs scored."""
+    objective, stored = objective_for(dataset.task), [r["settings"] for r in found.records.values()]
+    ranked = [settings for settings in stored if settings["metric"] == "average_precision"]
+    every = (*ranked, *(objective.checked(settings, dataset) for settings in ranked))
+    if len({settings.get("positive_index", 1) for settings in every}) > 1:
+        raise InputError(
+            "These runs do not all give the average precision of one named class. Run the sweep "
+            "again, with a single --positive_class."
         )

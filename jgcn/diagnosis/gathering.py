@@ -1,10 +1,11 @@
 """Makes a case's `Evidence` of its curves, the probes, its examination and its longer run."""
 
 import dataclasses
+import functools
 import logging
 import math
-from collections.abc import Mapping, Sequence
-from typing import Any
+from collections.abc import Collection, Mapping, Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -14,12 +15,24 @@ from jgcn.diagnosis.cases import Case, Record, mean
 from jgcn.diagnosis.evidence import Evidence
 from jgcn.diagnosis.examination import Examination
 from jgcn.results.collection import Results
+from jgcn.results.noise import BySeed, compare
 from jgcn.results.run import Run
 from jgcn.training.objectives import METRICS
 from jgcn.training.objectives.base import objective_for
 
 _LONGER_TIMES, _LONGER_AT_LEAST = 4, 400
 _logger = logging.getLogger(__name__)
+
+
+class _Rival(NamedTuple):
+    """A row of the sweep, or a probe."""
+
+    name: str
+    runs: BySeed
+
+    @property
+    def score(self) -> float:
+        return mean([run.score for run in self.runs.values()] or [None])
 
 
 def gather(
@@ -34,18 +47,37 @@ def gather(
     depth, metric, indices = case.depth, case.metric, case.splits(dataset)
     splits = [dataset.splits[index] for index in indices]
     curves = [found.arrays(record["run_id"], "curves") for record in case.done]
-    objective, best = objective_for(dataset.task), METRICS[metric].best
+    objective = objective_for(dataset.task, case.settings)
     peaks = sorted((_peak(metric, own) for own in curves), key=lambda p: METRICS[metric].sign * p)
-    probe = {step: mean([one.scores[metric, i] for i in indices]) for step, one in probed.items()}
+    seeds = {record["settings"]["seed"]: i for record, i in zip(case.done, indices, strict=True)}
+    probe = {
+        step: _Rival(_probe_name(step), {seed: one.scores[metric, i] for seed, i in seeds.items()})
+        for step, one in probed.items()
+    }
     near = {step: probe[step] for step in probes.steps_for(depth)}
-    rivals = [other for other in live if other.metric == metric]
-    depths = {one.depth: one.valid_score for one in rivals if one.variant == case.variant}
-    references = {_probe_name(step): score for step, score in near.items() if step <= depth}
-    references |= {f"depth {other}": score for other, score in depths.items() if other < depth}
-    known = {f"{one.variant} at depth {one.depth}": one.valid_score for one in rivals}
-    reach = max(one.depth for one in rivals)
-    known |= {_probe_name(step): score for step, score in probe.items() if step <= reach}
-    reference, best_known, best_depth = (_best(metric, of) for of in (references, known, depths))
+    rows = [one for one in live if one.metric == metric]
+    depths = {
+        one.depth: _Rival(f"depth {one.depth}", one.validation)
+        for one in rows
+        if one.variant == case.variant
+    }
+    known = [_Rival(f"{one.variant} at depth {one.depth}", one.validation) for one in rows]
+    known += [own for step, own in probe.items() if step <= max(one.depth for one in rows)]
+    references = [own for step, own in near.items() if step <= depth]
+    references += [own for other, own in depths.items() if other < depth]
+    deeper_probes = [own for step, own in near.items() if step > depth]
+    graph_probes = [own for step, own in probe.items() if step]
+    best, model = functools.partial(_best, metric), depths[depth]
+    best_depth = next(d for d, own in depths.items() if own is best(depths.values()))
+    deeper = deeper_probes + [depths[best_depth]] if best_depth > depth else deeper_probes
+
+    def noise(rivals: Collection[_Rival], other: _Rival = model) -> float:
+        """Of the best one's lead. A verdict is on these very runs, unlucky seeds and all."""
+        leader, comparisons = best(rivals), sum(rival is not other for rival in rivals)
+        if not leader.runs or not other.runs:
+            return math.nan
+        return compare(metric, leader.runs, other.runs, comparisons).node_noise
+
     chance_loss = objective.chance_loss(dataset.num_classes)
     falling = [own["valid_loss"].argmin() + 1 >= 0.9 * len(own["valid_loss"]) for own in curves]
     return Evidence(
@@ -63,18 +95,23 @@ def gather(
         gradient_before=seen.gradient.get("before"),
         gradient_after=seen.gradient.get("after"),
         roughness=float(np.max(list(seen.roughness.values()))) if seen.roughness else None,
-        probe_score=probe[depth],
-        shallower_probe_score=best(score for step, score in near.items() if step < depth),
-        deeper_probe_score=best(score for step, score in near.items() if step > depth),
-        features_probe_score=probe[0],
-        graph_probe_score=best(score for step, score in probe.items() if step),
+        probe_score=probe[depth].score,
+        shallower_probe_score=best([own for step, own in near.items() if step < depth]).score,
+        deeper_probe_score=best(deeper_probes).score,
+        features_probe_score=probe[0].score,
+        graph_probe_score=best(graph_probes).score,
         probe_spread=probed[depth].spread,
-        reference_score=references[reference],
-        reference=reference,
-        best_score=known[best_known],
-        best=best_known,
+        reference_score=best(references).score,
+        reference=best(references).name,
+        best_score=best(known).score,
+        best=best(known).name,
         best_depth=best_depth,
-        best_depth_score=depths[best_depth],
+        best_depth_score=depths[best_depth].score,
+        best_noise=noise(known),
+        best_depth_noise=noise(depths.values()),
+        reference_noise=noise(references),
+        deeper_noise=noise(deeper),
+        features_noise=noise([probe[0]], best([*graph_probes, depths[best_depth]])),
     )
 
 
@@ -84,15 +121,21 @@ def as_shares(evidence: Evidence, case: Case) -> Evidence:
         return evidence
     shares: dict[str, Any] = {}
     for name, error in dataclasses.asdict(evidence).items():
-        if error is not None and name.endswith(("_score", "_chance", "_gain")):
-            chance = evidence.train_chance if "train" in name else evidence.valid_chance
-            is_gain = name.endswith("_gain")  # It is a difference of two errors.
-            shares[name] = share_removed(error + is_gain * chance, chance)
+        if error is None:
+            continue
+        chance = evidence.train_chance if "train" in name else evidence.valid_chance
+        if name.endswith(("_score", "_chance")):
+            shares[name] = share_removed(error, chance)
+        elif name.endswith("_gain"):
+            shares[name] = -error / chance if chance else 0.0
+        elif name.endswith("_noise"):
+            shares[name] = error / chance if chance else 0.0
     return dataclasses.replace(evidence, **shares)
 
 
-def share_removed(error: float, blind_error: float) -> float:
-    return 1 - error / blind_error if blind_error else 0.0
+def share_removed(error: Any, blind_error: float) -> Any:
+    """Of a number, or of each in an array."""
+    return 1 - error / blind_error if blind_error else 0.0 * error
 
 
 def more_epochs(case: Case) -> int:
@@ -116,12 +159,15 @@ def with_longer_run(
         _logger.warning("The longer run %s. %s", result["status"], result.get("error", ""))
         return evidence
     curves, score = longer.arrays(run_id, "curves"), mean([result["valid_score"]])
+    shorter = _median_seed(found, case)
+    after, before = longer.validation([run_id]), found.validation([shorter["run_id"]])
     return dataclasses.replace(
         evidence,
         longer_epochs=record["settings"]["epochs"],
         longer_train_score=_peak(case.metric, curves),
         longer_valid_score=score,
-        longer_valid_gain=score - mean([_median_seed(found, case)["result"]["valid_score"]]),
+        longer_valid_gain=score - mean([shorter["result"]["valid_score"]]),
+        longer_noise=compare(case.metric, after, before).node_noise if after and before else None,
         late_progress=_late_progress(curves["train_loss"]),
     )
 
@@ -135,10 +181,10 @@ def _probe_name(step: int) -> str:
     return f"a linear probe after {step} step{'s' * (step != 1)}"
 
 
-def _best(metric: str, scores: Mapping[Any, float]) -> Any:
-    """The key of the best score. One that is not defined is the worst."""
+def _best(metric: str, rivals: Collection[_Rival]) -> _Rival:
+    """A score that is not defined is the worst."""
     sign = METRICS[metric].sign
-    return max(scores, key=lambda key: np.nan_to_num(sign * scores[key], nan=-math.inf))
+    return max(rivals, key=lambda rival: np.nan_to_num(sign * rival.score, nan=-math.inf))
 
 
 def _late_progress(loss: np.ndarray) -> float:

@@ -57,10 +57,10 @@ def _cost(cause: Cause, e: Evidence) -> str:
         return f"{100 * (score - e.valid_score):.1f} points"
 
     because = f", because {BECAUSE[cause]}" if cause in BECAUSE else ""
-    if rules.costs(e, e.best_depth_score):
+    if rules.is_behind_best_depth(e):
         against = f"against depth {e.best_depth}"
         return f"This depth costs you {points(e.best_depth_score)} {against}{because}."
-    if rules.costs(e, e.best_score):
+    if rules.is_behind_best(e):
         return f"This model costs you {points(e.best_score)} against {e.best}{because}."
     if cause is Cause.STOPPED_EARLY:
         return f"It leaves {100 * (e.longer_valid_gain or 0):.1f} points unused{because}."
@@ -74,7 +74,7 @@ def _cost(cause: Cause, e: Evidence) -> str:
     return (
         f"It is no worse than the best that we know on this graph: {e.best} is "
         f"{points(e.best_score)} ahead, and up to "
-        f"{100 * rules.margin(e, e.best_score, e.valid_score):.1f} can be noise."
+        f"{100 * e.best_noise:.1f} can be noise."
     )
 
 

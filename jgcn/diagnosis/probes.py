@@ -1,6 +1,5 @@
 """The control that needs no model: a linear classifier on PᵏX."""
 
-import functools
 from collections.abc import Collection, Iterator
 from typing import NamedTuple
 
@@ -10,13 +9,15 @@ import numpy as np
 import scipy.sparse
 
 from jgcn.data import Dataset, matrices
-from jgcn.data.dataset import held_features
+from jgcn.data.dataset import groups_of, held_features
 from jgcn.diagnosis.rules import ERASED
 from jgcn.graph import Graph
 from jgcn.ops import propagate
+from jgcn.results.noise import Validation
 from jgcn.sweep.job import OnProgress
+from jgcn.training import weighted_metrics
 from jgcn.training.objectives import METRICS
-from jgcn.training.objectives.base import Objective, Subset, objective_for
+from jgcn.training.objectives.base import objective_for
 
 _MOST_ROWS, _LARGEST_GRAM = 50_000, 2048
 _MOST_CELLS, _FOLDED_WIDTH = 2**29, 1024
@@ -27,7 +28,7 @@ class Probe(NamedTuple):
     """Of one number of steps: the spread of the rows, and the score by (metric, split)."""
 
     spread: float
-    scores: dict[tuple[str, int], float]
+    scores: dict[tuple[str, int], Validation]
 
 
 def steps_for(depth: int) -> list[int]:
@@ -41,10 +42,11 @@ def run_probes(
     steps: Collection[int],
     wanted: Collection[tuple[str, int]],
     on_progress: OnProgress = lambda *_: None,
+    positive: int = 1,
 ) -> dict[int, Probe]:
     """Fits ridge regression to the training nodes' rows of PᵏX, and scores it on validation.
 
-    `wanted` holds pairs of a metric and a split's index.
+    `wanted` holds pairs of a metric and a split's index. `positive` is as in the runs.
     """
     found = {}
     for step, rows in _averaged_features(dataset, steps):
@@ -53,7 +55,7 @@ def run_probes(
         length = float(np.median(np.linalg.norm(sample, axis=1)))
         distance = np.median(np.linalg.norm(sample - np.median(sample, axis=0), axis=1))
         scores = {
-            (metric, split): _best_score(dataset, rows, ERASED * length, metric, split)
+            (metric, split): _best_score(dataset, rows, ERASED * length, metric, split, positive)
             for metric, split in wanted
         }
         found[step] = Probe(float(distance / length) if length else 1.0, scores)
@@ -99,20 +101,27 @@ def _advance(graph: Graph, h: jax.Array, steps: int) -> jax.Array:
     return jax.lax.fori_loop(0, steps, step, h)
 
 
-def _best_score(dataset: Dataset, rows: np.ndarray, floor: float, metric: str, split: int) -> float:
+def _best_score(
+    dataset: Dataset, rows: np.ndarray, floor: float, metric: str, split: int, positive: int
+) -> Validation:
     train, valid = dataset.splits[split].train, dataset.splits[split].valid
     train = _sampled(train, _MOST_ROWS if rows.shape[1] <= _LARGEST_GRAM else _LARGEST_GRAM)
     valid = _sampled(valid, _MOST_ROWS)
-    objective = objective_for(dataset.task)
+    objective, labels = objective_for(dataset.task).scoring(positive), dataset.labels[valid]
     scale = objective.target_scale(dataset.labels[train])
-    known, scored = (objective.targets(dataset.labels[nodes], scale) for nodes in (train, valid))
+    known = objective.targets(dataset.labels[train], scale)
     targets = objective.linear_targets(known, dataset.num_classes)
     logits = _ridge(rows[train].astype(np.float64), targets, rows[valid], floor)
-    subset = Subset(valid, scored, np.ones(len(valid), bool), scale and np.array(scale))
-    scores = np.asarray(_scores(objective, metric, logits.astype(np.float32), subset))
-    return METRICS[metric].best(
-        np.nan_to_num(scores, nan=objective.chance(metric, dataset.labels[valid])).tolist()
+    each = [objective.comparable(own.astype(np.float32), scale) for own in logits]
+    ones = np.ones((1, len(valid)))
+    scores = np.concatenate(
+        [weighted_metrics.scores(metric, own, labels, ones, positive) for own in each]
     )
+    if np.isnan(scores).all():
+        return Validation(objective.chance(metric, labels), len(valid))
+    best, groups = int(np.nanargmax(METRICS[metric].sign * scores)), groups_of(dataset, valid)
+    resampled = weighted_metrics.resampled(metric, each[best], labels, groups, positive)
+    return Validation(float(scores[best]), len(valid), resampled)
 
 
 def _ridge(x: np.ndarray, y: np.ndarray, new: np.ndarray, floor: float) -> np.ndarray:
@@ -128,11 +137,6 @@ def _ridge(x: np.ndarray, y: np.ndarray, new: np.ndarray, floor: float) -> np.nd
     return np.stack(
         [base + projected @ (agreement / (squares + r * typical)[:, None]) for r in _RIDGES]
     )
-
-
-@functools.partial(jax.jit, static_argnums=(0, 1))
-def _scores(objective: Objective, metric: str, logits: jax.Array, subset: Subset) -> jax.Array:
-    return jax.lax.map(lambda one: objective.score(metric, one, subset), logits)
 
 
 def _sampled(nodes: np.ndarray, most: int) -> np.ndarray:

@@ -179,7 +179,7 @@ def _changes(case: Case, e: Evidence | None, dataset: Dataset) -> dict[str, dict
         if now.get("consistency")
         else {"drop_node_rate": 0.5, "consistency": 1.0},
         "less_dropout": None if is_dgcn and now["family"] == "plain" else {"dropout": 0.0},
-        "best_depth": {"depth": e.best_depth} if e and rules.costs(e, e.best_depth_score) else None,
+        "best_depth": {"depth": e.best_depth} if e and rules.is_behind_best_depth(e) else None,
         "deeper": {"model": "dgcn", "depth": max(probes.steps_for(case.depth))},
         "less_smoothing": {"propagation_weight": _rounded(now.get("propagation_weight", 1) / 2)},
     }

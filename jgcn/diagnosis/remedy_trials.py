@@ -16,6 +16,8 @@ import time
 from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
+
 from jgcn.data import scaling
 from jgcn.data.dataset import held_features, replaced
 from jgcn.diagnosis.cases import Case, Record
@@ -23,10 +25,11 @@ from jgcn.diagnosis.gathering import share_removed
 from jgcn.diagnosis.remedies import Remedy
 from jgcn.distributed.devices import Hardware
 from jgcn.errors import InputError
-from jgcn.results.noise import gain_noise
+from jgcn.results.noise import BySeed, Validation, compare
 from jgcn.results.run import Run
 from jgcn.sweep.job import OnProgress
 from jgcn.sweep.runner import Runner
+from jgcn.training import weighted_metrics
 from jgcn.training.objectives import METRICS
 from jgcn.training.objectives.base import objective_for
 
@@ -97,7 +100,10 @@ class RemedyTrials:
     def run(self, failing: Sequence[tuple[Case, Sequence[Remedy]]]) -> list[Outcome]:
         """Every case's first remedy comes before any second one, and confirming before both."""
         outcomes = [
-            Outcome(case, self._triable(own), self._scores(case.records)) for case, own in failing
+            Outcome(
+                case, self._triable(own), _scores(self._validation(case.records, case.validation))
+            )
+            for case, own in failing
         ]
         turns = itertools.zip_longest(*([(o, one) for one in o.remedies] for o in outcomes))
         waiting = [trial for turn in turns for trial in turn if trial]
@@ -136,32 +142,31 @@ class RemedyTrials:
         trained = self._train([(one, one.runs(list(o.before))) for o, one in trials])
         for (outcome, remedy), scores in zip(trials, trained, strict=True):
             if scores:
-                outcome.after[remedy] = scores
+                outcome.after[remedy] = list(_scores(scores).values())
             elif not self._stopping.is_set():
                 _logger.warning("Left out, since it fails or lacks memory: %s", remedy.flags)
                 outcome.remedies = [other for other in outcome.remedies if other != remedy]
         self._done += len(trials)
 
     def _confirm(self, outcome: Outcome) -> None:
-        case, remedy, dataset = outcome.case, outcome.promising, self._runner.dataset
+        case, remedy = outcome.case, outcome.promising
         assert remedy
         used = {record["settings"]["seed"] for record in case.records}
         seeds = _fresh(used)
         own = [Run(case.records[0]["model"], {**case.settings, "seed": seed}) for seed in seeds]
         before, after = self._train([(None, own), (remedy, remedy.runs(seeds))])
         if before and after:
-            nodes = min(len(split.valid) for split in dataset.splits)
-            noise = gain_noise(before, after, nodes, dataset.task == "regression")
-            outcome.confirmed = statistics.fmean(after) - statistics.fmean(before), noise
+            lead = compare(_as_share(case.metric), after, before)
+            outcome.confirmed = lead.size, lead.noise
             self._done += 1
 
-    def _train(self, trials: Sequence[tuple[Remedy | None, list[Run]]]) -> list[list[float]]:
+    def _train(self, trials: Sequence[tuple[Remedy | None, list[Run]]]) -> list[BySeed]:
         """Each trial's scores, or none if it was stopped or failed. They share jobs."""
         jobs: dict[tuple[bool, str], list[int]] = {}
         for index, (remedy, runs) in enumerate(trials):
             key = bool(remedy and remedy.scales_features), runs[0].settings["precision"]
             jobs.setdefault(key, []).append(index)
-        found: list[list[float]] = [[] for _ in trials]
+        found: list[BySeed] = [{} for _ in trials]
         for (scales, _), indices in jobs.items():
             if self._stopping.is_set():
                 break
@@ -173,12 +178,14 @@ class RemedyTrials:
                     (found[index],) = self._train([trials[index]])
                 continue
             counted = sum(trials[index][0] is not None for index in indices)  # Not a case's own.
-            records = job.run(functools.partial(self._report, counted)).records
+            results = job.run(functools.partial(self._report, counted))
             for index in indices:
-                own = [records.get(job.run_id(run)) for run in trials[index][1]]
-                if len(scores := self._scores([*filter(None, own)])) == len(own):
-                    found[index], remedy = list(scores.values()), trials[index][0]
-                    seconds = (one["result"].get("seconds") or 0 for one in own if one)
+                remedy, runs = trials[index]
+                run_ids = [i for i in map(job.run_id, runs) if i in results.records]
+                own = [results.records[run_id] for run_id in run_ids]
+                if len(scores := self._validation(own, results.validation(run_ids))) == len(runs):
+                    found[index] = scores
+                    seconds = (one["result"].get("seconds") or 0 for one in own)
                     self._run_seconds[remedy] = max(seconds)
         return found
 
@@ -194,7 +201,7 @@ class RemedyTrials:
         scaled = scaling.apply("standard", scaling.learn("standard", features), features)
         return self._runner.on(replaced(dataset, features=scaled))
 
-    def _scores(self, records: Sequence[Record]) -> dict[int, float]:
+    def _validation(self, records: Sequence[Record], stored: BySeed) -> BySeed:
         """By seed, of the runs that ended. One that diverged scores as a blind guess does.
 
         An error becomes the share of a blind guess's error that is removed.
@@ -205,11 +212,23 @@ class RemedyTrials:
             seed, metric = settings["seed"], settings["metric"]
             if result["status"] in ("done", "diverged"):
                 valid = dataset.splits[seed % len(dataset.splits)].valid
-                chance = objective_for(dataset.task).chance(metric, dataset.labels[valid])
-                score = chance if result.get("valid_score") is None else result["valid_score"]
-                is_error = not METRICS[metric].higher_is_better
-                found[seed] = share_removed(score, chance) if is_error else score
+                chance = objective_for(dataset.task, settings).chance(metric, dataset.labels[valid])
+                blind = np.full(1 + weighted_metrics.RESAMPLES, chance)
+                score, nodes, resampled = stored.get(seed, (chance, len(valid), blind))
+                if not METRICS[metric].higher_is_better:
+                    score = share_removed(score, chance)
+                    resampled = None if resampled is None else share_removed(resampled, chance)
+                found[seed] = Validation(score, nodes, resampled)
         return found
+
+
+def _scores(runs: BySeed) -> dict[int, float]:
+    return {seed: run.score for seed, run in runs.items()}
+
+
+def _as_share(metric: str) -> str:
+    """The share of a blind guess's error that is removed behaves as R² does."""
+    return metric if METRICS[metric].higher_is_better else "r2"
 
 
 def _fresh(used: set[int]) -> list[int]:

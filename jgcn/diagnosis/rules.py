@@ -5,9 +5,10 @@ serves every metric and every number of classes.
 """
 
 import enum
+import math
 
 from jgcn.diagnosis.evidence import Evidence, Seeds
-from jgcn.results.noise import difference_noise, node_noise
+from jgcn.results.noise import share_noise
 
 GOOD, OVER_SMOOTHED, UNDER_TRAINED = "fits and generalises", "over-smoothed", "under-trained"
 OVER_FITTING, UNCLEAR = "over-fitting", "unclear"
@@ -74,9 +75,11 @@ def judge(seeds: Seeds, e: Evidence | None) -> Cause:
         return Cause.NO_RUNS
     train, valid = skill(e.train_score, e.train_chance), skill(e.valid_score, e.valid_chance)
     fitted, fits_later = fits(e), fits(e, e.longer_train_score or 0.0)
-    learned, behind = _above_chance(e, e.valid_score), costs(e, e.best_score)
+    learned, behind = _above_chance(e, e.valid_score), is_behind_best(e)
     keeps_up = learned and not behind
-    beyond_best = _beats(e, e.train_score, e.best_score)
+    # The training nodes are others than the validation nodes, so these scores cannot be paired.
+    middle = (e.train_score + e.best_score) / 2
+    beyond_best = e.train_score - e.best_score > math.sqrt(2) * _noise(e, middle)
     memorises = train >= HALF and valid < HALF * train
     improving = e.late_progress >= LATE_PROGRESS
     settled = fitted or e.longer_epochs is not None or not improving
@@ -125,35 +128,30 @@ def propagation_blurs(e: Evidence) -> bool:
     return _above_chance(e, shallower) and falls_short(e, e.probe_score, shallower)
 
 
-def margin(e: Evidence, one: float, other: float) -> float:
-    """The noise of the difference between two validation scores."""
-    return difference_noise(one, other, e.valid_nodes, is_regression=not e.valid_chance)
+def is_behind_best(e: Evidence) -> bool:
+    return e.best_score - e.valid_score > e.best_noise
 
 
-def costs(e: Evidence, score: float) -> bool:
-    """Whether the model validates clearly below this score."""
-    return _beats(e, score, e.valid_score)
-
-
-def _beats(e: Evidence, score: float, other: float) -> bool:
-    return score - other > margin(e, score, other)
+def is_behind_best_depth(e: Evidence) -> bool:
+    return e.best_depth_score - e.valid_score > e.best_depth_noise
 
 
 def _features_alone_do_better(e: Evidence) -> bool:
     """Than any propagation of them, and than this variant at any depth."""
-    return _beats(e, e.features_probe_score, max(e.graph_probe_score, e.best_depth_score))
+    return e.features_probe_score - max(e.graph_probe_score, e.best_depth_score) > e.features_noise
 
 
 def _only_deeper_does_better(e: Evidence) -> bool:
     """Further hops must explain most of the shortfall, and not just tip it over the noise."""
     deeper = max(e.deeper_probe_score, e.best_depth_score if e.best_depth > e.depth else 0)
     explains = deeper - e.reference_score > HALF * (deeper - e.valid_score)
-    return costs(e, deeper) and not costs(e, e.reference_score) and explains
+    keeps_up = not e.reference_score - e.valid_score > e.reference_noise
+    return deeper - e.valid_score > e.deeper_noise and keeps_up and explains
 
 
 def _noise(e: Evidence, score: float) -> float:
     """Regression, whose chance is 0, gets the most."""
-    return node_noise(score if e.valid_chance else 0.5, e.valid_nodes)
+    return share_noise(score if e.valid_chance else 0.5, e.valid_nodes)
 
 
 def _above_chance(e: Evidence, score: float) -> bool:
@@ -169,8 +167,7 @@ def longer_validates_better(e: Evidence) -> bool:
     """Clearly, and by enough to explain most of what the model costs."""
     if e.longer_valid_score is None or e.longer_valid_gain is None:
         return False
-    least = margin(e, e.longer_valid_score, e.valid_score)
-    gains = e.longer_valid_gain > max(least, HALF * (e.best_score - e.valid_score))
+    gains = e.longer_valid_gain > max(e.longer_noise or 0, HALF * (e.best_score - e.valid_score))
     return gains and _above_chance(e, e.longer_valid_score)
 
 

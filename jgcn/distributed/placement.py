@@ -19,10 +19,12 @@ from jgcn.ops import shards
 from jgcn.ops.product import resolve
 from jgcn.row_groups import RowGroups
 from jgcn.sparse import Pattern, SparseMatrix, with_row_groups
+from jgcn.training.cross_fitting import BLOCKS
 from jgcn.training.device_data import DeviceData, Padded, Subsets, on_host
 from jgcn.training.objectives.base import Subset, objective_for
 
 _UNEVEN = 1.05  # How much larger than the mean the largest block of P is taken to be.
+_VALID_SHARE = 0.2  # Of the nodes, where the split is not known.
 _HEAVY_TAIL = 0.5  # Degrees that are not known are taken to fall with the root of their rank.
 
 
@@ -57,15 +59,19 @@ def place_shapes(
         pattern = Pattern(array("int32", *leading, rows + 1), indices, indices)
         return SparseMatrix(array(floats, *leading, entries), pattern, pattern, indices)
 
-    def subset(*stacked: int) -> Subset:
+    def subset(*stacked: int, length: int = nodes) -> Subset:
         objective = objective_for(shape.task)
         kind = "int32" if objective.has_classes else floats
-        labels = array(kind, shape.splits, nodes, *objective.target_shape(shape.classes))
+        labels = array(kind, shape.splits, length, *objective.target_shape(shape.classes))
         scale = (
             None if objective.has_classes else array(floats, shape.splits, len(TargetScale._fields))
         )
-        return Subset(None, labels, array("bool", shape.splits, *stacked, nodes), scale)
+        return Subset(None, labels, array("bool", shape.splits, *stacked, length), scale)
 
+    held_out = math.ceil(_VALID_SHARE * nodes)
+    validation = subset(BLOCKS, length=held_out)._replace(
+        nodes=array("int32", shape.splits, held_out)
+    )
     operator = matrix(nodes, shape.entries)
     operator = dataclasses.replace(operator, symmetric=True, implementation=implementation)
     if _has_row_groups(implementation, group):
@@ -75,7 +81,7 @@ def place_shapes(
     data = DeviceData(
         Graph(operator, operator.values),
         array(precision, nodes, shape.features),
-        Subsets(subset(), subset(), subset(), subset(3), None, None),
+        Subsets(subset(), subset(), subset(), subset(3), validation),
     )
     if count == 1:
         return data
@@ -110,10 +116,12 @@ def _spread(data: DeviceData, parts: shards.Shards, group: DeviceGroup) -> Devic
     subsets = (
         Subset(None, along(1, s.labels), *along(-1, (s.present, s.scale))) for s in data.splits[:4]
     )
+    # The state holds these nodes' outputs, and every device has all of the state.
+    validation = jax.tree.map(lambda a: _put(a, 0, 1, group.sharding()), data.splits.validation)
     return DeviceData(
         dataclasses.replace(graph, operator=operator),
         along(0, data.features),
-        Subsets(*subsets, None, None),  # type: ignore[call-arg]
+        Subsets._make([*subsets, validation, None, None]),
     )
 
 

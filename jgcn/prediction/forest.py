@@ -49,12 +49,18 @@ def inputs(target: Target, data: Dataset, known: np.ndarray | None) -> np.ndarra
     return np.hstack([features, *(mean.round(6) for mean in means)], dtype=np.float32)
 
 
-def trees(features: np.ndarray, truth: np.ndarray, seed: int, indices: range) -> Iterator[Forest]:
+def trees(
+    features: np.ndarray,
+    truth: np.ndarray,
+    seed: int,
+    indices: range,
+    smallest_leaf: int = _SMALLEST_LEAF,
+) -> Iterator[Forest]:
     """Yields these trees of a seed's forest. The arrays have the training nodes' rows."""
     from sklearn.tree import ExtraTreeRegressor
 
     (nodes, outputs), count = truth.shape, min(len(truth), MOST_ROWS)
-    smallest = max(_SMALLEST_LEAF, math.ceil(count * (outputs + 5) / _MOST_CELLS))
+    smallest = max(smallest_leaf, math.ceil(count * (outputs + 5) / _MOST_CELLS))
     tried = min(math.ceil(_COLUMN_SHARE * features.shape[1]), _MOST_COLUMNS)
     for index in indices:
         rng = np.random.default_rng([seed, index])

@@ -2,9 +2,8 @@
 
 from __future__ import annotations
 
-import dataclasses
 import functools
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,6 +11,8 @@ from flax.traverse_util import unflatten_dict
 
 from jgcn.data import Dataset
 from jgcn.prediction import forest
+from jgcn.prediction.conformal import Residuals
+from jgcn.prediction.intervals import Intervals
 from jgcn.prediction.loading import rebuild
 from jgcn.prediction.target import Target
 from jgcn.training import compiling, methods, trained
@@ -19,6 +20,7 @@ from jgcn.training.config import TrainConfig
 from jgcn.training.objectives.base import Subset, objective_for
 
 PRIOR = "prior"  # In a blend, the estimate that is the same for every node.
+NO_SMOOTHING = (0.0, 0.0)
 
 
 class Member(NamedTuple):
@@ -61,8 +63,7 @@ class Part(NamedTuple):
     temperature: float
 
 
-@dataclasses.dataclass(frozen=True)
-class Blend:
+class Blend(NamedTuple):
     """From the members' estimates to calibrated ones, and to answers.
 
     Attributes:
@@ -71,18 +72,25 @@ class Blend:
         temperature: of the result.
         offsets: [classes]. Are added to the log-probabilities when a class is chosen.
         residuals: of held-out nodes, for conformal sets and intervals.
+        intervals: for a regression.
     """
 
     parts: Sequence[Part]
     smoothing: Sequence[Part]
     temperature: float
     offsets: np.ndarray
-    residuals: np.ndarray
+    residuals: Residuals
+    intervals: Intervals
 
     def combine(
-        self, target: Target, estimates: Mapping[str, np.ndarray], data: Dataset, known: np.ndarray
+        self,
+        target: Target,
+        estimates: Callable[[str], np.ndarray],
+        data: Dataset,
+        known: np.ndarray,
     ) -> np.ndarray:
-        mean = weighted_mean(target, self.parts, [estimates[part.source] for part in self.parts])
+        """`estimates` gives a source's."""
+        mean = weighted_mean(target, self.parts, [estimates(part.source) for part in self.parts])
         each = [smoothed(target, mean, data, known, *part.source) for part in self.smoothing]
         return target.tempered(weighted_mean(target, self.smoothing, each), self.temperature)
 
@@ -90,7 +98,7 @@ class Blend:
 def weighted_mean(
     target: Target, parts: Sequence[Part], estimates: Sequence[np.ndarray]
 ) -> np.ndarray:
-    total = np.zeros_like(estimates[0])
+    total = np.zeros(estimates[0].shape, np.float32)
     for part, own in zip(parts, estimates, strict=True):
         total += np.float32(part.weight) * target.tempered(own, part.temperature)
     return total

@@ -12,8 +12,10 @@ import scipy.special
 
 from jgcn.data import Dataset
 from jgcn.data.dataset import held_features
+from jgcn.data.target_mean import TargetMean
 from jgcn.errors import InputError, check_choice
 from jgcn.models import registry
+from jgcn.prediction import sources
 from jgcn.prediction.loading import restore
 from jgcn.results import model_checks, tables
 from jgcn.results.collection import Results
@@ -68,22 +70,32 @@ def choose_runs(
     return [run_id, *others]
 
 
-def predict(results: Results, run_ids: Sequence[str], dataset: Dataset) -> Prediction:
+def predict(
+    results: Results, run_ids: Sequence[str], dataset: Dataset, allow_shift: bool = False
+) -> Prediction:
     """Averages the runs' probabilities, and their thresholds if validation chose those.
 
     Load `dataset` with the `encoding` of the data that the runs were trained on, and for float64
     runs under `jax.enable_x64`, so that P is not rounded.
     """
     runs, objective = _restore(results, run_ids, dataset), _objective(results, run_ids[0])
-    labelled = None
-    if trained.reads_labels(runs[0]) and dataset.fingerprint != results.records[run_ids[0]]["data"]:
-        labelled = np.flatnonzero(dataset.is_labelled)
-        _logger.info("This run spreads labels, and starts from all %d known ones.", len(labelled))
+    labelled, fingerprint = None, results.records[run_ids[0]]["data"]
+    if dataset.fingerprint != fingerprint:
+        sources.check_shift(dataset, results.datasets[fingerprint], allow_shift)
+        if trained.reads_labels(runs[0]):
+            labelled = np.flatnonzero(dataset.is_labelled)
+            _logger.info(
+                "This run spreads labels, and starts from all %d known ones.", len(labelled)
+            )
     outputs = trained.outputs(runs, dataset, labelled)
-    probabilities = np.mean([*map(trained.predictions, runs, outputs)], axis=0)
+    each = [*map(trained.predictions, runs, outputs)]
+    for index, run_id in enumerate(run_ids):
+        if (mean := results.arrays(run_id, "validation").get("mean")) is not None:
+            each[index] = TargetMean(*mean).of(each[index])
+    probabilities = np.mean(each, axis=0)
     classes, threshold = objective.decide(probabilities), None
     if not objective.has_classes:
-        return Prediction(classes, None, None, None)
+        return _noting_sameness(Prediction(classes, None, None, None))
     if runs[0].settings["threshold"] == "valid":
         odds_thresholds = np.array([run.result["cut"] for run in runs], outputs.dtype)
         threshold = float(scipy.special.expit(odds_thresholds.astype(np.float64)).mean())
@@ -92,7 +104,16 @@ def predict(results: Results, run_ids: Sequence[str], dataset: Dataset) -> Predi
         classes = odds > odds_thresholds[0] if len(runs) == 1 else probabilities[:, 1] > threshold
     classes = classes.astype(np.int32)
     chosen = objective.indicators(classes, probabilities.shape[1])
-    return Prediction(classes, chosen, probabilities.astype(outputs.dtype), threshold)
+    return _noting_sameness(
+        Prediction(classes, chosen, probabilities.astype(outputs.dtype), threshold)
+    )
+
+
+def _noting_sameness(found: Prediction) -> Prediction:
+    if len(found.classes) > 1 and found.classes.min() == found.classes.max():
+        kind = "value" if found.chosen is None else "class"
+        _logger.warning("Every node gets the same %s. `jgcn diagnose` looks for the cause.", kind)
+    return found
 
 
 def embed(results: Results, run_id: str, dataset: Dataset) -> np.ndarray:

@@ -6,7 +6,7 @@ import dataclasses
 import functools
 import logging
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -14,11 +14,13 @@ import pandas as pd
 
 from jgcn.data import Dataset
 from jgcn.data.dataset import UNLABELLED, held_features, quick_fingerprint, replaced
+from jgcn.data.feature_columns import blanked
 from jgcn.errors import InputError
-from jgcn.prediction import sources, tables
+from jgcn.prediction import intervals, sources, tables
+from jgcn.prediction.conformal import too_few_labels
 from jgcn.prediction.members import PRIOR, Blend, Member
 from jgcn.prediction.preprocessing import Preprocessing
-from jgcn.prediction.target import Target, conformal_bound
+from jgcn.prediction.target import Target
 from jgcn.settings import COVERAGE
 
 WITH_LABELS, WITHOUT_LABELS = "with labels", "without labels"
@@ -29,19 +31,20 @@ _logger = logging.getLogger(__name__)
 
 @dataclasses.dataclass(frozen=True, eq=False, repr=False)
 class Predictor:
-    """Use `predict`, `leaderboard`, `expected_score` and `encoding`. The rest may change.
+    """Only `predict`, `leaderboard`, `expected_score`, `standard_error` and `encoding` are public.
 
     Attributes:
         target: what it predicts.
-        data: of the graph of training: `name`, `fingerprint`, `features`, `class_names`,
-            `encoding`, and `source`, the data flags if there were any.
+        data: of the graph of training: `name`, `fingerprint`, `nodes`, `features`,
+            `blanked_features`, `class_names`, `encoding`, its columns' `profile`, and `source`,
+            the data flags if there were any.
         coverage: of its sets and intervals.
         members: by run id.
         preprocessing: by name.
         blends: `WITH_LABELS`, and `WITHOUT_LABELS` for a graph that has few or none.
-        arrays: `prior`; and of the graph of training, `ids`, `labels`, `estimates`, and `known`,
-            the nodes whose labels it draws on.
+        arrays: `prior`, and `known`: the positions of the nodes whose labels it drew on.
         summary: what the report shows, as plain JSON values.
+        rows: of the graph of training. They hold its ids and labels, so they are stored apart.
     """
 
     target: Target
@@ -52,6 +55,7 @@ class Predictor:
     blends: Mapping[str, Blend]
     arrays: dict[str, np.ndarray]
     summary: dict[str, Any]
+    rows: tables.Rows | None = None
     _programs: dict[Any, Any] = dataclasses.field(default_factory=dict)
 
     def __repr__(self) -> str:
@@ -65,69 +69,74 @@ class Predictor:
         return pd.DataFrame(self.summary["leaderboard"])
 
     @property
-    def expected_score(self) -> float:
-        """On nodes like the labelled ones."""
+    def expected_score(self) -> float | None:
+        """On the unlabelled nodes, if there are any. None where nothing can be known."""
         return self.summary["expected_score"]
+
+    @property
+    def standard_error(self) -> float | None:
+        """Of `expected_score`, as an estimate of those nodes' own score."""
+        return self.summary["standard_error"]
 
     @property
     def encoding(self) -> dict[str, Any]:
         """Give it to `load_dataset`, so that another graph's columns become the same features."""
         return self.data["encoding"]
 
-    def predict(self, data: Dataset | None = None, coverage: float | None = None) -> pd.DataFrame:
+    def predict(
+        self, data: Dataset | None = None, coverage: float | None = None, allow_shift: bool = False
+    ) -> pd.DataFrame:
         """Returns a row per node, as in `predictions.csv`.
 
         Args:
             data: by default the graph of training. On another, it draws on all known labels.
             coverage: of the sets or intervals, in place of that given to `fit`.
+            allow_shift: goes on although some columns are far from those of training.
         """
         coverage = COVERAGE.parse("coverage", self.coverage if coverage is None else coverage)
-        blend = self.blends[WITH_LABELS]
-        if data is None:
-            ids, labels, estimates = (self.arrays[name] for name in ("ids", "labels", "estimates"))
-        else:
+        blend, rows = self.blends[WITH_LABELS], self.rows
+        if data is not None:
             known = self.arrays["known"]
             if quick_fingerprint(data) != self.data["fingerprint"]:
                 data = self._checked(data)
+                sources.check_shift(data, self.data, allow_shift)
                 known = np.flatnonzero(data.is_labelled)
                 blend = self._blend_for(len(known), data.graph.num_nodes)
-            ids, labels = tables.node_ids(data), data.labels
-            estimates = self.combined(blend, data, known, self._estimator(data, known))
-        if math.isinf(bound := conformal_bound(blend.residuals, coverage)):
-            _logger.warning(
-                "%d held-out labels are too few to vouch for a coverage of %s, so no answer is "
-                "ruled out. Label more nodes, or lower the coverage.",
-                *(len(blend.residuals), coverage),
+            rows = self._rows(blend, data, known)
+        elif rows is None:
+            raise InputError(
+                "This predictor does not hold the graph of training. Pass it as `data`."
             )
-        names = self.data["class_names"]
-        return tables.fitted_table(self.target, names, ids, labels, estimates, blend.offsets, bound)
+        if math.isinf(blend.residuals.bound(coverage)):
+            _logger.warning("%s", too_few_labels(coverage))
+        return tables.fitted_table(self.target, self.data["class_names"], rows, blend, coverage)
 
-    def combined(
-        self, blend: Blend, data: Dataset, known: np.ndarray, estimates: Callable[[str], np.ndarray]
-    ) -> np.ndarray:
-        """`estimates` gives a member's, by its run id."""
-        found = {p.source: estimates(p.source) for p in blend.parts if p.source != PRIOR}
-        found[PRIOR] = np.tile(self.arrays["prior"], (data.graph.num_nodes, 1))
-        return blend.combine(self.target, found, data, known)
-
-    def _estimator(self, data: Dataset, known: np.ndarray) -> Callable[[str], np.ndarray]:
+    def _rows(self, blend: Blend, data: Dataset, known: np.ndarray) -> tables.Rows:
+        data = replaced(data, features=blanked(held_features(data), self.data["blanked_features"]))
         forms = self.preprocessing
         in_form = functools.cache(lambda name: replaced(data, features=forms[name].apply(data)))
 
-        def estimates(run_id: str) -> np.ndarray:
-            member = self.members[run_id]
+        def estimates(source: str) -> np.ndarray:
+            if source == PRIOR:
+                return np.tile(self.arrays["prior"], (data.graph.num_nodes, 1))
+            member = self.members[source]
             return member.estimates(self.target, in_form(member.features), known, self._programs)
 
-        return estimates
+        found, spreads = blend.combine(self.target, estimates, data, known), None
+        if blend.intervals.spread:
+            spreads = blend.intervals.spreads(in_form(intervals.FORM).features, found)
+        return tables.Rows(tables.node_ids(data), data.labels, found, spreads)
 
     def _blend_for(self, labelled: int, nodes: int) -> Blend:
-        usual = len(self.arrays["known"]) / len(self.arrays["ids"])
+        usual = len(self.arrays["known"]) / self.data["nodes"]
         if labelled >= _FEWEST_LABELS * usual * nodes or WITHOUT_LABELS not in self.blends:
             return self.blends[WITH_LABELS]
+        score = self.summary["score_without_labels"]
         _logger.warning(
             "%s of %s nodes have labels, and %.0f %% had in training. So only the models that read "
-            "no labels are used, whose expected score is %.4g.",
-            *(f"{labelled:,}", f"{nodes:,}", 100 * usual, self.summary["score_without_labels"]),
+            "no labels are used, whose expected score is %s.",
+            *(f"{labelled:,}", f"{nodes:,}", 100 * usual),
+            "not known" if score is None else f"{score:.4g}",
         )
         return self.blends[WITHOUT_LABELS]
 
@@ -141,9 +150,8 @@ class Predictor:
             )
         sources.check_encoding(data, self.encoding)
         if not data.is_labelled.any():
-            like = self.arrays["labels"]
-            shape, none = (data.graph.num_nodes, *like.shape[1:]), UNLABELLED
-            labels = np.full(shape, np.nan if self.target.scale else none, like.dtype)
+            shape = data.graph.num_nodes, *self.target.objective.target_shape(len(names))
+            labels = np.full(shape, np.nan if self.target.scale else np.int32(UNLABELLED))
             return replaced(data, labels=labels, num_classes=self.target.num_classes)
         is_alike = data.task == self.target.task and data.num_classes <= len(names)
         is_named_alike = list(data.class_names) == names[: len(data.class_names)]

@@ -15,6 +15,7 @@ if TYPE_CHECKING:
 
 PATHS = ("dataset", "data_dir", "edges", "nodes", "features", "labels")
 ENCODE_ALIKE = "Load it with load_dataset(…, encoding=…), and the encoding of the training data."
+_MOST_NAMED = 5
 _logger = logging.getLogger(__name__)
 
 
@@ -46,7 +47,7 @@ def load(
 
     dataset = _encoded_alike(source, trained)
     if (quick_fingerprint(dataset) if of_fit else dataset.fingerprint) != trained["fingerprint"]:
-        _note_other_data(dataset, trained, is_meant)
+        _note_other_data(dataset, is_meant)
     return dataset
 
 
@@ -62,17 +63,34 @@ def _encoded_alike(source: Mapping[str, Any], trained: Mapping[str, Any]) -> Dat
     return load_dataset(arguments.pop("dataset", "csbm"), **arguments)
 
 
-def _note_other_data(dataset: Dataset, trained: Mapping[str, Any], is_meant: bool) -> None:
+def _note_other_data(dataset: Dataset, is_meant: bool) -> None:
     for note in dataset.notes:
-        _logger.info("%s", note)
+        if not note.startswith("Warning:"):  # Loading has logged those.
+            _logger.info("%s", note)
     if not is_meant:
         _logger.warning("The data has changed since training. Predicting on it as it is now.")
-    if (trained["synthetic_features"] or "").startswith(("random", "identity")):
-        _logger.warning(
-            "The features (%s) only tell the training graph's nodes apart, and mean nothing on "
-            "other nodes.",
-            trained["synthetic_features"],
+
+
+def check_shift(dataset: Dataset, trained: Mapping[str, Any], allow_shift: bool) -> None:
+    """Refuses another graph whose features do not mean what those of training did."""
+    from jgcn.data import drift
+
+    problems = drift.far_columns(dataset, trained.get("profile"))
+    if (recipe := trained["synthetic_features"] or "").startswith(("random", "identity")):
+        problem = f"the features ({recipe}) only tell the training graph's nodes apart"
+        if dataset.graph.num_nodes != trained["nodes"]:
+            problems.append(problem)
+        else:
+            _logger.warning("These must be the nodes of training, in their order: %s.", problem)
+    if not problems:
+        return
+    said = f"{dataset.name} is far from the data of training: {'; '.join(problems[:_MOST_NAMED])}."
+    if not allow_shift:
+        raise InputError(
+            f"{said} Check the units, the spelling and the order of the headers. To predict all "
+            "the same, add --allow_shift."
         )
+    _logger.warning("%s The predictions may be poor, however sure they look.", said)
 
 
 def check_encoding(dataset: Dataset, encoding: Mapping[str, Any]) -> None:

@@ -1,13 +1,24 @@
 """Predictions as tables, under the user's ids and class names."""
 
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from jgcn.data import Dataset
+from jgcn.prediction.members import Blend
 from jgcn.prediction.predict import Prediction
 from jgcn.prediction.target import Target
+
+
+class Rows(NamedTuple):
+    """What a fitted predictor's table is made from. A regression may have `spreads`."""
+
+    ids: np.ndarray
+    labels: np.ndarray
+    estimates: np.ndarray
+    spreads: np.ndarray | None
 
 
 def node_ids(dataset: Dataset) -> np.ndarray:
@@ -39,27 +50,34 @@ def joined(names: Sequence[str], chosen: np.ndarray) -> np.ndarray:
     return np.array(texts, object)[places.ravel()]
 
 
+def sets(
+    target: Target, blend: Blend, estimates: np.ndarray, answers: np.ndarray, coverage: float
+) -> np.ndarray:
+    """[nodes, classes] of booleans: the classes that cannot be ruled out."""
+    objective, residuals = target.objective, blend.residuals
+    if not residuals.has_classes:  # Version 1 of the predictor has one bound, and no more.
+        return 1 - estimates <= residuals.bound(coverage)
+    bounds = residuals.class_bounds(coverage, target.num_classes, objective.one_class_per_node)
+    return (1 - estimates <= bounds) | objective.indicators(answers, target.num_classes)
+
+
 def fitted_table(
-    target: Target,
-    names: Sequence[str],
-    ids: np.ndarray,
-    labels: np.ndarray,
-    estimates: np.ndarray,
-    offsets: np.ndarray,
-    bound: float,
+    target: Target, names: Sequence[str], rows: Rows, blend: Blend, coverage: float
 ) -> pd.DataFrame:
-    """The table of a fitted predictor. `bound` is the residual that sets and intervals allow."""
+    """The table of a fitted predictor."""
+    ids, labels, estimates, spreads = rows
     if target.scale:
-        value, lower, upper = (
-            target.scale.unscaled(estimates[:, 0] + shift) for shift in (0, -bound, bound)
+        margins = blend.residuals.bound(coverage) * (
+            np.ones(len(ids)) if spreads is None else spreads
         )
-        if np.isinf(bound):
-            lower, upper = np.full_like(value, -bound), np.full_like(value, bound)
+        value = blend.intervals.values(target.scale, estimates)
+        lower, upper = blend.intervals.ends(target.scale, estimates, margins)
         return pd.DataFrame(
             {"id": ids, "value": value, "lower": lower, "upper": upper, "known_label": labels}
         )
-    objective, answers = target.objective, target.answers(estimates, offsets)
+    objective, answers = target.objective, target.answers(estimates, blend.offsets)
     table = _class_table(ids, names, objective.indicators(answers, len(names)), estimates)
     known = joined(names, objective.indicators(labels, len(names)))
     known[labels.reshape(len(labels), -1)[:, 0] < 0] = None
-    return table.assign(prediction_set=joined(names, 1 - estimates <= bound), known_label=known)
+    allowed = joined(names, sets(target, blend, estimates, answers, coverage))
+    return table.assign(prediction_set=allowed, known_label=known)

@@ -6,17 +6,14 @@
 from __future__ import annotations
 
 import dataclasses
-import functools
 import math
-from typing import Any
 
 import numpy as np
 import scipy.optimize
 import scipy.special
 
 from jgcn.data.target_scale import TargetScale
-from jgcn.training import compiling
-from jgcn.training.objectives.base import Objective, Subset, objective_for
+from jgcn.training.objectives.base import Objective, objective_for
 
 _TINY = 1e-7
 _LOG_TEMPERATURES = -2.5, 2.5
@@ -65,14 +62,17 @@ class Target:
             return estimates
         return self.estimates(self.outputs(estimates) / np.float32(temperature))
 
-    def best_temperature(self, estimates: np.ndarray, truth: np.ndarray) -> float:
+    def best_temperature(
+        self, estimates: np.ndarray, truth: np.ndarray, weights: np.ndarray | None = None
+    ) -> float:
         """By log loss. As in Platt's scaling, being right on every node does not make it sure."""
         if self.scale:
             return 1.0
         outputs, is_single = self.outputs(estimates), self.objective.one_class_per_node
-        doubt = 2 / (len(truth) + 2)
+        weights = np.ones(len(truth)) if weights is None else weights
+        doubt = 2 / (weights.sum() ** 2 / np.square(weights).sum() + 2)
         soft = (1 - doubt) * truth + doubt / (self.num_classes if is_single else 2)
-        agreement = np.sum(soft * outputs, dtype=np.float64)
+        agreement = weights @ np.sum(soft * outputs, axis=1)
         shifts = outputs.max(axis=1, keepdims=True)
 
         def loss(log_temperature: float) -> float:
@@ -82,33 +82,9 @@ class Target:
                 totals = np.log(sums) + factor * shifts
             else:
                 totals = np.logaddexp(0, factor * outputs)
-            return float(totals.sum(dtype=np.float64) - factor * agreement)
+            return float(weights @ totals.sum(axis=1) - factor * agreement)
 
         found = scipy.optimize.minimize_scalar(
             loss, bounds=_LOG_TEMPERATURES, method="bounded", options={"xatol": 0.01}
         )
         return math.exp(found.x)
-
-    def residuals(self, estimates: np.ndarray, truth: np.ndarray) -> np.ndarray:
-        """[nodes]. How far off a value is, or how much probability a true class lacks at most."""
-        return (abs(estimates - truth) if self.scale else truth * (1 - estimates)).max(axis=1)
-
-    def score(
-        self, metric: str, outputs: np.ndarray, labels: np.ndarray, present: Any = None
-    ) -> float:
-        """As training computes it. `present` picks some of the rows."""
-        present = np.ones(len(labels), bool) if present is None else present
-        targets, scale = self.objective.targets(labels, self.scale), self.scale
-        subset = Subset(None, targets, present, scale and np.array(scale, np.float32))
-        return float(_scorer(self.task, metric)(outputs.astype(np.float32), subset))
-
-
-def conformal_bound(residuals: np.ndarray, coverage: float) -> float:
-    """What a new residual stays within with this probability, if it is exchangeable with these."""
-    rank = math.ceil(round((len(residuals) + 1) * coverage, 9))
-    return float(np.sort(residuals)[rank - 1]) if rank <= len(residuals) else math.inf
-
-
-@functools.cache
-def _scorer(task: str, metric: str) -> Any:
-    return compiling.for_few_calls(functools.partial(objective_for(task).score, metric))

@@ -78,6 +78,12 @@ def write_report(folder: ResultFolder, results: Results | None = None) -> str:
     return folder.place("report.html")
 
 
+def view_names(folder: ResultFolder) -> list[str]:
+    """The tables and figures that were last written, and the list of them."""
+    stored = folder.read_json(_MANIFEST)
+    return [*filter(_VIEW.fullmatch, stored if isinstance(stored, dict) else ()), _MANIFEST]
+
+
 def sections_of(folder: ResultFolder, results: Results) -> list[Section]:
     source = Source(folder, results, Palette())
     sections = fit.sections(source) + replication.sections(source)

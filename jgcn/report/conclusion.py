@@ -1,8 +1,9 @@
 """What a sweep shows, in three sentences: what is best, whether depth helps, what to do next."""
 
 import math
+from collections import Counter
 from collections.abc import Mapping
-from typing import Any, NamedTuple
+from typing import Any
 
 from jgcn.diagnosis.rules import Cause
 from jgcn.report.documents import read_diagnosis
@@ -10,22 +11,10 @@ from jgcn.report.section import Section, Source
 from jgcn.report.studies import Study, studies
 from jgcn.results import tables
 from jgcn.results.collection import Results
-from jgcn.results.noise import difference_noise, seed_noise
 
 _MOST_COMPARED = 50
 _SHALLOW = Cause.TOO_SHALLOW.value, Cause.TOO_SHALLOW_TO_FIT.value
 Document = Mapping[str, Any]
-
-
-class _Lead(NamedTuple):
-    """Of one row of a summary over another, on validation."""
-
-    size: float
-    noise: float
-
-    @property
-    def is_clear(self) -> bool:
-        return self.size > self.noise
 
 
 def section(source: Source) -> Section | None:
@@ -61,7 +50,8 @@ def _paragraph(study: Study, diagnosis: Document | None) -> str:
         f"{text(best.valid_score_mean)}{unit} on validation{test}."
     )
     shallow = next(row for row in rows if row.depth == least)
-    lead, hurt = _lead(study, best, shallow), _most_hurt(study, rows)
+    lead = study.lead(best, shallow, comparisons=sum(row.depth > least for row in rows))
+    hurt = _most_hurt(study, rows)
     if all(row.depth == least for row in rows):
         second = "Only one depth has a score, so this does not show whether depth helps"
     elif best is shallow:
@@ -117,18 +107,9 @@ def _most_hurt(study: Study, rows: list[Any]) -> tuple[Any, float] | None:
     tops = {row.variant: row for row in reversed(rows)}
     deeper = [row for row in rows if row.depth > tops[row.variant].depth]
     deeper.sort(key=lambda row: -abs(tops[row.variant].valid_score_mean - row.valid_score_mean))
-    leads = ((row, _lead(study, tops[row.variant], row)) for row in deeper[:_MOST_COMPARED])
+    pairs = sum(math.comb(count, 2) for count in Counter(row.variant for row in rows).values())
+    leads = ((row, study.lead(tops[row.variant], row, pairs)) for row in deeper[:_MOST_COMPARED])
     return next(((row, lead.size) for row, lead in leads if lead.is_clear), None)
-
-
-def _lead(study: Study, one: Any, other: Any) -> _Lead:
-    """Seeds that both rows have are paired."""
-    a, b, metric = one.valid_score_mean, other.valid_score_mean, study.metric
-    scale = 1 if metric.higher_is_better else a + b
-    nodes = scale * difference_noise(a, b, study.valid_nodes, study.is_regression)
-    scores = [study.runs_of(row, "done").set_index("seed")["valid_score"] for row in (one, other)]
-    gains = (scores[0] - scores[1]).dropna().tolist()
-    return _Lead(metric.sign * (a - b), max(nodes, seed_noise(gains)))
 
 
 def _amount(study: Study, size: float) -> str:

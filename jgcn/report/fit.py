@@ -8,22 +8,20 @@ import pandas as pd
 
 from jgcn.errors import InputError
 from jgcn.report import terminal
+from jgcn.report.fit_conclusion import Summary, conclusion, method, metric_of, networks, score_text
 from jgcn.report.formats import one_line
-from jgcn.report.palette import NEUTRAL, Style
+from jgcn.report.palette import NEUTRAL, Palette, Style
 from jgcn.report.section import Block, Cell, Chart, Line, Notice, Panel, Section, Source, Table
-from jgcn.training.objectives import METRICS
 
-FILE, VERSION = "fit.json", 1
-_MOST_ROWS, _MOST_CONFUSED = 15, 20
+FILE, VERSION = "fit.json", 2
+_MOST_ROWS, _MOST_CONFUSED, _MOST_LINES = 15, 20, 8
 _LINE = Style("#0072B2", "-", "o")
-_ENDINGS = {
-    "running": "It was still going on when this was written.",
-    "interrupted": "It was interrupted, and the same command resumes it.",
-    "exhausted": "It ended there, with nothing left that promised a gain.",
-    "max_trials": "It ended with the number of trials that was asked for.",
-    "budget": "It used its budget, and a larger one would resume it.",
+# What version 1 lacks. Its estimate is of nodes like the labelled ones.
+_SINCE_VERSION_2: dict[str, Any] = {
+    **dict.fromkeys(("positive_class", "without_telling", "no_estimate")),
+    **dict.fromkeys(("unseen_classes", "left_out", "telling", "kept_together"), ()),
+    **dict.fromkeys(("query_nodes", "unlabelled_nodes", "is_weighted", "too_few_labels"), 0),
 }
-Summary = Mapping[str, Any]
 
 
 def sections(source: Source) -> list[Section]:
@@ -35,12 +33,13 @@ def sections(source: Source) -> list[Section]:
     if not isinstance(summary, dict) or "leaderboard" not in summary:
         source.folder.damaged.add(FILE)
         return []
+    summary = _SINCE_VERSION_2 | summary
     trials = pd.DataFrame(summary["leaderboard"])
     notes = [Notice(note) if note.startswith("Warning:") else note for note in summary["notes"]]
     found = [
-        Section("Expected score", [*_conclusion(summary), _scores(summary), *_method(summary)]),
+        Section("Expected score", [*conclusion(summary), _scores(summary), *method(summary)]),
         Section("Leaderboard", _leaderboard(summary), {"leaderboard.csv": trials}),
-        Section("Depth", _depths(summary)),
+        Section("Depth", _depths(summary, source.palette)),
         Section("Classes", _classes(summary)),
         Section("Calibration", _calibration(summary)),
         Section("Disputed labels", _disputed(summary)),
@@ -51,45 +50,28 @@ def sections(source: Source) -> list[Section]:
 
 def print_fit(summary: Summary, predictions: str, page: str) -> None:
     terminal.print_table(_scores(summary))
-    for block in _conclusion(summary):
+    for block in conclusion(summary):
         terminal.write(one_line(block.text if isinstance(block, Notice) else str(block)) + "\n")
     terminal.write(
         one_line(f"The predictions are in {predictions}; open {page} in a browser.") + "\n"
     )
 
 
-def _text(summary: Summary, score: float | None) -> str:
-    return "undefined" if score is None else METRICS[summary["metric"]].text(score)
-
-
 def _percent(share: float | None) -> str:
     return "–" if share is None else f"{100 * share:.1f}"
 
 
-def _conclusion(summary: Summary) -> list[Block]:
-    metric, expected = METRICS[summary["metric"]], summary["expected_score"]
-    unit, error = " %" * metric.higher_is_better, summary["standard_error"]
-    found: list[Block] = [
-        f"Expect {metric.title} of {_text(summary, expected)} ± {_text(summary, error)}{unit} on "
-        "nodes like the labelled ones."
-    ]
-    if expected is not None and metric.sign * (expected - summary["constant_score"]) <= error:
-        found.append(Notice("Warning: that is no better than giving every node the same answer."))
-    trials, ending = len(summary["leaderboard"]), _ENDINGS[summary["ending"]]
-    return [*found, f"The search made {trials} trials in {summary['seconds']:.0f} s. {ending}"]
-
-
 def _scores(summary: Summary) -> Table:
-    metric = METRICS[summary["metric"]]
+    metric = metric_of(summary)
     constant = "a constant" if summary["task"] == "regression" else "the majority class"
     scores = {constant: summary["constant_score"], **summary["baselines"]}
-    if best := next(iter(_networks(summary)), None):
+    if best := next(iter(networks(summary)), None):
         scores[f"the best network: {best['model']}, depth {best['depth']}"] = best["valid_score"]
-    rows: list[list[str | Cell]] = [[name, _text(summary, s)] for name, s in scores.items()]
-    rows.append(["the ensemble, expected", _text(summary, summary["expected_score"])])
+    rows: list[list[str | Cell]] = [[name, score_text(summary, s)] for name, s in scores.items()]
+    rows.append(["the ensemble, expected", score_text(summary, summary["expected_score"])])
     if "test_score" in summary:
         name = f"the ensemble, on the {summary['test_nodes']:,} test nodes"
-        rows.append([name, _text(summary, summary["test_score"])])
+        rows.append([name, score_text(summary, summary["test_score"])])
     return Table(
         "fit_scores",
         f"The {metric.label} on {summary['dataset']}. A single model's is on the validation nodes, "
@@ -99,44 +81,11 @@ def _scores(summary: Summary) -> Table:
     )
 
 
-def _method(summary: Summary) -> list[Block]:
-    held_out, folds = f"{summary['held_out_nodes']:,}", summary["folds"]
-    nodes = f"{held_out} validation nodes"
-    if folds > 1:
-        nodes = f"{held_out} labelled nodes, each held out in one of {folds} folds"
-    crossed, luck = (_text(summary, summary[k]) for k in ("cross_fitted_score", "epoch_allowance"))
-    estimate = (
-        f"The estimate starts from the ensemble's score of {crossed} on {nodes}, with weights that "
-        "were chosen without the node that is scored. These nodes did pick each member's best "
-        f"epoch, so {luck} is allowed for that: the members' lead over their neighbouring epochs, "
-        "up to one standard error. They also steered the search, which is not allowed for. ± is "
-        "one standard error."
-    )
-    uses = [
-        *["as a mean over the folds' models"] * (folds > 1),
-        *[f"by training {summary['refits']} of its members again"] * bool(summary["refits"]),
-        *["by spreading known labels over the graph"] * summary["reads_labels"],
-    ]
-    if not summary["use_valid_labels"]:
-        return [estimate, "The validation labels served to choose and to calibrate, and no more."]
-    if not uses:
-        return [estimate, "There was no time to train again with the validation labels."]
-    return [
-        estimate,
-        f"The final predictor draws on the held-out labels too, {' and '.join(uses)}. So it may do "
-        "somewhat better.",
-    ]
-
-
-def _networks(summary: Summary) -> list[Mapping[str, Any]]:
-    return [row for row in summary["leaderboard"] if row["epochs"] and not row["is_baseline"]]
-
-
 def _leaderboard(summary: Summary) -> list[Block]:
     every = summary["leaderboard"]
     rows = [
         [
-            *(row["model"], str(row["depth"]), _text(summary, row["valid_score"])),
+            *(row["model"], str(row["depth"]), score_text(summary, row["valid_score"])),
             *(f"{row['weight']:.2f}" if row["weight"] else "", str(row["epochs"])),
             *(row["features"], row["error"] or row["settings"].partition(":")[2]),
         ]
@@ -150,35 +99,45 @@ def _leaderboard(summary: Summary) -> list[Block]:
     return [Table("fit_leaderboard", caption, header, rows, (0, 5, 6))] if rows else []
 
 
-def _depths(summary: Summary) -> list[Block]:
-    metric, by_depth = METRICS[summary["metric"]], dict[int, list[Mapping[str, Any]]]()
-    for row in summary["leaderboard"]:
+def _depths(summary: Summary, palette: Palette) -> list[Block]:
+    """A line joins the trials of one model, since those of two need differ in more than depth."""
+    metric, best = metric_of(summary), dict[tuple[str, int], Mapping[str, Any]]()
+    for row in summary["leaderboard"]:  # The best comes first.
         if row["epochs"] and not (row["is_baseline"] and row["reads_labels"]):
-            by_depth.setdefault(row["depth"], []).append(row)
-    if len(depths := sorted(by_depth)) < 2:
+            best.setdefault((row["model"], row["depth"]), row)
+    if len({depth for _, depth in best}) < 2:
         return []
-    best = [by_depth[depth][0] for depth in depths]
-    scores = metric.factor * np.array([row["valid_score"] for row in best])
-    spread = np.full(len(depths), metric.factor * summary["standard_error"])
-    line = Line("", _LINE, depths, scores, spread)
+    lines = []
+    for model in list(dict.fromkeys(model for model, _ in best))[:_MOST_LINES]:
+        depths = sorted(depth for own, depth in best if own == model)
+        scores = [metric.factor * best[model, depth]["valid_score"] for depth in depths]
+        lines.append(Line(model, palette.style(model), depths, scores))
     rows = [
-        [str(depth), row["model"], _text(summary, row["valid_score"]), str(len(by_depth[depth]))]
-        for depth, row in zip(depths, best, strict=True)
+        [str(depth), model, score_text(summary, row["valid_score"]), _beyond_layers(row)]
+        for (model, depth), row in sorted(best.items(), key=lambda item: item[0][1])
     ]
-    caption = "The best validation score found at each depth. Depth 0 ignores the graph's edges."
-    panel = Panel(
-        summary["dataset"], "depth", f"validation {metric.label}", [line], depth_axis=True
+    panel = Panel(summary["dataset"], "depth", f"validation {metric.label}", lines, depth_axis=True)
+    caption = (
+        "Each model's best validation score at each depth that was tried. Its trials differ in "
+        "other settings too, so only a sweep shows what depth alone is worth."
     )
     return [
-        Chart("fit_by_depth", f"{caption} Bars span one standard error.", [panel]),
+        Chart("fit_by_depth", caption, [panel]),
         Table(
             "fit_by_depth",
-            "A depth with more trials had more chances, and deep models may have lacked the time.",
-            ["depth", "best model", "validation", "trials"],
+            "Depth counts a model's steps of propagation. It may see the graph in other ways too.",
+            ["depth", "model", "validation", "also reads"],
             rows,
-            (1,),
+            (1, 3),
         ),
     ]
+
+
+def _beyond_layers(row: Mapping[str, Any]) -> str:
+    found = ["degrees, PageRank and triangles"] if row["features"] in ("compact", "hops") else []
+    if row["reads_labels"]:
+        found.append("known labels")
+    return "; ".join(found)
 
 
 def _classes(summary: Summary) -> list[Block]:
@@ -201,10 +160,8 @@ def _calibration(summary: Summary) -> list[Block]:
     parts = {"held-out": summary["held_out"]} | (
         {"test": summary["test"]} if "test" in summary else {}
     )
-    promise = (
-        f"are made to hold the truth for {100 * summary['coverage']:g} % of the nodes, if these "
-        "are drawn like the held-out ones. That is over all nodes, and not within each group."
-    )
+    share = f"{100 * summary['coverage']:g} %"
+    promise = f"are made to hold the truth for {share} of the nodes to be predicted."
     if summary["task"] == "regression":
         rows = [
             [name, _percent(own["covered"]), f"{own['size'] or np.inf:.4g}"]
@@ -215,19 +172,39 @@ def _calibration(summary: Summary) -> list[Block]:
     rows = [
         [
             *(name, _percent(own["calibration_error"]), _percent(own["covered"])),
-            *(f"{own['size']:.2f}", _percent(own["empty"])),
+            f"{own['size']:.2f}",
         ]
         for name, own in parts.items()
     ]
-    header = ["nodes", "calibration error, points", "covered, %", "mean set size", "empty sets, %"]
+    header = ["nodes", "calibration error, points", "covered, %", "mean set size"]
     lines = [Line("perfect", NEUTRAL._replace(dash="--"), [0, 100], [0, 100])]
     for (name, own), style in zip(parts.items(), (_LINE, Style("#D55E00", "-", "s")), strict=False):
         lines.append(Line(name, style, *(100 * np.array(own["bins"]).T[:2])))
     panel = Panel(summary["dataset"], "stated probability (%)", "right (%)", lines)
     return [
         Table("fit_calibration", f"The prediction sets {promise}", header, rows),
+        *_coverage_by_class(summary, parts),
         Chart("fit_calibration", "How often an answer is right, by its probability.", [panel]),
     ]
+
+
+def _coverage_by_class(summary: Summary, parts: Mapping[str, Any]) -> list[Block]:
+    if "has_own_bound" not in summary:
+        return [Notice("That is over all nodes together, and a rare class may be in no set.")]
+    rows = [
+        [
+            *(name, f"{size:,}"),
+            *(_percent(own["covered_by_class"][k]) for own in parts.values()),
+            "" if summary["has_own_bound"][k] else "too few labels",
+        ]
+        for k, (name, size, *_) in enumerate(summary["classes"])
+    ]
+    header = ["class", "held-out labels", *(f"{name} nodes covered, %" for name in parts), ""]
+    caption = (
+        "Each class is covered by itself. Those with too few labels are covered together. A node's "
+        "own class is always in its set, which can cover more than was asked."
+    )
+    return [Table("fit_coverage", caption, header, rows, (0, len(header) - 1))]
 
 
 def _disputed(summary: Summary) -> list[Block]:

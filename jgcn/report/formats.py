@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import logging
 import re
 from typing import Any
 
@@ -21,6 +22,7 @@ _LATEX = str.maketrans(
     | {"α": r"$\alpha$", "β": r"$\beta$", "ε": r"$\epsilon$", "λ": r"$\lambda$", "ρ": r"$\rho$"}
     | {subscript: f"$_{digit}$" for digit, subscript in enumerate("₀₁₂₃₄₅₆₇₈₉")}
 )
+_logger = logging.getLogger(__name__)
 
 
 def one_line(text: str) -> str:
@@ -39,6 +41,19 @@ def csv_text(frame: pd.DataFrame) -> str:
         if not pd.api.types.is_numeric_dtype(dtype):
             frame.isetitem(position, frame.iloc[:, position].map(_inert, na_action="ignore"))
     return frame.rename(columns=_inert).to_csv(index=False, lineterminator="\n")
+
+
+def note_escapes(frame: pd.DataFrame, remedy: str) -> None:
+    """Warns if `csv_text` changes the ids or the classes of a table of predictions."""
+    for name, noun in (("id", "ids"), ("class", "classes")):
+        if name in frame and not pd.api.types.is_numeric_dtype(frame[name]):
+            changed = [cell for cell in frame[name].unique() if _inert(cell) != cell]
+            if changed:
+                _logger.warning(
+                    "%s of the %s, such as %r, are escaped in the CSV file as %r, so that no "
+                    "spreadsheet runs them. %s gives them exactly.",
+                    *(f"{len(changed):,}", noun, changed[0], _inert(changed[0]), remedy),
+                )
 
 
 def table_csv(table: Table) -> str:

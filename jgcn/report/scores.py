@@ -10,7 +10,7 @@ from jgcn.report.studies import Study, studies
 from jgcn.results import tables
 from jgcn.training.objectives import Metric
 
-_MOST_VARIANTS, _MOST_LINES, _MOST_NAMED = 6, 10, 5
+_MOST_VARIANTS, _MOST_LINES = 6, 10
 _PARTS = {"test_score": "test", "valid_score": "validation", "train_score": "training"}
 
 
@@ -64,21 +64,14 @@ def remarks(study: Study) -> list[str | Notice]:
                 "compare with those on the data's own features."
             )
         )
-    if len(stuck := summary[summary["one_class"] > 0]):
-        named = [
-            f"{row.variant} at depth {row.depth} ({row.one_class} of {row.planned} seeds)"
-            for row in stuck.head(_MOST_NAMED).itertuples()
-        ]
-        more = f", and {len(stuck) - len(named)} more" if len(stuck) > len(named) else ""
+    if stuck := tables.with_one_answer(summary):
         advice = "" if study.is_regression else " If a class is rare, try --class_weight=balanced."
         if study.uneven_features:
             advice = (
                 " The features are of very uneven scale, so first add --scale_features=standard."
             )
         kind = "value" if study.is_regression else "class"
-        found.append(
-            Notice(f"Warning: one {kind} only is predicted by {', '.join(named)}{more}.{advice}")
-        )
+        found.append(Notice(f"Warning: one {kind} only is predicted by {stuck}.{advice}"))
     if _scored(study) == "train_score":
         found.append(Notice("Notice: no node is held out, so these scores say nothing of others."))
     return found

@@ -1,6 +1,7 @@
 """Parts the runs into studies: those on one data set, by one metric, which can be compared."""
 
 import re
+from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 import pandas as pd
@@ -8,7 +9,10 @@ import pandas as pd
 from jgcn.data.options import UNEVEN_SCALE
 from jgcn.results import tables
 from jgcn.results.collection import Results
+from jgcn.results.noise import Lead, compare
 from jgcn.training.objectives import METRICS, Metric
+
+_OF_ONE_CLASS = "average_precision", "classification", 2
 
 
 class Study(NamedTuple):
@@ -20,7 +24,7 @@ class Study(NamedTuple):
     runs: pd.DataFrame
     summary: pd.DataFrame
     uneven_features: bool
-    valid_nodes: int
+    results: Results
 
     def has(self, part: str) -> bool:
         """Whether there are "valid" or "test" scores. A split may have no such nodes."""
@@ -43,6 +47,13 @@ class Study(NamedTuple):
         best = trained.sort_values("won", ascending=False, kind="stable")
         return list(best.drop_duplicates(["model", "depth"]).sort_index().itertuples())
 
+    def lead(self, one: Any, other: Any, comparisons: int) -> Lead:
+        """Of one row of the summary over another, on validation."""
+        runs = (
+            self.results.validation(self.runs_of(row, "done")["run_id"]) for row in (one, other)
+        )
+        return compare(one.metric, next(runs), next(runs), comparisons)
+
     def runs_of(self, row: Any, status: str) -> pd.DataFrame:
         """The runs behind a row of the summary."""
         runs = self.runs
@@ -62,6 +73,14 @@ def studies(results: Results) -> list[Study]:
         own = runs.get_group((dataset, metric))
         facts = results.datasets[results.records[own["run_id"].iloc[0]]["data"]]
         uneven = any(note.startswith(UNEVEN_SCALE) for note in facts["notes"])
-        nodes = min(sizes[1] for sizes in facts["split_sizes"])
-        found.append(Study(dataset, METRICS[metric], suffix, own, summary, uneven, nodes))
+        named = METRICS[metric].of_class(_positive_classes(own, facts))
+        found.append(Study(dataset, named, suffix, own, summary, uneven, results))
     return found
+
+
+def _positive_classes(runs: pd.DataFrame, facts: Mapping[str, Any]) -> list[str]:
+    """Those that a two-class metric has scored. A run that names none scored the second."""
+    if (runs["metric"].iloc[0], facts["task"], facts["classes"]) != _OF_ONE_CLASS:
+        return []
+    second = (facts.get("class_names") or ["0", "1"])[1]
+    return list(runs.get("positive_class", pd.Series([None])).fillna(second).unique())

@@ -13,7 +13,7 @@ from jgcn.errors import InputError
 from jgcn.results.folder import ResultFolder
 from jgcn.training.snapshots import Arrays, Snapshot
 
-VERSION = 1
+VERSION = 2
 _logger = logging.getLogger(__name__)
 
 
@@ -67,6 +67,8 @@ class Checkpoints:
         if arrays.get("version", VERSION) > VERSION:
             raise InputError(f"{self._folder.place(found)} is from a later release. Upgrade jgcn.")
         state = {k.removeprefix("state/"): v for k, v in arrays.items() if k.startswith("state/")}
+        if arrays.get("version") == 1:
+            state |= _unknown_cross_fit(shapes)
         whole = {key: array.shape for key, array in state.items()} == shapes
         if not whole or not {"curves", "seconds"} <= set(arrays):
             _logger.warning("%s is damaged, so its epochs are repeated.", self._folder.place(found))
@@ -86,3 +88,9 @@ class Checkpoints:
         if not (set(due) <= set(places) and all(f"track/{m}" in arrays for m in measures)):
             return None
         return {e: {m: arrays[f"track/{m}"][places[e]] for m in measures} for e in due}
+
+
+def _unknown_cross_fit(shapes: Mapping[str, tuple[int, ...]]) -> Arrays:
+    """Version 1 lacks it. No later epoch can make up for that, so none is taken as the best."""
+    fills = {"cross_fitted/merits": np.inf, "cross_fitted/outputs": np.nan}
+    return {key: np.full(shapes[key], fill, np.float32) for key, fill in fills.items()}

@@ -14,6 +14,7 @@ import numpy as np
 from jgcn.errors import InputError
 from jgcn.results import tables
 from jgcn.results.folder import ResultFolder
+from jgcn.results.noise import Validation
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -60,6 +61,17 @@ class Results:
                     )
         return results
 
+    @property
+    def failure(self) -> str | None:
+        """What to say if some runs failed."""
+        if not (failed := [r for r in self.records.values() if r["result"]["status"] == "failed"]):
+            return None
+        first, error = failed[0], failed[0]["result"]["error"].rstrip(".")
+        return (
+            f"{len(failed)} of {len(self.records)} runs failed. The first, {first['model']} of "
+            f"depth {first['settings']['depth']}: {error}."
+        )
+
     def warn_of_damage(self) -> None:
         for sentence in self.damage:
             _logger.warning("%s", sentence)
@@ -91,6 +103,19 @@ class Results:
     def arrays(self, run_id: str, group: str) -> dict[str, np.ndarray]:
         """A trained run's "curves", "gates", "track" or "variables", by name."""
         return self.folders[run_id].arrays(run_id, group)
+
+    def validation(self, run_ids: Iterable[str]) -> dict[int, Validation]:
+        """By seed, of those of these runs that have a validation score."""
+        found = {}
+        for record in map(self.records.__getitem__, run_ids):
+            if (score := record["result"].get("valid_score")) is not None:
+                run_id, seed = record["run_id"], record["settings"]["seed"]
+                sizes = self.datasets[record["data"]]["split_sizes"]
+                folder = self.folders.get(run_id)
+                arrays = folder and folder.read_arrays(f"runs/{run_id}.npz", "validation/")
+                resampled = arrays.get("resampled") if arrays else None
+                found[seed] = Validation(score, sizes[seed % len(sizes)][1], resampled)
+        return found
 
     def variables(self, run_id: str) -> dict[str, Any]:
         return self.folders[run_id].variables(run_id)

@@ -7,7 +7,7 @@ import json
 import os
 import zipfile
 import zlib
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 import numpy as np
@@ -90,6 +90,14 @@ class ResultFolder:
                 f"{self.path} holds other files, such as {others[0]}. Give a new or empty folder."
             )
         self.write_json(_MARKER, {"format": FORMAT})
+
+    def remove(self, names: Iterable[str]) -> None:
+        """Deletes these files, and the folder unless it holds others."""
+        for name in (*names, _MARKER):
+            self.delete(name)
+        self._store.prune()
+        if self.names(""):
+            self.write_json(_MARKER, {"format": FORMAT})
 
     def read(self, name: str) -> bytes | None:
         return self._store.read(name)

@@ -86,7 +86,7 @@ def gives_its_losses(record: Mapping[str, Any], variables: Any, dataset: Dataset
             model = run.build(dataset.num_classes)
             data = DeviceData.for_platform(dataset, precision, registry.takes_sparse_input(model))
             trainer = Trainer(model, objective_for(dataset.task), run.config())
-            scores = jax.jit(trainer.evaluate)(variables, data)
+            scores, _ = jax.jit(trainer.evaluate)(variables, data)
         except Exception:  # As above.
             return False
     tolerance = 5e-2 if precision == "bfloat16" else 2e-3

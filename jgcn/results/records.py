@@ -7,8 +7,10 @@ import jax
 import numpy as np
 from flax.traverse_util import flatten_dict
 
-from jgcn.data import Dataset
-from jgcn.data.dataset import held_features
+from jgcn.data import Dataset, drift, target_mean
+from jgcn.data.dataset import groups_of, held_features
+from jgcn.results.run import Run
+from jgcn.training import weighted_metrics
 from jgcn.training.objectives.base import objective_for
 from jgcn.training.snapshots import Arrays, Snapshot
 
@@ -34,6 +36,7 @@ def dataset_record(dataset: Dataset) -> Record:
         "target_scales": [scale(dataset.labels[split.train]) for split in dataset.splits],
         "notes": list(dataset.notes),
         "encoding": dataset.encoding,
+        "profile": drift.profile(dataset),
     }
 
 
@@ -44,6 +47,26 @@ def result_arrays(snapshot: Snapshot, model: Any) -> Arrays:
         alpha, beta = model.gates(variables["params"])
         tree["gates"] = {"alpha": alpha, "beta": beta}
     return {name: np.asarray(array) for name, array in flatten_dict(tree, sep="/").items()}
+
+
+def validation_arrays(snapshot: Snapshot, run: Run, dataset: Dataset, with_outputs: bool) -> Arrays:
+    """The `resampled` scores that runs are compared by, and the cross-fitted `outputs`.
+
+    A regression on a logarithmic scale that is scored by squared errors also gets its `mean`.
+    """
+    split = dataset.splits[run.settings["seed"] % len(dataset.splits)]
+    outputs = snapshot.state["cross_fitted/outputs"][: len(split.valid)]
+    if not len(outputs) or not np.isfinite(outputs).all():
+        return {}
+    objective = objective_for(dataset.task, run.settings)
+    metric, labels = run.settings["metric"], dataset.labels[split.valid]
+    scale = objective.target_scale(dataset.labels[split.train])
+    predictions, groups = objective.comparable(outputs, scale), groups_of(dataset, split.valid)
+    resampled = weighted_metrics.resampled(metric, predictions, labels, groups, objective.positive)
+    arrays = {"validation/resampled": resampled}
+    if scale and target_mean.is_wanted(scale, metric):
+        arrays["validation/mean"] = np.array(target_mean.TargetMean.fit(scale, predictions, labels))
+    return arrays | {"validation/outputs": outputs} if with_outputs else arrays
 
 
 def environment() -> Record:

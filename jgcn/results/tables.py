@@ -20,6 +20,8 @@ _MEANS = ("train_score", "valid_score", "test_score", "final_train_loss", "final
 _RESULTS = ("status", *_COUNTS[:3], "metric", *_MEANS, "train_loss", "valid_loss", "seconds")
 # Settings whose column is named otherwise, since a result has their name.
 _RENAMED = {"epochs": "max_epochs"}
+_MOST_NAMED = 5
+_UNNAMED = {"seed", "depth", "positive_index"}  # In the name of a row.
 
 
 def runs_table(records: Iterable[Mapping[str, Any]], datasets: Mapping[str, Any]) -> pd.DataFrame:
@@ -40,17 +42,24 @@ def runs_table(records: Iterable[Mapping[str, Any]], datasets: Mapping[str, Any]
             "seed": settings["seed"],
             **{name: result.get(name) for name in (*_RESULTS, "predicted_classes", "error")},
             "metric": settings["metric"],
-            "majority_score": data["majority_scores"].get(settings["metric"], np.nan),
+            "majority_score": _majority_score(settings, data),
             "synthetic_features": data["synthetic_features"],
         }
         if settings["threshold"] == "valid" and result.get("cut") is not None:
             row["chosen_threshold"] = (1 + np.tanh(result["cut"] / 2)) / 2
+        settings.pop("positive_index", None)
         renamed = {_RENAMED.get(name, name): value for name, value in settings.items()}
         rows.append(row | {name: value for name, value in renamed.items() if name not in row})
     table = pd.DataFrame(rows)
     floats = (*_MEANS, "train_loss", "valid_loss", "seconds")
     types = dict.fromkeys(_COUNTS, "Int64") | dict.fromkeys(floats, "float64")
     return table.astype(types) if rows else table
+
+
+def _majority_score(settings: Mapping[str, Any], data: Mapping[str, Any]) -> float:
+    """The stored average precision is the second class's, which is that class's share."""
+    score = data["majority_scores"].get(settings["metric"], np.nan)
+    return 1 - score if settings.get("positive_index") == 0 else score
 
 
 def summary_table(runs: pd.DataFrame) -> pd.DataFrame:
@@ -76,6 +85,17 @@ def summary_table(runs: pd.DataFrame) -> pd.DataFrame:
     summary["best_depth"] = winners(summary, ["dataset", "metric", "variant"])
     summary["best"] = winners(summary, ["dataset", "metric"])
     return summary
+
+
+def with_one_answer(summary: pd.DataFrame) -> str:
+    """Names the rows in which some seed gives every validation node the same class or value."""
+    stuck = summary[summary["one_class"] > 0]
+    named = [
+        f"{row.variant} at depth {row.depth} ({row.one_class} of {row.planned} seeds)"
+        for row in stuck.head(_MOST_NAMED).itertuples()
+    ]
+    more = f", and {len(stuck) - len(named)} more" if len(stuck) > len(named) else ""
+    return ", ".join(named) + more
 
 
 def winners(summary: pd.DataFrame, by: Sequence[str]) -> pd.Series:
@@ -130,7 +150,7 @@ def _differing(records: Sequence[Mapping[str, Any]], by_depth: bool) -> dict[str
         alike[record["model"], record.get("data"), by_depth and settings["depth"]].append(settings)
     found: dict[str, set[str]] = defaultdict(set)
     for (model, *_), group in alike.items():
-        names = {name for settings in group for name in settings} - {"seed", "depth"}
+        names = {name for settings in group for name in settings} - _UNNAMED
         found[model] |= {n for n in names if len({settings.get(n) for settings in group}) > 1}
     return found
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import logging
 import os
 import time
 from typing import TYPE_CHECKING
@@ -12,6 +13,8 @@ from jgcn.search.options import Options
 
 if TYPE_CHECKING:
     from jgcn.prediction.predictor import Predictor
+
+_logger = logging.getLogger(__name__)
 
 
 def fit(
@@ -25,6 +28,7 @@ def fit(
     use_valid_labels: bool = True,
     coverage: float = 0.9,
     workers: int | None = None,
+    positive_class: str | None = None,
 ) -> Predictor:
     """Searches for the best models of the data's labels, and returns their calibrated ensemble.
 
@@ -41,11 +45,23 @@ def fit(
         use_valid_labels: if False, the validation labels only choose, as benchmarks require.
         coverage: how often a prediction set or an interval is to hold the truth.
         workers: the trials in training at once. By default one per CPU core or accelerator.
+        positive_class: of two classes, the one that the metric scores. By default the rarer.
     """
     started = time.monotonic()
+    from jgcn.report.fit_conclusion import warnings
     from jgcn.search.fitting import fit_into
 
     options = Options(
-        time_budget, metric, first_seed, max_trials, use_valid_labels, coverage, workers
+        time_budget,
+        metric,
+        first_seed,
+        max_trials,
+        use_valid_labels,
+        coverage,
+        workers,
+        positive_class,
     )
-    return fit_into(None if out is None else ResultFolder(out), data, options, started)
+    predictor, _ = fit_into(None if out is None else ResultFolder(out), data, options, started)
+    for warning in warnings(predictor.summary):
+        _logger.warning("%s", warning)
+    return predictor

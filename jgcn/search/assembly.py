@@ -2,28 +2,34 @@
 
 from __future__ import annotations
 
-import dataclasses
+import functools
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from jgcn.data import Dataset, Split
-from jgcn.data.dataset import held_features, quick_fingerprint
-from jgcn.prediction import tables
-from jgcn.prediction.members import PRIOR, Blend, Member, Part
+from jgcn.data import Dataset, Split, drift
+from jgcn.data.dataset import class_names, held_features, quick_fingerprint
+from jgcn.data.feature_columns import features_of
+from jgcn.prediction import intervals, tables
+from jgcn.prediction.members import NO_SMOOTHING, PRIOR, Blend, Member, Part
 from jgcn.prediction.predictor import WITH_LABELS, WITHOUT_LABELS, Predictor
-from jgcn.search import ensemble
-from jgcn.search.ensemble import NO_SMOOTHING, SMOOTHINGS, Choice
+from jgcn.search import calibration, ensemble, expectation, shift
+from jgcn.search.calibration import Calibrated
+from jgcn.search.ensemble import SMOOTHINGS, Choice
+from jgcn.search.expectation import Expectation
 from jgcn.search.schedule import scored
+from jgcn.search.shift import Shift
 from jgcn.search.trial import Trial
 from jgcn.search.trials import Trials
-from jgcn.training.objectives import METRICS
 
-_MOST_TRIALS, _MOST_WITHOUT_LABELS = 20, 4
+_MOST_KEPT, _MOST_WITHOUT_LABELS = 20, 4  # The trials whose estimates of all nodes are kept ready.
 _MOST_LAG = 6  # In standard errors. A trial that is further behind the best adds nothing.
-_HALVES = 20
 _LEAST_HOMOPHILY = 0.1  # For Correct & Smooth to be tried.
+_OF_EARLIER_RELEASE = (
+    "an earlier release began this search, and its trials chose their epochs on the nodes that "
+    "would score them. Give a new --out"
+)
 
 Refits = Mapping[str, Sequence[str]]
 
@@ -35,23 +41,33 @@ class Selection(NamedTuple):
     plain: Choice
 
 
+class Judged(NamedTuple):
+    """An ensemble with all that the held-out nodes say of it."""
+
+    choice: Choice
+    shift: Shift
+    calibrated: Calibrated
+    expectation: Expectation
+
+
+class Assembled(NamedTuple):
+    """The predictor's summary is still empty. `plain` reads no labels, and may be `main`."""
+
+    predictor: Predictor
+    main: Judged
+    plain: Judged
+
+
 class Assembler:
     """Keeps the trials' estimates, which threads may ask for."""
 
     def __init__(self, dataset: Dataset, trials: Trials, coverage: float, source: Any) -> None:
         self._dataset, self._trials, self._problem = dataset, trials, trials.problem
-        self._coverage, self._programs = coverage, dict[Any, Any]()
+        self._coverage, self._source, self._programs = coverage, source, dict[Any, Any]()
         self._estimates: dict[int, tuple[tuple[str, ...], list[np.ndarray]]] = {}
+        self._held_out: dict[int, tuple[tuple[str, ...], np.ndarray]] = {}
         self._noises: dict[tuple[str, ...], float] = {}
-        self._data = {
-            "name": dataset.name,
-            "fingerprint": quick_fingerprint(dataset),
-            "features": held_features(dataset).shape[1],
-            "class_names": list(dataset.class_names or map(str, range(dataset.num_classes))),
-            "synthetic_features": dataset.synthetic_features,
-            "encoding": dataset.encoding,
-            "source": source,
-        }
+        self._flattered: set[tuple[str, ...]] = set()
 
     def estimates(self, trial: Trial) -> list[np.ndarray]:
         """Of all nodes, in each fold."""
@@ -61,86 +77,141 @@ class Assembler:
             self._estimates[trial.number] = trial.run_ids, found
         return found
 
+    def held_out(self, trial: Trial) -> np.ndarray:
+        """Its estimates of the held-out nodes, from epochs that they did not choose."""
+        run_ids, found = self._held_out.get(trial.number, ((), np.zeros(0)))
+        if run_ids == trial.run_ids:
+            return found
+        if (crossed := self._trials.cross_fitted(trial)) is None:
+            crossed = self._problem.held_out_rows(self.estimates(trial))
+            if not trial.candidate.is_forest and trial.epochs > 1:
+                self._flattered.add(trial.run_ids)
+        self._held_out[trial.number] = trial.run_ids, crossed
+        return crossed
+
     def noise(self, trials: Sequence[Trial]) -> float:
         """The standard error of the best trial's validation score."""
         if not (best := max(scored(trials), key=lambda trial: trial.steady, default=None)):
             return 0.0
         if best.run_ids not in self._noises:
-            held_out = self._problem.held_out_rows(self.estimates(best))
-            self._noises[best.run_ids] = self.standard_error(held_out)
+            predictions = self._problem.predictions(self.held_out(best))
+            error = expectation.score_with_error(self._problem, predictions)[1]
+            self._noises[best.run_ids] = float(np.nan_to_num(error))
         return self._noises[best.run_ids]
 
-    def standard_error(self, held_out: np.ndarray) -> float:
-        """Scores on random halves of the nodes spread as much as those on new sets of this size."""
-        problem, rng, count = self._problem, np.random.default_rng(0), len(held_out)
-        outputs, labels = problem.target.outputs(held_out), problem.data.labels[problem.held_out]
-        halves = (2 * rng.permutation(count) < count for _ in range(_HALVES))
-        scores = [problem.target.score(problem.data.metric, outputs, labels, h) for h in halves]
-        spread = float(np.std([score for score in scores if np.isfinite(score)] or [0]))
-        return max(spread, METRICS[problem.data.metric].higher_is_better / count)
-
-    def contenders(self, trials: Sequence[Trial], noise: float) -> list[Trial]:
+    def contenders(
+        self, trials: Sequence[Trial], noise: float, most: int = _MOST_KEPT
+    ) -> list[Trial]:
         """Those that may join an ensemble."""
         ranked = sorted(scored(trials), key=lambda trial: -trial.steady)
         near = [trial for trial in ranked if trial.steady >= ranked[0].steady - _MOST_LAG * noise]
         plain = [trial for trial in ranked if not trial.candidate.reads_labels]
-        chosen = [*ranked[:3], *near[:_MOST_TRIALS], *plain[:_MOST_WITHOUT_LABELS]]
+        chosen = [*ranked[:3], *near[:most], *plain[:_MOST_WITHOUT_LABELS]]
         return list({trial.number: trial for trial in chosen}.values())
 
     def select(self, trials: Sequence[Trial], smooth: bool) -> Selection:
-        problem, chosen = self._problem, self.contenders(trials, self.noise(trials))
-        shape = problem.data.graph.num_nodes, problem.data.num_classes
-        every: dict[Any, Any] = {trial.number: self.estimates(trial) for trial in chosen}
-        self._estimates = {n: own for n, own in self._estimates.copy().items() if n in every}
-        every[PRIOR] = [np.broadcast_to(problem.prior(k), shape) for k in range(len(problem.folds))]
-        may_help = smooth and not problem.homophily < _LEAST_HOMOPHILY
-        main = ensemble.choose(problem, every, SMOOTHINGS if may_help else (), problem.folds)
-        readers = {trial.number for trial in trials if trial.candidate.reads_labels}
-        is_smoothed = any(part.source != NO_SMOOTHING for part in main.blend.smoothing)
-        if not is_smoothed and not readers & {part.source for part in main.blend.parts}:
-            return Selection(main, main)
-        plain = {source: own for source, own in every.items() if source not in readers}
-        return Selection(main, ensemble.choose(problem, plain, (), problem.folds))
-
-    def after_refits(
-        self, selection: Selection, trials: Sequence[Trial], refits: Refits
-    ) -> Selection:
-        """Where refits hold nodes out, the weights and the calibration are chosen again."""
-        if len(self._problem.refit_folds) < 2 or not refits:
-            return selection
-        main = self._chosen_again(selection.main.blend, trials, refits)
-        if selection.plain is selection.main:
-            return Selection(main, main)
-        return Selection(main, self._chosen_again(selection.plain.blend, trials, refits))
-
-    def predictor(self, selection: Selection, trials: Sequence[Trial], refits: Refits) -> Predictor:
-        """Its summary is still empty."""
-        problem, members = self._problem, dict[str, Member]()
-        blends = {WITH_LABELS: self._of_runs(selection.main.blend, trials, refits, members)}
-        if selection.plain is not selection.main:
-            blends[WITHOUT_LABELS] = self._of_runs(selection.plain.blend, trials, refits, members)
-        forms = {m.features: self._trials.form(m.features)[0] for m in members.values()}
-        arrays = {
-            "prior": problem.prior(),
-            "ids": tables.node_ids(self._dataset),
-            "labels": self._dataset.labels,
-            "known": problem.known,
+        """Every trial within the noise takes part, since to pick among those would be luck."""
+        problem, noise = self._problem, self.noise(trials)
+        kept = {trial.number for trial in self.contenders(trials, noise)}
+        self._estimates = {n: own for n, own in self._estimates.copy().items() if n in kept}
+        every = {
+            trial.number: self.held_out(trial)
+            for trial in self.contenders(trials, noise, len(trials))
         }
-        found = Predictor(
-            *(problem.target, self._data, self._coverage, members, forms, blends, arrays),
-            *({}, self._programs),
-        )
+        priors = [self._prior(k) for k in range(len(problem.folds))]
+        sources: dict[Any, np.ndarray] = {**every, PRIOR: problem.held_out_rows(priors)}
+
+        def by_fold(source: Any) -> list[np.ndarray]:
+            return priors if source == PRIOR else self.estimates(trials[source])
+
+        may_help = smooth and not problem.homophily < _LEAST_HOMOPHILY
+        smoothings = SMOOTHINGS if may_help else ()
+        main = ensemble.choose(problem, sources, by_fold, smoothings, problem.folds)
+        readers = {trial.number for trial in trials if trial.candidate.reads_labels}
+        is_smoothed = any(part.source != NO_SMOOTHING for part in main.smoothing)
+        if not is_smoothed and not readers & {part.source for part in main.parts}:
+            return Selection(main, main)
+        plain = {source: own for source, own in sources.items() if source not in readers}
+        return Selection(main, ensemble.choose(problem, plain, by_fold, (), problem.folds))
+
+    def assemble(self, selection: Selection, trials: Sequence[Trial], refits: Refits) -> Assembled:
+        problem, members = self._problem, dict[str, Member]()
+        main = plain = self._judged(selection.main, trials, refits)
+        judged = {WITH_LABELS: main}
+        if selection.plain is not selection.main:
+            plain = judged[WITHOUT_LABELS] = self._judged(selection.plain, trials, refits)
         kept = self._still_valid(trials)
 
+        @functools.cache
         def estimates(run_id: str) -> np.ndarray:
+            if run_id == PRIOR:
+                return self._prior(0)
             if run_id in kept:
                 return kept[run_id]
             data = self._trials.form(members[run_id].features)[1]
             return members[run_id].estimates(problem.target, data, problem.known, self._programs)
 
-        main = blends[WITH_LABELS]
-        arrays["estimates"] = found.combined(main, problem.data, problem.known, estimates)
-        return found
+        blends, finals = {}, {}
+        for name, own in judged.items():
+            blend = self._of_runs(own.calibrated.blend, trials, refits, members)
+            finals[name] = blend.combine(problem.target, estimates, problem.data, problem.known)
+            blends[name] = calibration.for_final(
+                problem, own.choice, blend, finals[name][problem.query]
+            )
+
+        forms = {member.features for member in members.values()}
+        final, spreads = finals[WITH_LABELS], None
+        if problem.target.scale:
+            forms.add(intervals.FORM)
+            spreads = blends[WITH_LABELS].intervals.spreads(self._features(), final)
+        predictor = Predictor(
+            target=problem.target,
+            data=self._data,
+            coverage=self._coverage,
+            members=members,
+            preprocessing={name: self._trials.form(name)[0] for name in sorted(forms)},
+            blends=blends,
+            arrays={"prior": problem.prior(), "known": np.sort(problem.known)},
+            summary={},
+            rows=tables.Rows(tables.node_ids(self._dataset), self._dataset.labels, final, spreads),
+            _programs=self._programs,
+        )
+        return Assembled(predictor, main, plain)
+
+    @functools.cached_property
+    def _data(self) -> dict[str, Any]:
+        dataset, left_out = self._dataset, {column.name for column in self._problem.left_out}
+        return {
+            "name": dataset.name,
+            "fingerprint": quick_fingerprint(dataset),
+            "nodes": dataset.graph.num_nodes,
+            "features": held_features(dataset).shape[1],
+            "blanked_features": features_of(self._problem.left_out),
+            "class_names": class_names(dataset),
+            "synthetic_features": dataset.synthetic_features,
+            "encoding": dataset.encoding,
+            "profile": {k: v for k, v in drift.profile(dataset).items() if k not in left_out},
+            "source": self._source,
+        }
+
+    def _judged(self, choice: Choice, trials: Sequence[Trial], refits: Refits) -> Judged:
+        problem = self._problem
+        members = [trials[part.source] for part in choice.parts if part.source != PRIOR]
+        if len(problem.refit_folds) > 1 and refits:  # They hold nodes out, and are weighted anew.
+            choice = self._chosen_again(choice, members, refits)
+        found = shift.measure(problem, choice, self._features)
+        calibrated = calibration.calibrate(problem, choice, found, self._features)
+        expected = expectation.expect(problem, calibrated.predictions, found)
+        if any(trial.run_ids in self._flattered for trial in members):
+            expected = Expectation(None, None, _OF_EARLIER_RELEASE)
+        return Judged(choice, found, calibrated, expected)
+
+    def _features(self) -> np.ndarray:
+        return np.asarray(held_features(self._trials.form(intervals.FORM)[1]))
+
+    def _prior(self, fold: int) -> np.ndarray:
+        data = self._problem.data
+        return np.broadcast_to(self._problem.prior(fold), (data.graph.num_nodes, data.num_classes))
 
     def _still_valid(self, trials: Sequence[Trial]) -> dict[str, np.ndarray]:
         """By run id, the kept estimates that the predictor's further labels would not change."""
@@ -160,15 +231,18 @@ class Assembler:
             for run_id, fold in zip(run_ids, folds, strict=True)
         ]
 
-    def _chosen_again(self, blend: Blend, trials: Sequence[Trial], refits: Refits) -> Choice:
+    def _chosen_again(self, choice: Choice, members: Sequence[Trial], refits: Refits) -> Choice:
         problem, folds = self._problem, self._problem.refit_folds
-        shape = problem.data.graph.num_nodes, problem.data.num_classes
-        every: dict[Any, Any] = {PRIOR: [np.broadcast_to(problem.prior(), shape)] * len(folds)}
-        for trial in (trials[part.source] for part in blend.parts if part.source != PRIOR):
+        every: dict[Any, list[np.ndarray]] = {PRIOR: [self._prior(0)] * len(folds)}
+        for trial in members:
             run_ids = refits.get(trial.run_ids[0]) or trial.run_ids * len(folds)
             every[trial.number] = self._by_fold(trial, run_ids, folds)
-        smoothings = [part.source for part in blend.smoothing if part.source != NO_SMOOTHING]
-        return ensemble.choose(problem, every, smoothings, folds)
+        held_out = {source: problem.held_out_rows(own, folds) for source, own in every.items()}
+        for trial in members:
+            if trial.run_ids[0] not in refits and trial.epochs > 1:
+                held_out[trial.number] = self.held_out(trial)
+        smoothings = [part.source for part in choice.smoothing if part.source != NO_SMOOTHING]
+        return ensemble.choose(problem, held_out, every.__getitem__, smoothings, folds)
 
     def _of_runs(
         self,
@@ -188,7 +262,7 @@ class Assembler:
                 trial = trials[part.source]
                 run_ids = list(trial.run_ids)
                 if folds and (again := refits.get(run_ids[0])):
-                    run_ids = [*again, *run_ids * (len(folds) == 1)]
+                    run_ids = [*again, *run_ids] if len(folds) == 1 else list(again)
                 members |= {run_id: self._trials.member(trial, run_id) for run_id in run_ids}
             parts += [part._replace(source=i, weight=part.weight / len(run_ids)) for i in run_ids]
-        return dataclasses.replace(blend, parts=parts)
+        return blend._replace(parts=parts)

@@ -81,7 +81,10 @@ _LINEAR = _of(
 BASELINES = {
     "label propagation": Candidate("label_propagation", "given", 1, {"depth": 30}),
     "linear": _LINEAR,
-    "linear, corrected and smoothed": _LINEAR.changed(correct_alpha=0.8, smooth_alpha=0.7),
+    # Its outputs are not cross-fitted, so the validation nodes must not choose its epoch.
+    "linear, corrected and smoothed": _LINEAR.changed(
+        correct_alpha=0.8, smooth_alpha=0.7, select="last"
+    ),
     # In this family, one layer has no activation.
     "linear, with the neighbours' mean": Candidate(
         "sage", "tfidf", 60, {"depth": 1, "family": "ogb", "learning_rate": 0.03}

@@ -2,69 +2,103 @@
 
 from __future__ import annotations
 
+import dataclasses
 import logging
 import math
-from typing import Any
+import time
+from typing import Any, NamedTuple
 
-from jgcn.data import Dataset
+from jgcn.data import Dataset, leaks
 from jgcn.distributed.devices import Hardware
 from jgcn.errors import InputError
-from jgcn.prediction import predictor_file
 from jgcn.prediction.predictor import Predictor
-from jgcn.report import fit as page
-from jgcn.report.build import write_report
-from jgcn.report.formats import csv_text
 from jgcn.results.folder import ResultFolder
 from jgcn.search.assembly import Assembler, Selection
 from jgcn.search.loop import Limits, Search
 from jgcn.search.options import Options
 from jgcn.search.problem import Problem
+from jgcn.search.publishing import Publisher
 from jgcn.search.state import State
 from jgcn.search.summary import summarise
 from jgcn.search.trials import Trials
 from jgcn.sweep.execution import Execution
+from jgcn.wording import listed
 
+_SECOND_SEARCH = 0.3  # Its share of the budget, where a column gives the label away.
 _logger = logging.getLogger(__name__)
+
+
+class Fitted(NamedTuple):
+    """`folder` is the one that holds the predictor, if it was stored."""
+
+    predictor: Predictor
+    folder: ResultFolder | None
 
 
 def fit_into(
     folder: ResultFolder | None, data: Dataset, options: Options, started: float, source: Any = None
-) -> Predictor:
+) -> Fitted:
     """As `fit`, with a budget that counts from `started`. `source` says how to load the data."""
     if not isinstance(data, Dataset):
         raise InputError(f"fit takes a Dataset, got {type(data).__name__}. See load_dataset.")
-    problem = Problem.of(data, options.metric, options.first_seed, options.use_valid_labels)
+    problem = Problem.of(data, options)
+    if problem.left_out:
+        _logger.warning("%s", leaks.warning(problem.left_out))
+    publisher = None
     if folder:
         folder.create()
-    hardware = Hardware.here()
-    workers = hardware.workers(options.workers)
-    memory = hardware.budget / math.ceil(workers / len(hardware.devices))
-    limits = Limits(options.seconds, options.max_trials, workers, started)
+        publisher = Publisher(folder, problem.identity)
     store = folder.subfolder("trials") if folder else ResultFolder.in_memory()
-    trials = Trials(problem, store, Execution(workers=1, memory_limit=memory / 1e9))
-    assembler = Assembler(data, trials, options.coverage, source)
-
-    def publish(selection: Selection, state: State) -> Predictor:
-        selection = assembler.after_refits(selection, state.trials, state.refits)
-        predictor = assembler.predictor(selection, state.trials, state.refits)
-        noise = assembler.standard_error(selection.main.held_out)
-        summary = predictor.summary
-        summary |= summarise(data, problem, state.trials, selection, predictor, noise)
-        summary["seconds"] = round(search.seconds, 1)
-        summary["ending"] = search.ending
-        if folder:
-            predictor_file.save(folder, predictor)
-            folder.write("predictions.csv", csv_text(predictor.predict()).encode(errors="replace"))
-            folder.write_json(page.FILE, {"version": page.VERSION, **summary})
-        return predictor
-
-    search = Search(trials, assembler, limits, publish)
+    workers = Hardware.here().workers(options.workers)
+    limits = Limits(options.seconds, options.max_trials, workers, started)
     _logger.info(
         "%s: a search by %s on %s held-out labels%s, %d trials at a time.",
         *(data.name, problem.data.metric, f"{len(problem.held_out):,}"),
-        *(f" in {len(problem.folds)} folds" * (len(problem.folds) > 1), limits.workers),
+        *(f" in {len(problem.folds)} folds" * (len(problem.folds) > 1), workers),
     )
-    predictor = search.run()
-    if folder:
-        write_report(folder)
-    return predictor
+    if problem.telling:
+        limits = dataclasses.replace(limits, seconds=(1 - _SECOND_SEARCH) * options.seconds)
+    predictor = _search(data, problem, store, limits, options.coverage, source, publisher)
+
+    if problem.telling and predictor.summary["ending"] != "interrupted":
+        _logger.info("Searching again without %s.", listed([one.name for one in problem.telling]))
+        limits = Limits(
+            _SECOND_SEARCH * options.seconds, options.max_trials, workers, time.monotonic()
+        )
+        other = _search(data, problem.without_telling(), store, limits, options.coverage).summary
+        summary = predictor.summary
+        summary["without_telling"] = [other["expected_score"], other["standard_error"]]
+        summary["seconds"] += other["seconds"]
+        if other["ending"] == "interrupted":
+            summary["ending"] = "interrupted"
+    if publisher:
+        publisher.publish(predictor, is_last=True)
+    return Fitted(predictor, publisher.latest if publisher else None)
+
+
+def _search(
+    data: Dataset,
+    problem: Problem,
+    store: ResultFolder,
+    limits: Limits,
+    coverage: float,
+    source: Any = None,
+    publisher: Publisher | None = None,
+) -> Predictor:
+    """The publisher gets each predictor that is made on the way, but not the last."""
+    hardware = Hardware.here()
+    memory = hardware.budget / math.ceil(limits.workers / len(hardware.devices))
+    trials = Trials(problem, store, Execution(workers=1, memory_limit=memory / 1e9))
+    assembler = Assembler(data, trials, coverage, source)
+
+    def publish(selection: Selection, state: State) -> Predictor:
+        assembled = assembler.assemble(selection, state.trials, state.refits)
+        summary = assembled.predictor.summary
+        summary |= summarise(data, problem, state.trials, assembled)
+        summary |= {"seconds": round(search.seconds, 1), "ending": search.ending}
+        if publisher and search.ending == "running":
+            publisher.publish(assembled.predictor, is_last=False)
+        return assembled.predictor
+
+    search = Search(trials, assembler, limits, publish)
+    return search.run()

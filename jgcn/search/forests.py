@@ -33,15 +33,15 @@ class Forests:
 
     def train(self, trial: Trial, count: int) -> Trial:
         """Returns the trial with so many trees in all."""
-        start, target, metric = time.monotonic(), self.problem.target, self.data.metric
+        start, metric = time.monotonic(), self.data.metric
         by_fold, scores = [], []
         for fold, (train, valid, _) in enumerate(self.problem.folds):
             features = self._inputs(trial, train)
             earlier = [_read(self.folder, trial.run_ids[fold])] if trial.epochs else []
             new = self._trees(trial, features, train, range(trial.epochs, count))
             by_fold.append(grown := forest.joined(earlier + new))
-            outputs = target.outputs(forest.estimates(grown, features[valid]))
-            scores.append(target.score(metric, outputs, self.data.labels[valid]))
+            predictions = self.problem.predictions(forest.estimates(grown, features[valid]))
+            scores.append(self.problem.scores(predictions, valid)[0])
         if not np.isfinite(score := METRICS[metric].sign * float(np.mean(scores))):
             return dataclasses.replace(trial, error="Its score is not defined.")
         return dataclasses.replace(

@@ -13,7 +13,6 @@ import time
 from collections.abc import Callable, Iterator
 from typing import Any
 
-from jgcn.data.raw import count
 from jgcn.prediction.members import PRIOR
 from jgcn.prediction.predictor import Predictor
 from jgcn.search.assembly import Assembler, Selection
@@ -24,6 +23,7 @@ from jgcn.search.state import State
 from jgcn.search.trial import Stopped, Trial, Worker
 from jgcn.search.trials import Trials
 from jgcn.training.objectives import METRICS
+from jgcn.wording import count
 
 _ROUND = 4  # The steps that a search without a clock decides on at once, on any machine.
 _POLL_SECONDS, _SECONDS_BETWEEN_LINES, _PAGE_SECONDS = 0.25, 30, 3
@@ -208,7 +208,7 @@ class Search:
 
     def _to_refit(self, selection: Selection) -> list[tuple[Trial, float]]:
         """The members that lack a refit, each with the seconds that it would take."""
-        trials, parts = self.state.trials, selection.main.blend.parts if self._refits else ()
+        trials, parts = self.state.trials, selection.main.parts if self._refits else ()
         members = (trials[part.source] for part in parts if part.source != PRIOR)
         start = self._costs.start(trials)
         return [

@@ -14,6 +14,7 @@ _DECLARED = {
     "max_trials": Setting(int, None, WHOLE),
     "coverage": COVERAGE,
     "workers": Setting(int, None, COUNT),
+    "positive_class": Setting(str),
 }
 
 
@@ -21,13 +22,14 @@ _DECLARED = {
 class Options:
     """The arguments of `fit`, which documents them."""
 
-    time_budget: float | None
-    metric: str | None
-    first_seed: int
-    max_trials: int | None
-    use_valid_labels: bool
-    coverage: float
-    workers: int | None
+    time_budget: float | None = None
+    metric: str | None = None
+    first_seed: int = 0
+    max_trials: int | None = None
+    use_valid_labels: bool = True
+    coverage: float = 0.9
+    workers: int | None = None
+    positive_class: str | None = None
 
     def __post_init__(self) -> None:
         for name, declaration in _DECLARED.items():

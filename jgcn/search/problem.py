@@ -6,19 +6,39 @@ import dataclasses
 import functools
 import math
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
+import scipy.sparse
 
-from jgcn.data import Dataset, Split
-from jgcn.data.dataset import UNLABELLED, held_features, quick_fingerprint, replaced
-from jgcn.data.splits import shuffled_classes, stratified, without_default_split
+from jgcn.data import Dataset, Split, leaks, structure, target_mean
+from jgcn.data.dataset import (
+    UNLABELLED,
+    class_names,
+    groups_of,
+    held_features,
+    quick_fingerprint,
+    replaced,
+)
+from jgcn.data.feature_columns import Column, blanked, columns_of, features_of, unkept
+from jgcn.data.splits import without_default_split
 from jgcn.errors import InputError, check_choice
+from jgcn.prediction.intervals import Intervals
+from jgcn.prediction.members import Blend
 from jgcn.prediction.preprocessing import is_bag_of_words, suitable
 from jgcn.prediction.target import Target
+from jgcn.results.run import short_hash
+from jgcn.search import copies
+from jgcn.search.folds import FEWEST_LABELS, Folds, make_folds
+from jgcn.search.options import Options
+from jgcn.training import weighted_metrics
+from jgcn.training.objectives import RANKING_METRICS
 from jgcn.training.objectives.base import objective_for
+from jgcn.training.objectives.classification import positive_index
 
-_FOLDS, _MOST_NODES_FOR_FOLDS = 5, 4000
-_VALID_SHARE, _FEWEST_LABELS = 0.2, 5
+_BLOCKS, _FEW_UNLABELLED = 10, 30
+_MOST_QUERY_NODES, _MOST_QUERY_CELLS = 20_000, 2**19
+_NOTHING = np.zeros(0, np.int32)
 _DOMINANT = 0.8  # Where one class has this share of the labels, accuracy says little.
 _FEW_LABELS, _HOMOPHILOUS, _FEWEST_EDGES = 0.1, 0.3, 20
 KINDS = ("few labels", "homophilous", "heterophilous", "table")
@@ -31,33 +51,97 @@ class Problem:
     Attributes:
         data: its splits are the folds: one, or several that share the same nodes out.
         test: the nodes that the data's split sets aside.
+        query: the nodes to be predicted, or a sample of them, and `query_size` how many they are.
         seed: of the folds and of the trials.
         use_valid_labels: whether the final predictor may draw on the validation labels.
+        positive: of two classes, the one that a ranking metric scores.
+        kept_together: what the folds do not part, as `Folds` names it.
+        is_stratified: whether they were made to have equal shares of the classes.
+        columns: of the features.
+        left_out: those that are 0 in `data`, since only labelled nodes have them.
+        telling: those that give the label away, and stay.
     """
 
     data: Dataset
     test: np.ndarray
+    query: np.ndarray
+    query_size: int
     seed: int
     use_valid_labels: bool
+    positive: int
+    kept_together: tuple[str, ...]
+    is_stratified: bool
+    columns: list[Column]
+    left_out: list[Column]
+    telling: list[Column]
 
     @classmethod
-    def of(cls, dataset: Dataset, metric: str | None, seed: int, use_valid_labels: bool) -> Problem:
-        folds, test = _folds(dataset, seed, use_valid_labels)
-        known = np.concatenate(folds[0][:2])
-        labels = np.full_like(
-            dataset.labels, np.nan if dataset.task == "regression" else UNLABELLED
-        )
+    def of(cls, dataset: Dataset, options: Options) -> Problem:
+        seed, use_valid_labels = options.first_seed, options.use_valid_labels
+        train, valid, test = _given_split(dataset, seed)
+        known, query = np.append(train, valid).astype(np.int32), _to_predict(dataset, test)
+        blank = np.nan if dataset.task == "regression" else UNLABELLED
+        labels = np.full_like(dataset.labels, blank)
         labels[known] = dataset.labels[known]
-        data = replaced(dataset, labels=labels, splits=tuple(folds), encoding={}, notes=())
-        objective, metric = objective_for(data.task), metric or _metric(data)
+
+        # Loading has looked for late columns, but the labels may have been changed since.
+        features, kept = held_features(dataset), dataset.encoding.get("keep_columns", ())
+        columns = columns_of(dataset.encoding, features.shape[1])
+        unknown = query if not dataset.is_labelled.all() else _NOTHING
+        late = leaks.late_columns(
+            features, labels, known, unknown, unkept(columns, kept), spare_none=not len(test)
+        )
+        features = blanked(features, features_of(late))
+        data = replaced(dataset, features=features, labels=labels, encoding={}, notes=())
+
+        asked = query[: max(_MOST_QUERY_CELLS // data.num_classes, _MOST_QUERY_NODES // 10)][
+            :_MOST_QUERY_NODES
+        ]
+        if len(valid):
+            found = Folds([Split(train, valid, _NOTHING)], data.groups)
+        else:
+            found = make_folds(data, train, asked, seed, use_valid_labels)
+        data = replaced(data, splits=tuple(found.splits), groups=found.groups, default_splits=())
+        objective, metric = objective_for(data.task), options.metric or _metric(data)
         check_choice(f"metric for {data.task}", metric, objective.metrics)
         usual = {"metric": metric, "threshold": "half", "class_weight": "none"}
-        objective.checked(usual, data)
-        return cls(replaced(data, metric=metric), test, seed, use_valid_labels)
+        objective.checked(usual | {"positive_class": options.positive_class}, data)
+        has_two = (data.task, data.num_classes) == ("classification", 2)
+        return cls(
+            data=replaced(data, metric=metric),
+            test=test,
+            query=asked,
+            query_size=len(query),
+            seed=seed,
+            use_valid_labels=use_valid_labels,
+            positive=positive_index(data, options.positive_class) if has_two else 1,
+            kept_together=found.kept_together,
+            is_stratified=data.task == "classification"
+            and not len(valid)
+            and "communities" not in found.kept_together,
+            columns=columns,
+            left_out=late,
+            telling=leaks.telling_columns(
+                features, labels, known, [c for c in columns if c not in late]
+            ),
+        )
+
+    def without_telling(self) -> Problem:
+        """The same folds, without the columns that give the label away."""
+        features = blanked(held_features(self.data), features_of(self.telling))
+        data, left_out = replaced(self.data, features=features), [*self.left_out, *self.telling]
+        return dataclasses.replace(self, data=data, left_out=left_out, telling=[])
 
     @functools.cached_property
     def fingerprint(self) -> str:
         return quick_fingerprint(self.data)
+
+    @property
+    def identity(self) -> str:
+        """The same for the commands that resume one search."""
+        parts = [self.fingerprint, self.data.metric, self.seed]
+        is_first_class = self.data.metric == "average_precision" and self.positive == 0
+        return short_hash([*parts, "first class"] if is_first_class else parts)
 
     @property
     def folds(self) -> Sequence[Split]:
@@ -67,6 +151,57 @@ class Problem:
     def held_out(self) -> np.ndarray:
         """The validation nodes of one fold after another."""
         return np.concatenate([fold.valid for fold in self.folds])
+
+    @functools.cached_property
+    def blocks(self) -> np.ndarray:
+        """[held-out nodes]. Each block is judged by choices that the others made."""
+        distinct, ranks = np.unique(groups_of(self.data, self.held_out), return_inverse=True)
+        return np.random.default_rng(0).permutation(len(distinct))[ranks] % _BLOCKS
+
+    @functools.cached_property
+    def adjacency(self) -> scipy.sparse.csr_array:
+        return structure.simple_adjacency(self.data.graph)
+
+    @functools.cached_property
+    def twin_keys(self) -> list[np.ndarray]:
+        return copies.twin_keys(held_features(self.data), self.adjacency)
+
+    @property
+    def settings(self) -> dict[str, Any]:
+        """Those that every trial's runs have."""
+        if self.data.metric == "average_precision" and self.positive_class:
+            return {"positive_class": self.positive_class}
+        # The squared errors of a logarithmic fit, in the target's units, are those of few nodes.
+        is_heavy = target_mean.is_wanted(self.target.scale, self.data.metric)
+        return {"select": "valid_loss"} if is_heavy else {}
+
+    @property
+    def positive_class(self) -> str | None:
+        """The class that the metric scores, if it scores one."""
+        data = self.data
+        has_two = (data.task, data.num_classes) == ("classification", 2)
+        return (
+            class_names(data)[self.positive] if has_two and data.metric in RANKING_METRICS else None
+        )
+
+    def predictions(self, estimates: np.ndarray, blend: Blend | None = None) -> np.ndarray:
+        """What the metric scores: values in the target's units, or logits."""
+        if scale := self.target.scale:
+            return (blend.intervals if blend else Intervals()).values(scale, estimates)
+        outputs = self.target.outputs(estimates)
+        return outputs + blend.offsets if blend and self.data.metric.endswith("f1") else outputs
+
+    def scores(
+        self,
+        predictions: np.ndarray,
+        nodes: np.ndarray,
+        weights: np.ndarray | None = None,
+        metric: str | None = None,
+    ) -> np.ndarray:
+        """Of these nodes' predictions, under each row of the weights."""
+        weights = np.ones((1, len(nodes))) if weights is None else weights
+        labels, metric = self.data.labels[nodes], metric or self.data.metric
+        return weighted_metrics.scores(metric, predictions, labels, weights, self.positive)
 
     def held_out_rows(
         self, by_fold: Sequence[np.ndarray], folds: Sequence[Split] | None = None
@@ -87,7 +222,7 @@ class Problem:
         train, valid, nothing = self.folds[0]
         if not self.use_valid_labels or len(self.folds) > 1:
             return ()
-        if len(valid) < max(len(train), _FEWEST_LABELS):
+        if len(valid) < max(len(train), FEWEST_LABELS):
             return (Split(np.union1d(train, valid), nothing, nothing),)
         first, second = np.array_split(np.random.default_rng(self.seed).permutation(valid), 2)
         pairs = (first, second), (second, first)
@@ -144,36 +279,29 @@ class Problem:
         return float((first * second).sum() / spread) if spread else math.nan
 
 
-def _folds(dataset: Dataset, seed: int, use_valid_labels: bool) -> tuple[list[Split], np.ndarray]:
-    nothing, rng = np.zeros(0, np.int32), np.random.default_rng(seed)
-    if without_default_split(dataset).splits:
-        train, valid, test = dataset.splits[seed % len(dataset.splits)]
-        if len(valid):
-            return [Split(train, valid, nothing)], test
-    else:
-        train, test = np.flatnonzero(dataset.is_labelled), nothing
-    if len(train) < _FEWEST_LABELS:
-        raise InputError(
-            f"{dataset.name} has {len(train)} labelled nodes to learn from, and fit needs "
-            f"{_FEWEST_LABELS}. Label more."
-        )
-    has_classes = dataset.task == "classification"
-    classes = dataset.labels if has_classes else np.zeros(len(dataset.labels), int)
-    if use_valid_labels and dataset.graph.num_nodes <= _MOST_NODES_FOR_FOLDS:
-        # Each fold gets two nodes or more, and every class that is not rare.
-        sizes = np.sort(np.bincount(classes[train]))
-        count = min(_FOLDS, len(train) // 2, max(sizes[-2:][0], 2))
-        nodes = np.concatenate(shuffled_classes(train, classes, rng)).astype(np.int32)
-        parts = [np.sort(nodes[k::count]) for k in range(count)]
-        return [Split(np.setdiff1d(nodes, part), part, nothing) for part in parts], test
-    train, valid, _ = stratified(train, classes, (1 - _VALID_SHARE, _VALID_SHARE, 0), rng)
-    if not len(valid):
-        raise InputError(f"No class of {dataset.name} has two labelled nodes. Label more.")
-    return [Split(train.astype(np.int32), valid.astype(np.int32), nothing)], test
+def _given_split(dataset: Dataset, seed: int) -> Split:
+    """The data's or the user's, or else all labels for training."""
+    splits, labelled = without_default_split(dataset).splits, dataset.is_labelled
+    if not splits:
+        return Split(np.flatnonzero(labelled), _NOTHING, _NOTHING)
+    parts = (np.asarray(part) for part in splits[seed % len(splits)])
+    nodes = [np.flatnonzero(p) if p.dtype == bool else p.astype(np.int32) for p in parts]
+    if len(np.unique(np.concatenate(nodes))) < sum(map(len, nodes)):
+        raise InputError(f"The parts of {dataset.name}'s split overlap. Give each node one part.")
+    return Split(*(own[labelled[own]] for own in nodes))
+
+
+def _to_predict(dataset: Dataset, test: np.ndarray) -> np.ndarray:
+    """The unlabelled nodes. If they are few, the test nodes join them. In a random order."""
+    nodes = np.flatnonzero(~dataset.is_labelled)
+    nodes = nodes if len(nodes) >= _FEW_UNLABELLED else np.union1d(nodes, test)
+    return np.random.default_rng(0).permutation(nodes)
 
 
 def _metric(data: Dataset) -> str:
-    """The data's own, unless that is accuracy and always giving one class would score well."""
+    """The data's own, unless always giving one class would score well, or sums would be wrong."""
+    if data.task == "regression":  # Loading gives heavy tails MAE, which the median would suit.
+        return data.metric if data.metric == "rmse" else "r2"
     if data.metric != "accuracy" or data.task != "classification":
         return data.metric
     sizes = np.bincount(data.labels[data.is_labelled], minlength=data.num_classes)

@@ -7,7 +7,6 @@ from collections.abc import Iterable
 
 from jgcn.errors import InputError
 from jgcn.results.folder import ResultFolder
-from jgcn.results.run import short_hash
 from jgcn.search import forests
 from jgcn.search.problem import Problem
 from jgcn.search.trial import Trial
@@ -67,4 +66,4 @@ def _has(folder: ResultFolder, run_ids: Iterable[str]) -> bool:
 
 
 def _name(problem: Problem) -> str:
-    return f"searches/{short_hash([problem.fingerprint, problem.data.metric, problem.seed])}.json"
+    return f"searches/{problem.identity}.json"

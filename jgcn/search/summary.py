@@ -8,75 +8,92 @@ from typing import Any
 
 import numpy as np
 
-from jgcn.data import Dataset
-from jgcn.data.splits import without_default_split
+from jgcn.data import Dataset, leaks
+from jgcn.data.feature_columns import blanked_names
+from jgcn.data.splits import note_unseen_classes, without_default_split
 from jgcn.prediction import tables
-from jgcn.prediction.members import PRIOR
-from jgcn.prediction.predictor import WITH_LABELS, Predictor
-from jgcn.prediction.target import conformal_bound
-from jgcn.search.assembly import Selection
-from jgcn.search.ensemble import Choice
+from jgcn.prediction.members import PRIOR, Blend
+from jgcn.prediction.predictor import WITH_LABELS
+from jgcn.search.assembly import Assembled
 from jgcn.search.problem import Problem
 from jgcn.search.trial import Trial
+from jgcn.training import weighted_metrics
 from jgcn.training.objectives import METRICS
 
 _BINS, _MOST_DISPUTED = 15, 20
 
 
 def summarise(
-    dataset: Dataset,
-    problem: Problem,
-    trials: Sequence[Trial],
-    selection: Selection,
-    predictor: Predictor,
-    noise: float,
+    dataset: Dataset, problem: Problem, trials: Sequence[Trial], assembled: Assembled
 ) -> dict[str, Any]:
-    """`noise` is the standard error of the ensemble's score."""
-    data, target, main = problem.data, problem.target, selection.main
-    labels, sign = data.labels[problem.held_out], METRICS[data.metric].sign
-    weights = {part.source: part.weight for part in main.blend.parts}
-    crossed, luck = _score(problem, main, main.held_out, labels), _luck(main, trials, noise)
-    plain = _score(problem, selection.plain, selection.plain.held_out, labels)
-    constant = target.objective.majority_scores(
-        data.labels[problem.folds[0].train], labels, data.num_classes
-    )[data.metric]
-    refitted = {p.source for p in predictor.blends[WITH_LABELS].parts} - {PRIOR}
+    predictor, main, plain = assembled
+    data, target, held_out = problem.data, problem.target, problem.held_out
+    labels, sign, names = (
+        data.labels[held_out],
+        METRICS[data.metric].sign,
+        predictor.data["class_names"],
+    )
+    calibrated, weights, coverage = main.calibrated, main.shift.weights, predictor.coverage
+    final = predictor.blends[WITH_LABELS]
+    refitted = {part.source for part in final.parts} - {PRIOR}
     refitted -= {run_id for trial in trials for run_id in trial.run_ids}
+    left_out = dataset.encoding.get("left_out_columns", {})
+    late = [name for name, reason in left_out.items() if reason == leaks.LATE]
+    late += blanked_names(dataset.encoding) + [column.name for column in problem.left_out]
+    split = data.splits[0]._replace(test=problem.test)
     summary = {
         "dataset": dataset.name,
         "task": data.task,
         "metric": data.metric,
+        "positive_class": problem.positive_class,
         "kind": problem.kind,
         "homophily": problem.homophily,
         "notes": list(without_default_split(dataset).notes),
+        "unseen_classes": note_unseen_classes(dataset.labels, names, [split]),
+        "left_out": late,
+        "telling": [column.name for column in problem.telling],
+        "without_telling": None,
         "nodes": data.graph.num_nodes,
         "folds": len(problem.folds),
+        "kept_together": list(problem.kept_together),
         "train_nodes": len(problem.folds[0].train),
         "held_out_nodes": len(labels),
         "test_nodes": len(problem.test),
+        "query_nodes": problem.query_size,
+        "unlabelled_nodes": np.sum(~dataset.is_labelled),
+        "is_weighted": main.shift.is_weighted,
         "use_valid_labels": problem.use_valid_labels,
         "refits": len(refitted) // max(len(problem.refit_folds), 1),
-        "reads_labels": selection.plain is not main,
-        "smoothing": [[*part.source, part.weight] for part in main.blend.smoothing],
-        "cross_fitted_score": crossed,
-        "epoch_allowance": luck,
-        "expected_score": crossed - sign * luck,
-        "standard_error": noise,
-        "score_without_labels": plain - sign * _luck(selection.plain, trials, noise),
-        "constant_score": float(constant),
+        "reads_labels": plain is not main,
+        "smoothing": [[*part.source, part.weight] for part in final.smoothing],
+        "cross_fitted_score": problem.scores(calibrated.predictions, held_out)[0],
+        "expected_score": main.expectation.score,
+        "standard_error": main.expectation.standard_error,
+        "no_estimate": main.expectation.reason,
+        "score_without_labels": plain.expectation.score,
+        "constant_score": _constant_score(problem, weights),
         "baselines": {t.name: sign * t.score for t in trials if t.is_baseline and t.epochs},
-        "leaderboard": _leaderboard(trials, weights, sign),
-        "coverage": predictor.coverage,
-        "held_out": _trust(problem, main, main.held_out, labels, predictor.coverage),
-        "disputed": _disputed(dataset, problem, selection, predictor.data["class_names"]),
+        "leaderboard": _leaderboard(trials, {p.source: p.weight for p in main.choice.parts}, sign),
+        "coverage": coverage,
+        "too_few_labels": math.isinf(final.residuals.bound(coverage)),
+        "disputed": _disputed(dataset, problem, assembled, names),
     }
-    if not target.scale:
-        summary |= _by_class(problem, main, labels, predictor.data["class_names"])
-    if len(problem.test):
-        estimates = predictor.arrays["estimates"][problem.test]
-        labels = dataset.labels[problem.test]
-        summary["test"] = _trust(problem, main, estimates, labels, predictor.coverage)
-        summary["test_score"] = _score(problem, main, estimates, labels)
+    rows = tables.Rows(held_out, labels, calibrated.estimates, calibrated.spreads)
+    summary["held_out"] = _trust(problem, calibrated.blend, rows, weights, coverage)
+    if calibrated.answers is not None:
+        summary |= _by_class(problem, calibrated.answers, labels, names)
+        own_bounds = final.residuals.own_bounds(coverage, target.num_classes)
+        summary["has_own_bound"] = np.isfinite(own_bounds).tolist()
+    if len(problem.test) and predictor.rows:
+        rows = tables.Rows._make(a if a is None else a[problem.test] for a in predictor.rows)
+        ones, predictions = (
+            np.ones((1, len(problem.test))),
+            problem.predictions(rows.estimates, final),
+        )
+        summary["test"] = _trust(problem, final, rows, ones[0], coverage)
+        (summary["test_score"],) = weighted_metrics.scores(
+            data.metric, predictions, rows.labels, ones, problem.positive
+        )
     return _plain(summary)
 
 
@@ -90,19 +107,16 @@ def calibration(confidences: np.ndarray, right: np.ndarray) -> tuple[float, list
     return float(abs(stated - found).sum() / len(bins)), rows.tolist()
 
 
-def _score(problem: Problem, choice: Choice, estimates: np.ndarray, labels: np.ndarray) -> float:
-    outputs, metric = problem.target.outputs(estimates), problem.data.metric
-    offsets = choice.blend.offsets * metric.endswith("f1")
-    return problem.target.score(metric, outputs + offsets, labels)
-
-
-def _luck(choice: Choice, trials: Sequence[Trial], noise: float) -> float:
-    """What the members owe to their best epoch, which all validation nodes helped to pick."""
-    parts = [part for part in choice.blend.parts if part.source != PRIOR]
-    leads = (
-        part.weight * (trials[part.source].score - trials[part.source].steady) for part in parts
-    )
-    return min(sum(leads), noise)
+def _constant_score(problem: Problem, weights: np.ndarray) -> float:
+    """Of giving every node the commonest class, the mean, or for MAE the median."""
+    known, count = problem.data.labels[problem.folds[0].train], len(problem.held_out)
+    if problem.target.scale:
+        predictions = np.full(
+            count, np.median(known) if problem.data.metric == "mae" else known.mean()
+        )
+    else:
+        predictions = problem.predictions(np.tile(problem.prior(), (count, 1)))
+    return problem.scores(predictions, problem.held_out, weights[None])[0]
 
 
 def _leaderboard(
@@ -130,29 +144,35 @@ def _leaderboard(
 
 
 def _trust(
-    problem: Problem, choice: Choice, estimates: np.ndarray, labels: np.ndarray, coverage: float
+    problem: Problem, blend: Blend, rows: tables.Rows, weights: np.ndarray, coverage: float
 ) -> dict[str, Any]:
     """How well the sets or intervals cover these nodes, and how true their probabilities are."""
-    target, bound = problem.target, conformal_bound(choice.blend.residuals, coverage)
-    truth = target.truth(labels)
-    found: dict[str, Any] = {"covered": np.mean(target.residuals(estimates, truth) <= bound)}
+    target, estimates = problem.target, rows.estimates
     if target.scale:
-        lower, upper = (target.scale.unscaled(estimates + shift) for shift in (-bound, bound))
-        return found | {"size": np.median(upper - lower) if bound < math.inf else None}
-    sizes = (1 - estimates <= bound).sum(axis=1)
+        table = tables.fitted_table(target, (), rows, blend, coverage)
+        covered = table["known_label"].between(table["lower"], table["upper"])
+        size = np.median(table["upper"] - table["lower"])
+        return {"covered": np.average(covered, weights=weights), "size": size}
+    truth = target.truth(rows.labels)
+    sets = tables.sets(target, blend, estimates, target.answers(estimates, blend.offsets), coverage)
+    with np.errstate(invalid="ignore"):
+        by_class = (weights @ (sets * truth)) / (weights @ truth)
+    found = {
+        "covered": np.average((sets >= truth).all(axis=1), weights=weights),
+        "covered_by_class": by_class.tolist(),
+        "size": np.average(sets.sum(axis=1), weights=weights),
+    }
     if target.objective.one_class_per_node:  # Of the likeliest class. Otherwise of every label.
         likeliest = np.arange(len(truth)), estimates.argmax(axis=1)
         estimates, truth = estimates[likeliest], truth[likeliest]
     error, bins = calibration(estimates.ravel(), truth.ravel())
-    found |= {"size": sizes.mean(), "empty": np.mean(sizes == 0)}
     return found | {"calibration_error": error, "bins": bins}
 
 
 def _by_class(
-    problem: Problem, choice: Choice, labels: np.ndarray, names: Sequence[str]
+    problem: Problem, answers: np.ndarray, labels: np.ndarray, names: Sequence[str]
 ) -> dict[str, Any]:
     target = problem.target
-    answers = target.answers(choice.held_out, choice.blend.offsets)
     truth, chosen = (target.objective.indicators(a, len(names)) for a in (labels, answers))
     both, true, said = (a.sum(axis=0) for a in (truth & chosen, truth, chosen))
     with np.errstate(invalid="ignore"):
@@ -165,12 +185,12 @@ def _by_class(
 
 
 def _disputed(
-    dataset: Dataset, problem: Problem, selection: Selection, names: Sequence[str]
+    dataset: Dataset, problem: Problem, assembled: Assembled, names: Sequence[str]
 ) -> list[list[Any]]:
     """Id, known label, prediction, the label's probability, and whether the node was held out."""
     target, nodes = problem.target, np.concatenate(problem.folds[0][:2])
-    estimates = selection.plain.unsmoothed.copy()  # A model that reads a label would repeat it.
-    estimates[problem.held_out] = selection.main.held_out
+    estimates = assembled.plain.choice.unsmoothed.copy()  # One that reads a label would repeat it.
+    estimates[problem.held_out] = assembled.main.calibrated.estimates
     estimates, labels = estimates[nodes], problem.data.labels[nodes]
     truth = target.truth(labels)
     doubts = abs(estimates - truth).max(axis=1)

@@ -100,6 +100,20 @@ class Trials:
             )
         return Member(record, trial.candidate.features, target_scale(record, data), variables)
 
+    def cross_fitted(self, trial: Trial) -> np.ndarray | None:
+        """A network's estimates of the held-out nodes. None if its runs have not stored them."""
+        if trial.candidate.is_forest:
+            return None
+        problem, found = self.problem, []
+        for run_id, fold in zip(trial.run_ids, problem.folds, strict=True):
+            arrays = self.folder.read_arrays(f"runs/{run_id}.npz", "validation/") or {}
+            if "outputs" not in arrays:
+                return None
+            objective = problem.target.objective
+            scale = objective.target_scale(problem.data.labels[fold.train])
+            found.append(objective.predictions(arrays["outputs"].astype(np.float64), scale))
+        return problem.target.of_predictions(np.concatenate(found))
+
     def discard(self, trial: Trial) -> None:
         """Deletes the runs of a trial's earlier state."""
         for run_id in trial.run_ids:
@@ -120,7 +134,9 @@ class Trials:
 
     def _runs(self, trial: Trial, folds: int, **settings: Any) -> list[Run]:
         seeds = range(trial.seed * folds, (trial.seed + 1) * folds)  # Each picks its fold.
-        return Grid(trial.candidate.specification, [1], settings, seeds).runs(warn=False)
+        return Grid(
+            trial.candidate.specification, [1], self.problem.settings | settings, seeds
+        ).runs(warn=False)
 
     def _run(self, runner: Runner, runs: list[Run], worker: Worker) -> Results:
         job = runner.plan(runs, worker.stopping)
@@ -139,7 +155,9 @@ class Trials:
                     data = self._named(data, f"{form}, refit {self.problem.seed}", splits=folds)
                 other = next(iter(self._runners.values()), None)
                 self._runners[form, refits] = (
-                    other.on(data) if other else Runner(data, self._execution, self.folder)
+                    other.on(data)
+                    if other
+                    else Runner(data, self._execution, self.folder, stores_outputs=True)
                 )
             return self._runners[form, refits]
 

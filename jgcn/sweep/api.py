@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any
 import flax.linen as nn
 
 from jgcn.data import Dataset
+from jgcn.results import tables
 from jgcn.results.folder import ResultFolder
 from jgcn.sweep.execution import Execution
 from jgcn.sweep.grid import Grid
@@ -63,4 +64,9 @@ def run_sweep(
     if "track_every" in how and not how.get("track"):
         _logger.warning("track_every has no effect without track.")
     folder = None if out is None else ResultFolder(out)
-    return Runner(dataset, Execution(**how), folder).run(grid.runs()).runs
+    results = Runner(dataset, Execution(**how), folder).run(grid.runs())
+    if results.failure:
+        _logger.warning("%s", results.failure)
+    if stuck := tables.with_one_answer(results.summary):
+        _logger.warning("Warning: every node gets the same answer from %s.", stuck)
+    return results.runs

@@ -126,6 +126,9 @@ class BatchTrainer:
             for index, snapshot in self._save(batch, left, group, training, saved).items():
                 run = batch.runs[index]
                 arrays = records.result_arrays(snapshot, run.build(self._resources.shape.classes))
+                arrays |= records.validation_arrays(
+                    snapshot, run, self._resources.dataset, self._resources.stores_outputs
+                )
                 result = snapshot.result(run.settings["metric"])
                 result |= {"track_every": self._execution.track_every} if snapshot.tracked else {}
                 _storing(self._finish, run, group, result, arrays)

@@ -35,8 +35,11 @@ class Resources:
         checks: of what the built-in models compute.
     """
 
-    def __init__(self, dataset: Dataset, execution: Execution) -> None:
+    def __init__(
+        self, dataset: Dataset, execution: Execution, stores_outputs: bool = False
+    ) -> None:
         self.dataset, self.execution, self.shape = dataset, execution, shape_of(dataset)
+        self.stores_outputs = stores_outputs
         self.objective, self.fingerprint = objective_for(dataset.task), dataset.fingerprint
         if execution.tensorboard:
             tensorboard.check_installed()

@@ -24,6 +24,7 @@ class Runner:
         execution: how runs are trained.
         folder: where runs are looked for and saved: on a disk, in a bucket, or
             `ResultFolder.in_memory()`. Without one, only their scores are returned.
+        stores_outputs: whether each run keeps its cross-fitted outputs of the validation nodes.
 
     >>> import jgcn
     >>> from jgcn.sweep.grid import Grid
@@ -39,13 +40,14 @@ class Runner:
         dataset: Dataset,
         execution: Execution | None = None,
         folder: ResultFolder | None = None,
+        stores_outputs: bool = False,
     ) -> None:
         self.dataset, self.execution, self.folder = dataset, execution or Execution(), folder
-        self._resources = Resources(dataset, self.execution)
+        self._resources = Resources(dataset, self.execution, stores_outputs)
 
     def on(self, dataset: Dataset) -> "Runner":
         """A runner for the same graph with other features or splits."""
-        other = Runner(dataset, self.execution, self.folder)
+        other = Runner(dataset, self.execution, self.folder, self._resources.stores_outputs)
         other._resources.checks = self._resources.checks
         other._resources.timed = self._resources.timed
         return other

@@ -56,6 +56,10 @@ class TrainConfig:
         "With two classes, predict the second above a probability of one half, or above the one "
         "that scores best on the validation nodes.",
     )
+    positive_class: str | None = setting(
+        None, (), "Of two classes, the one that average precision scores. By default the rarer."
+    )
+    positive_index: int = 1  # That class's, which the objective finds out from the data.
     drop_node_rate: Any = setting(
         0.0, RATE, "DropNode: the share of nodes whose features are zeroed per pass.", traced=True
     )
@@ -110,7 +114,7 @@ class TrainConfig:
             whole = declared(cls)[name].kind is int
             values[name] = np.asarray(values[name], np.int32 if whole else dtype)
         values.update((name, None) for name in OFF_AT_ZERO if not values[name])
-        return cls(**values)
+        return cls(**values, positive_index=settings.get("positive_index", 1))
 
 
 SEED = declared(TrainConfig)["seed"]
@@ -124,5 +128,6 @@ METHODS = {
     for name in (
         *OFF_AT_ZERO,
         *("consistency_views", "consistency_temperature", "consistency_ramp", "matmul_precision"),
+        "positive_class",
     )
 }

@@ -9,11 +9,12 @@ import jax.numpy as jnp
 import numpy as np
 
 from jgcn.data import Dataset, Split
-from jgcn.data.dataset import as_input, held_features
+from jgcn.data.dataset import as_input, groups_of, held_features
 from jgcn.data.matrices import is_vast
 from jgcn.errors import InputError
 from jgcn.graph import Graph
 from jgcn.ops.rows import hops_to
+from jgcn.training import cross_fitting
 from jgcn.training.objectives.base import Subset, objective_for
 
 
@@ -32,6 +33,8 @@ class Subsets(NamedTuple):
 
     Attributes:
         scored: the three subsets one after another, with `present` of shape [3, n].
+        validation: the validation nodes, always as a list. `present` has those outside each block
+            of `cross_fitting`.
         train_hops: [all nodes]. How many multiplications by P carry each to a training node. None
             where the subsets are masks over all nodes.
         scored_hops: the same, to any node of the three subsets.
@@ -41,8 +44,9 @@ class Subsets(NamedTuple):
     valid: Subset
     test: Subset
     scored: Subset
-    train_hops: Any
-    scored_hops: Any
+    validation: Subset
+    train_hops: Any = None
+    scored_hops: Any = None
 
 
 class DeviceData(NamedTuple):
@@ -76,8 +80,13 @@ class DeviceData(NamedTuple):
         for split in dataset.splits:
             scale = objective.target_scale(dataset.labels[split.train])
             targets, vector = objective.targets(dataset.labels, scale), scale and np.array(scale)
-            own = _masks(targets, split) if masks else _subsets(dataset, targets, split, lengths)
-            splits.append(Subsets._make([*(p._replace(scale=vector) for p in own[:4]), *own[4:]]))
+            validation = _padded(split.valid, lengths[1], split, targets)._replace(
+                present=cross_fitting.outside_blocks(groups_of(dataset, split.valid), lengths[1])
+            )
+            own = _masks(targets, split) if masks else _lists(targets, split, lengths)
+            subsets = [subset._replace(scale=vector) for subset in (*own, validation)]
+            hops = [] if masks else [hops_to(graph, nodes) for nodes in (split.train, own[3].nodes)]
+            splits.append(Subsets(*subsets, *hops))
         return cls(graph, features, jax.device_put(jax.tree.map(lambda *a: np.stack(a), *splits)))
 
     @classmethod
@@ -109,24 +118,19 @@ def on_host() -> contextlib.AbstractContextManager:
         return contextlib.nullcontext()
 
 
-def _subsets(dataset: Dataset, targets: Any, split: Split, lengths: np.ndarray) -> Subsets:
-    def subset(nodes: np.ndarray, present: np.ndarray) -> Any:
-        return Subset(nodes.astype(np.int32), targets[nodes], present)
+def _padded(nodes: np.ndarray, length: int, split: Split, targets: Any) -> Subset:
+    padded = np.append(nodes, np.full(length - len(nodes), split.train[0])).astype(np.int32)
+    return Subset(padded, targets[padded], np.arange(length) < len(nodes))
 
-    parts = [
-        subset(
-            np.append(nodes, np.full(n - len(nodes), split.train[0])).astype(int),
-            np.arange(n) < len(nodes),
-        )
-        for nodes, n in zip(split, lengths, strict=True)
-    ]
-    graph = dataset.graph
+
+def _lists(targets: Any, split: Split, lengths: np.ndarray) -> list[Subset]:
+    """The three parts, and all of them."""
+    parts = [_padded(nodes, n, split, targets) for nodes, n in zip(split, lengths, strict=True)]
     nodes, present = (np.concatenate([part[k] for part in parts]) for k in (0, 2))
-    scored = subset(nodes, present & (np.repeat(range(3), lengths) == np.arange(3)[:, None]))
-    return Subsets(*parts, scored, hops_to(graph, split.train), hops_to(graph, nodes))  # type: ignore[call-arg]
+    present = present & (np.repeat(range(3), lengths) == np.arange(3)[:, None])
+    return [*parts, Subset(nodes, targets[nodes], present)]
 
 
-def _masks(labels: Any, split: Split) -> Subsets:
-    present: Any = np.stack([np.bincount(nodes, minlength=len(labels)) > 0 for nodes in split])
-    train, valid, test = (Subset(None, labels, row) for row in present)
-    return Subsets(train, valid, test, Subset(None, labels, present), None, None)
+def _masks(targets: Any, split: Split) -> list[Subset]:
+    present = np.stack([np.bincount(nodes, minlength=len(targets)) > 0 for nodes in split])
+    return [Subset(None, targets, rows) for rows in (*present, present)]

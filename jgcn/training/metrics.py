@@ -53,9 +53,10 @@ def _curve(scores: jax.Array, positive: jax.Array, negative: jax.Array) -> tuple
     Returns the scores in descending order, the positives and the negatives at or above each, and
     whether each is the last of its ties.
     """
-    keys, positive, negative = jax.lax.sort((-scores, positive, negative))
+    # The masks stay out of the sort, so that a `vmap` over subsets sorts once.
+    keys, order = jax.lax.sort((-scores, jnp.arange(len(scores), dtype=jnp.int32)))
     last = jnp.append(keys[1:] != keys[:-1], True)
-    return -keys, *(jnp.cumsum(a, dtype=scores.dtype) for a in (positive, negative)), last
+    return -keys, *(jnp.cumsum(a[order], dtype=scores.dtype) for a in (positive, negative)), last
 
 
 def _before_ties(counts: jax.Array, last: jax.Array) -> jax.Array:

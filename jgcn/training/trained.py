@@ -136,4 +136,4 @@ def _known(run: TrainedRun, dataset: Dataset, labelled: Any) -> Any:
             "labels, or choose a run without label propagation, label_input or Correct & Smooth."
         )
     labels = objective_for(run._fit.task).targets(dataset.labels, run._fit.target_scale)
-    return Subsets(Subset(None, labels[None], present[None]), *[None] * 5)  # type: ignore[arg-type]
+    return Subsets(Subset(None, labels[None], present[None]), *[None] * 4)  # type: ignore[arg-type]

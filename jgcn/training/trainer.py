@@ -16,9 +16,10 @@ from jgcn.models.base import GraphModel
 from jgcn.ops.padding import skipping_padding
 from jgcn.ops.propagation import takes_kernel
 from jgcn.ops.rows import Targets
-from jgcn.training import methods, optimizers, stopping
+from jgcn.training import cross_fitting, methods, optimizers, stopping
 from jgcn.training.config import TRACED, TrainConfig
 from jgcn.training.device_data import DeviceData
+from jgcn.training.objectives import RANKING_METRICS
 from jgcn.training.objectives.base import Objective, Subset
 
 _STATIC = [field.name for field in dataclasses.fields(TrainConfig) if field.name not in TRACED]
@@ -63,6 +64,7 @@ class TrainState(NamedTuple):
     early_stopping: stopping.EarlyStopping
     stopped: jax.Array
     diverged: jax.Array
+    cross_fitted: cross_fitting.CrossFitted
 
 
 def init_key(seed: jax.Array | int) -> jax.Array:
@@ -84,6 +86,7 @@ class Trainer:
         params = variables.setdefault("params", {})
         dtype = self.config.learning_rate.dtype
         unknown = jnp.full(len(Scores._fields), jnp.nan, dtype)
+        validation = data.split_of(self.config.seed).validation
         return TrainState(
             epoch=jnp.int32(0),
             variables=variables,
@@ -92,6 +95,7 @@ class Trainer:
             early_stopping=stopping.init(self.config, dtype),
             stopped=jnp.bool(False),
             diverged=jnp.bool(False),
+            cross_fitted=cross_fitting.init(validation, self.model.num_classes, dtype),
         )
 
     def features(self, data: DeviceData, shown: Subset | None = None) -> Any:
@@ -140,8 +144,8 @@ class Trainer:
         opt_state = jax.tree.map(lambda new, old: new.astype(old.dtype), opt_state, state.opt_state)
         return state._replace(epoch=state.epoch + 1, variables=variables, opt_state=opt_state), loss
 
-    def evaluate(self, variables: Any, data: DeviceData) -> Scores:
-        """The scores of the model itself."""
+    def evaluate(self, variables: Any, data: DeviceData) -> tuple[Scores, jax.Array]:
+        """The scores of the model itself, and its outputs of the validation nodes."""
         split = data.split_of(self.config.seed)
         targets = Targets(split.scored.nodes, split.scored_hops)
         return self._scores(self._logits(variables, data, targets)[0], data)
@@ -154,9 +158,9 @@ class Trainer:
         known = self._known_labels(data)
         return methods.correct_and_smooth(self.objective, self.config, data.graph, outputs, known)
 
-    def _scores(self, logits: jax.Array, data: DeviceData) -> Scores:
+    def _scores(self, logits: jax.Array, data: DeviceData) -> tuple[Scores, jax.Array]:
         split, metric = data.split_of(self.config.seed), self.config.metric
-        objective = self.objective
+        objective = self.objective.scoring(self.config.positive_index)
         parts, threshold = [logits] * 3, None
         if split.scored.nodes is not None:
             parts = jnp.split(logits, np.cumsum([len(split.train.nodes), len(split.valid.nodes)]))
@@ -171,12 +175,23 @@ class Trainer:
         classes = objective.count_predicted(parts[1], split.valid, threshold)
         classes = jnp.where(classes > 0, classes, jnp.nan)  # Without validation nodes.
         others = 0 if threshold is None else threshold, classes
-        return Scores(*losses[:2], *scores, *(jnp.asarray(value, logits.dtype) for value in others))
+        rest = (jnp.asarray(value, logits.dtype) for value in others)
+        outputs = logits[split.validation.nodes] if split.scored.nodes is None else parts[1]
+        if threshold is not None and metric not in RANKING_METRICS:
+            outputs -= jnp.stack([0 * threshold, threshold])[None]
+        return Scores(*losses[:2], *scores, *rest), outputs
 
     def epoch(self, state: TrainState, data: DeviceData) -> tuple[TrainState, jax.Array]:
         """A step, an evaluation, and the decisions that follow. Also returns a row of `CURVES`."""
         state, step_loss = self.step(state, data)
-        scores = self.evaluate(state.variables, data)
+        scores, outputs = self.evaluate(state.variables, data)
+        cross_fitted = cross_fitting.update(
+            self.config,
+            self.objective.scoring(self.config.positive_index),
+            state.cross_fitted,
+            outputs,
+            data.split_of(self.config.seed).validation,
+        )
         penalty = optimizers.penalty(self.model, self.config, state.variables["params"])
         early_stopping, is_best, should_stop = stopping.update(
             self.config, state.early_stopping, scores.valid_score, scores.valid_loss, penalty
@@ -191,6 +206,7 @@ class Trainer:
             early_stopping=early_stopping,
             stopped=diverged | should_stop | (not state.variables["params"]),
             diverged=diverged,
+            cross_fitted=cross_fitted,
         )
         return state, jnp.stack([step_loss, *scores[:4]])
 
@@ -220,19 +236,24 @@ class Trainer:
             lambda c: ~c[0].stopped & (c[0].epoch < last), one, (state, curves)
         )
         if self.config.post_processes:
-            ended, best = state.stopped | (state.epoch >= self.config.epochs), state.best
-            scores = jax.lax.cond(
-                ended, lambda: self._final_scores(best, data), lambda: best.scores
+            ended = state.stopped | (state.epoch >= self.config.epochs)
+            best, crossed = state.best, state.cross_fitted
+            scores, outputs = jax.lax.cond(
+                ended,
+                lambda: self._final_scores(best, data),
+                lambda: (best.scores, crossed.outputs),
             )
-            state = state._replace(best=best._replace(scores=scores))
+            state = state._replace(
+                best=best._replace(scores=scores), cross_fitted=crossed._replace(outputs=outputs)
+            )
         return state, curves
 
-    def _final_scores(self, best: Best, data: DeviceData) -> jax.Array:
+    def _final_scores(self, best: Best, data: DeviceData) -> tuple[jax.Array, jax.Array]:
         """After Correct & Smooth. The losses and the training score stay the model's own."""
         nodes = data.split_of(self.config.seed).scored.nodes
-        scores = self._scores(_rows(self.final_outputs(best.variables, data), nodes), data)
+        scores, outputs = self._scores(_rows(self.final_outputs(best.variables, data), nodes), data)
         kept = Scores._fields.index("valid_score")
-        return jnp.concatenate([best.scores[:kept], jnp.stack(scores[kept:])])
+        return jnp.concatenate([best.scores[:kept], jnp.stack(scores[kept:])]), outputs
 
     def _logits(
         self,

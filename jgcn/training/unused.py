@@ -20,7 +20,7 @@ _DECAYS = {
     "layer_weight_decay": 'no parameter has the role "layer"',
     "weight_decay": "input_weight_decay and layer_weight_decay cover all of its parameters",
 }
-_SCORING = ("metric", "threshold", "select", "correct_alpha", "smooth_alpha")
+_SCORING = ("metric", "positive_class", "threshold", "select", "correct_alpha", "smooth_alpha")
 _logger = logging.getLogger(__name__)
 
 Configuration = tuple[nn.Module, Mapping[str, Any]]  # A model, and its training settings.

@@ -35,10 +35,7 @@ def pair(launch):
         with socket.create_server(("127.0.0.1", 0)) as server:
             joining = f"--coordinator=127.0.0.1:{server.getsockname()[1]}", "--num_processes=2"
         own = [[f"--out={folder}"] for folder in folders] if folders else [[], []]
-        return [
-            launch(*arguments, *joining, f"--process_id={i}", *own[i], **how)
-            for i in range(2)
-        ]
+        return [launch(*arguments, *joining, f"--process_id={i}", *own[i], **how) for i in range(2)]
 
     return start
 

@@ -84,7 +84,7 @@ def test_files_without_ids_follow_the_node_table(write):
         labels=write("l.csv", lines(zip(KINDS), "label\n")),
     )
     assert (data.node_ids.tolist(), kinds_of(data)) == (list(map(str, order)), KINDS)
-    assert "not to the node with id k" in " ".join(data.notes)
+    assert "goes to the k-th row of the node table" in " ".join(data.notes)
 
 
 def test_word2vec_counts_are_no_node(write):

@@ -63,7 +63,7 @@ def test_two_readings_are_refused_until_the_flag_settles_it(load, columns, edges
 
 def test_labels_of_other_ids_do_not_double_the_graph(write):
     labels = lines([(0, "oak"), *zip(range(900, 940), KINDS * 4, strict=False)], "id,label\n")
-    with pytest.raises(InputError, match="few of the ids match.*--id_column"):
+    with pytest.raises(InputError, match="only 8% of the ids match.*--id_column"):
         load_dataset(edges=write("e.csv", lines(RING)), labels=write("l.csv", labels))
 
 

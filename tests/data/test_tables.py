@@ -192,9 +192,7 @@ def test_counts_what_it_drops_and_merges(load, edges_of):
 def test_label_file_without_a_node_table(write, edges_of, top):
     edges = write("e.txt", top + "a,b\nb,c\nc,d\nd,e\ne,z\n")
     labels = write("l.txt", top + "a,NA\nb,=1+1\nc,NA\nd,=1+1\ne,?\nf,NA\n")
-    data = load_dataset(
-        edges=edges, labels=labels, unlabelled_values=["?"], synthetic_features="degree"
-    )
+    data = load_dataset(edges=edges, labels=labels, keep_labels=["NA"], synthetic_features="degree")
     assert data.node_ids.tolist() == list("abcdefz")
     assert (data.class_names, data.labels.tolist()) == (("=1+1", "NA"), [1, 0, 1, 0, -1, 1, -1])
     assert len(edges_of(data)) == 10

@@ -46,8 +46,12 @@ def test_chance_is_the_score_of_a_blind_guess():
 def test_probe_follows_the_signal_at_any_scale(communities, normalization):
     data = communities(0, normalization=normalization)
     found = probes.run_probes(data, [0, 2, 32, 200], [KEY])
-    assert found[0].scores[KEY] < 0.9 < min(found[2].scores[KEY], found[32].scores[KEY])
-    assert found[200].scores[KEY] < 0.4
+    assert (
+        found[0].scores[KEY].score
+        < 0.9
+        < min(found[2].scores[KEY].score, found[32].scores[KEY].score)
+    )
+    assert found[200].scores[KEY].score < 0.4
     assert found[200].spread < 1e-6 < found[32].spread < 0.1
     tiny = probes.run_probes(dataclasses.replace(data, features=data.features / 2**40), [32], [KEY])
-    assert tiny[32].scores == found[32].scores
+    assert tiny[32].scores[KEY].score == found[32].scores[KEY].score

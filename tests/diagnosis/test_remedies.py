@@ -18,7 +18,6 @@ from jgcn.models.registry import BUILT_IN
 from jgcn.report import advice
 from jgcn.results.collection import Results
 from jgcn.results.folder import ResultFolder
-from jgcn.results.noise import gain_noise
 from jgcn.sweep.execution import Execution
 from jgcn.sweep.grid import Grid
 from jgcn.sweep.runner import Runner
@@ -83,11 +82,6 @@ def test_the_decay_suits_the_labels_and_the_features(communities, columns, value
 def test_a_users_text_stays_text_in_the_flags():
     remedy = remedies.Remedy("", "mine.Net:mode=$(rm x) y", 2, "float32")
     assert shlex.split(remedy.flags) == ["--models=mine.Net:mode=$(rm x) y", "--depths=2"]
-
-
-def test_noise_is_the_larger_of_the_nodes_and_the_seeds():
-    assert gain_noise([0.4, 0.4], [0.6, 0.6], 100) == pytest.approx(0.1)
-    assert gain_noise([0.4, 0.4], [0.4, 0.8], 100) == pytest.approx(0.4)
 
 
 @pytest.mark.parametrize(

@@ -9,6 +9,14 @@ from jgcn.diagnosis import messages, remedies
 from jgcn.diagnosis.evidence import Evidence, Seeds
 from jgcn.diagnosis.rules import GOOD, Cause, judge
 
+
+def noises(size):
+    return {
+        f"{name}_noise": size
+        for name in ("best", "best_depth", "reference", "deeper", "features", "longer")
+    }
+
+
 ALL_DONE = Seeds(planned=3, done=3, diverged=0)
 # Like a good shallow model on a citation graph with few labels: a gap of 21 points.
 HEALTHY = Evidence(
@@ -38,6 +46,7 @@ HEALTHY = Evidence(
     best="gcn at depth 2",
     best_depth=2,
     best_depth_score=0.81,
+    **noises(0.049),
 )
 
 
@@ -65,7 +74,7 @@ CASES = [
     (Cause.SOUND, {}),
     (Cause.SOUND, LOST | {"roughness": 0.3}),  # APPNP, where PᴸX is useless.
     (Cause.SOUND, scores(0.85, 0.79) | longer(0.97, 0.8, 0.01)),  # Noisy labels.
-    (Cause.SOUND, {"valid_score": 0.7, "valid_nodes": 40}),  # Within the noise.
+    (Cause.SOUND, {"valid_score": 0.7} | noises(0.19)),  # Within the noise.
     (Cause.AS_GOOD, scores(0.85, 0.79, late_progress=0.25)),
     # Like a GCN of depth 8 on filtered Chameleon, which starts slowly and validates best of all.
     (Cause.AS_GOOD, scores(0.5, 0.45, gradient_before=1e-8) | NOTHING_WORKS | {"best_score": 0.45}),

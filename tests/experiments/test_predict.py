@@ -189,7 +189,8 @@ def test_a_new_graph_is_encoded_as_in_training(guide, predicted, tmp_path):
         (["--run_id=abc"], "no finished run 'abc'"),
         (["--run_id=abc", "--depth=2"], "Leave out --model and --depth"),
         (["--normalization=none"], "was symmetric in training"),
-        (["--dataset=csbm:nodes=40:features=6"], "features"),
+        (["--dataset=csbm:nodes=40:features=6"], "the model's classes are"),
+        (["--dataset=csbm:nodes=40:features=6", "--unlabelled_values=0,1"], "features"),
     ],
 )
 def test_mistakes_get_one_line_and_change_no_file(guide, arguments, message, capsys):

@@ -109,13 +109,11 @@ def test_fractions_are_a_regression_target(files, csv, digits):
     np.testing.assert_allclose(data.labels, y)
 
 
-def test_whole_numbers_stay_classes_with_a_warning_if_they_look_like_counts(files):
+def test_whole_numbers_are_classes_unless_they_look_like_counts(files):
     counts = jgcn.load_dataset(**files(np.round(np.exp(2 + SIGNAL))))
     classes = jgcn.load_dataset(**files(np.arange(SIZE) % 40))
-    assert counts.task == classes.task == "classification"
-    assert ["--task=regression" in " ".join(d.notes) for d in (counts, classes)] == [True, False]
-    with pytest.raises(jgcn.InputError, match="--task=regression"):
-        jgcn.load_dataset(**files(np.arange(SIZE) * 7), label_column="target")
+    distinct = jgcn.load_dataset(**files(np.arange(SIZE) * 7), label_column="target")
+    assert (counts.task, distinct.task) == ("regression",) * 2 and classes.task == "classification"
 
 
 def test_fractions_that_an_earlier_release_took_for_classes_stay_classes(files, tmp_path):

@@ -1,4 +1,7 @@
-"""The made-up folders have 20 validation nodes, so a difference near 50 % has a noise of 31.6."""
+"""The made-up runs have 20 validation nodes and cannot be paired, as in earlier releases' folders.
+
+So a difference near 50 % has a standard error of 15.8 points, and Student's t makes that 33.1.
+"""
 
 import pytest
 
@@ -15,7 +18,7 @@ from tests.report.made_up import folder, run
             [run("gcn", 2, valid=0.3, test=0.99), run("dgcn", 8, valid=0.7, test=0.6)],
             [
                 "dgcn at depth 8 is best, with accuracy 70.00 % on validation and 60.00 % on",
-                "Depth helps: that is 40.0 points better than gcn at depth 2, where 31.6 points",
+                "Depth helps: that is 40.0 points better than gcn at depth 2, where 33.1 points",
                 "try dgcn at depth 16",
             ],
         ),
@@ -33,7 +36,7 @@ from tests.report.made_up import folder, run
                 for d in (2, 8)
                 for s in (0, 1)
             ],
-            ["does not help beyond the noise", "where 90.0 points can be noise"],
+            ["does not help beyond the noise", "that is 45.0 points better"],
         ),
         ([run(test=None), run(depth=8, status="failed")], ["on validation. Only one depth"]),
         (

@@ -13,6 +13,7 @@ from jgcn.data.dataset import replaced
 from jgcn.search import portfolio
 from jgcn.search.candidates import BASELINES, CANDIDATES
 from jgcn.search.costs import Costs
+from jgcn.search.options import Options
 from jgcn.search.problem import KINDS, Problem
 from jgcn.search.schedule import Schedule, Time
 from jgcn.search.variations import vary
@@ -27,7 +28,7 @@ def load(options="", **flags):
 
 @pytest.fixture(scope="module")
 def problem():
-    return Problem.of(load(), None, 0, use_valid_labels=False)
+    return Problem.of(load(), Options(use_valid_labels=False))
 
 
 def simulate(problem, curve, budget=None, max_trials=None, each=0.05):
@@ -102,7 +103,7 @@ def test_a_portfolio_covers_each_graph_before_it_repeats_itself():
 
 def test_the_kind_of_graph_is_measured():
     def kind(data):
-        return Problem.of(data, None, 0, False).kind
+        return Problem.of(data, Options(use_valid_labels=False)).kind
 
     words = scipy.sparse.random_array((400, 100), density=0.05, rng=0, dtype="f")
     alike, unlike = load(":phi=0.8"), load(":phi=-0.8")
@@ -115,36 +116,38 @@ def test_the_kind_of_graph_is_measured():
 def test_homophily_is_the_adjusted_homophily():
     data = load(":phi=0.5", split="random:0.5/0.5/0")
     expected = jgcn.data.describe(data)["adjusted_homophily"]
-    assert Problem.of(data, None, 0, False).homophily == pytest.approx(expected, abs=1e-4)
+    assert Problem.of(data, Options(use_valid_labels=False)).homophily == pytest.approx(
+        expected, abs=1e-4
+    )
 
 
 @pytest.mark.parametrize(("classes", "metric"), [(2, "roc_auc"), (3, "macro_f1")])
 def test_rare_classes_get_a_fitting_metric(classes, metric):
     labels = np.where(np.arange(400) % 10 == 0, 1 + np.arange(400) // 10 % (classes - 1), 0)
     data = replaced(load(), labels=labels, num_classes=classes, splits=())
-    assert Problem.of(data, None, 0, True).data.metric == metric
-    assert Problem.of(data, "accuracy", 0, True).data.metric == "accuracy"
+    assert Problem.of(data, Options()).data.metric == metric
+    assert Problem.of(data, Options(metric="accuracy")).data.metric == "accuracy"
 
 
 def test_no_label_is_set_aside_unless_the_data_has_a_split():
     own = load(split="random:0.5/0.2/0.3")
-    problem = Problem.of(own, None, 0, True)
+    problem = Problem.of(own, Options())
     assert np.array_equal(problem.test, own.splits[0].test)
     assert not problem.data.is_labelled[problem.test].any()
 
-    whole = Problem.of(replaced(own, splits=()), None, 0, True)
+    whole = Problem.of(replaced(own, splits=()), Options())
     assert len(whole.folds) == 5 and sorted(whole.held_out) == list(range(400))
     for train, valid, test in whole.folds:
         assert sorted([*train, *valid]) == list(range(400)) and not len(test)
-    kept = Problem.of(replaced(own, splits=()), None, 0, False)
+    kept = Problem.of(replaced(own, splits=()), Options(use_valid_labels=False))
     assert (len(kept.known), len(kept.held_out), len(kept.test)) == (320, 80, 0)
 
 
 def test_refits_that_would_double_the_labels_each_hold_half_of_them_out():
-    (whole,) = Problem.of(load(split="random:0.5/0.2/0.3"), None, 0, True).refit_folds
+    (whole,) = Problem.of(load(split="random:0.5/0.2/0.3"), Options()).refit_folds
     assert (len(whole.train), len(whole.valid)) == (280, 0)
     data = load(split="random:0.2/0.5/0.3")
-    problem, (train, valid, _) = Problem.of(data, None, 0, True), data.splits[0]
+    problem, (train, valid, _) = Problem.of(data, Options()), data.splits[0]
     first, second = halves = problem.refit_folds
     assert sorted([*first.valid, *second.valid]) == sorted(valid)
     for fold in halves:
@@ -153,4 +156,4 @@ def test_refits_that_would_double_the_labels_each_hold_half_of_them_out():
         )
     rows = problem.held_out_rows([np.arange(400), -np.arange(400)], halves)
     assert np.array_equal(rows, np.where(np.isin(valid, first.valid), valid, -valid))
-    assert not Problem.of(data, None, 0, False).refit_folds
+    assert not Problem.of(data, Options(use_valid_labels=False)).refit_folds

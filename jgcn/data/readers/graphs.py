@@ -10,13 +10,14 @@ import scipy.sparse
 
 from jgcn.data import files, limits, text
 from jgcn.data.options import Options
-from jgcn.data.raw import dense, listed
+from jgcn.data.raw import dense
 from jgcn.data.readers import matrix_files
 from jgcn.data.tables import edges, layout, values
 from jgcn.data.tables.base import Table, key
 from jgcn.data.tables.delimited import TextTable
 from jgcn.data.tables.table import open_table
 from jgcn.errors import InputError
+from jgcn.wording import listed
 
 _SIGNS = {
     "xml": rb"\s*<(\?xml|!|graphml|gexf)",
@@ -68,7 +69,7 @@ def open_graph(path: Path, options: Options, notes: list[str]) -> GraphFile:
     if kind := next(filter(None, reversed(kinds)), None):
         return _from_markup(path, kind, options, notes)
 
-    asked = (options.source_column, options.target_column, options.weight_column)
+    asked = (options.source_column, options.target_column, options.weights)
     if not any(asked[:2]) and (rows := _two_rows(path, start)) is not None:
         notes.append(
             f"Read {path.name} as an edge_index: sources in one row, and targets in the next."

@@ -6,8 +6,9 @@ from pathlib import Path
 import numpy as np
 
 from jgcn.data import limits
-from jgcn.data.raw import RawData, count, listed
+from jgcn.data.raw import RawData
 from jgcn.errors import InputError
+from jgcn.wording import count
 
 
 def index_ids(path: Path, numbers: Sequence[int], ids: Sequence[str]) -> dict[str, int]:
@@ -65,23 +66,6 @@ def graph_of(
     senders, receivers = np.array(pairs, np.int32).reshape(-1, 2).T
     data = RawData(str(source), len(indices), senders, receivers)
     data.node_ids = np.array(list(indices), object)
-    note_dangling(data, path, source, dangling, sorted(unknown))
+    data.edge_source = str(path)
+    data.dangling, data.unknown_ids = dangling, sorted(unknown)
     return data
-
-
-def note_dangling(
-    data: RawData, edges: Path, nodes: Path, dangling: int, unknown: Sequence[str] | np.ndarray
-) -> None:
-    """Reports the edges that were dropped, or refuses if the two files hardly match."""
-    if dangling > 9 * len(data.senders):
-        raise InputError(
-            f"{edges}: {dangling:,} of {count(dangling + len(data.senders), 'edge')} name nodes "
-            f"that are not in {nodes}, such as {listed(unknown[:3])}. Check that both files spell "
-            "ids alike, and that the right columns are read as ids."
-        )
-    if dangling:
-        data.dangling = dangling
-        data.notes.append(
-            f"Warning: dropped {count(dangling, 'edge')} to {count(len(unknown), 'unknown node')}: "
-            f"{listed(unknown, 3)}."
-        )

@@ -14,8 +14,9 @@ import scipy.io
 import scipy.sparse
 
 from jgcn.data import arrays, files, limits, text
-from jgcn.data.raw import checked_csr, listed
+from jgcn.data.raw import checked_csr
 from jgcn.errors import InputError
+from jgcn.wording import listed
 
 _MATRIX_MARKET = re.compile(rb"(?i)(\xef\xbb\xbf)?%+\s*MatrixMarket")
 _COMPRESSED = 15  # The type of a packed variable in a MATLAB file.

@@ -4,8 +4,9 @@ import numpy as np
 
 from jgcn.data.arrays import Archive
 from jgcn.data.labels import as_text
-from jgcn.data.raw import RawData, dense, listed, splits_from_masks
+from jgcn.data.raw import RawData, dense, splits_from_masks
 from jgcn.errors import InputError
+from jgcn.wording import listed
 
 
 def read(archive: Archive, weighted: bool) -> RawData:
@@ -33,6 +34,7 @@ def _read_csr(archive: Archive, edges: str, features: str, weighted: bool) -> Ra
     if weighted:
         data.weights = adjacency.data[stored]
     elif (adjacency.data[stored] != 1).any():
+        data.unused_weights = adjacency.data[stored]
         data.notes.append(
             "The edges have weights, which are used only with --weight_column=weight."
         )
@@ -104,7 +106,10 @@ def _read_pyg(archive: Archive, weighted: bool) -> RawData:
     data = RawData(
         str(archive.path), len(per_node), edges[0], edges[1], features=features, labels=labels
     )
-    data.weights = _optional(archive, "edge_weight") if weighted else None
+    if weighted:
+        data.weights = _optional(archive, "edge_weight")
+    else:
+        data.unused_weights = _optional(archive, "edge_weight")
     masks = [_optional(archive, f"{part}_mask") for part in ("train", "val", "test")]
     if masks[0] is not None:
         filled = [(np.zeros_like(masks[0]) if mask is None else mask).T for mask in masks]

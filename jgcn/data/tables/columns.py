@@ -7,25 +7,27 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from jgcn.data.labels import look_alike
-from jgcn.data.options import Options
-from jgcn.data.raw import RawData, listed
+from jgcn.data import spellings
+from jgcn.data.features import FREE_TEXT
+from jgcn.data.options import ALL_TEXT, Options
+from jgcn.data.raw import RawData
 from jgcn.data.tables import dates, encoders, ids, lists, values
 from jgcn.data.tables.base import key
 from jgcn.data.tables.nodes import NodeTable
 from jgcn.errors import InputError
+from jgcn.wording import listed
 
 MAX_CATEGORIES = 1000
-FREE_TEXT = "names or free text"
 
 
 def make_plans(
-    data: RawData, tables: dict[str, NodeTable], rows: dict[str, np.ndarray], options: Options
+    data: RawData, tables: dict[str, NodeTable], options: Options
 ) -> dict[str, encoders.Plan]:
-    """Returns each table's plan. Adds the plans to `data.encoding`, and says what they do."""
+    """Returns each table's plan. Adds the plans to `data.encoding`, with what they leave out."""
     for nodes, position in _find(tables, options.exclude_columns, "--exclude_columns"):
         nodes.taken.setdefault(position, "excluded")
-    texts = _find(tables, options.text_columns, "--text_columns")
+    takes_all_text = options.text_columns == (ALL_TEXT,)
+    texts = [] if takes_all_text else _find(tables, options.text_columns, "--text_columns")
     for nodes, position in texts:
         if position in nodes.taken and nodes.taken[position] != "the ids":
             raise InputError(
@@ -39,24 +41,9 @@ def make_plans(
     for role, nodes in tables.items() if not options.synthetic_features else ():
         own = [position for holder, position in texts if holder is nodes]
         for k in set(nodes.frame) - set(nodes.taken) - set(own) if role == "labels" else ():
-            is_text = not values.is_numeric(nodes.frame[k]) and values.is_mostly_distinct(
-                values.texts(nodes.frame[k])
-            )
-            nodes.taken[k] = FREE_TEXT if is_text else "in the label file, not in --nodes"
-        labels = None
-        if data.labels is not None and data.labels.dtype == object:
-            labels = np.full(len(nodes.ids) + 1, "", object)
-            labels[rows[role]] = data.labels
-            labels = np.where(np.isin(labels, options.unlabelled_values), "", labels)[:-1]
-        plans[role], reasons = _make_plan(nodes, own, labels, data.notes)
+            nodes.taken[k] = "in the label file, not in --nodes"
+        plans[role], reasons = _make_plan(nodes, own, takes_all_text, data.notes)
         left_out |= reasons
-    if used := [step["name"] for plan in plans.values() for step in plan]:
-        data.notes.append(f"Columns used as features: {listed(used, 30)}.")
-    if left_out:
-        reasons_given = [f"{name!r} ({reason})" for name, reason in left_out.items()]
-        data.notes.append(f"Columns left out of the features: {', '.join(reasons_given)}.")
-    if free := [name for name, reason in left_out.items() if reason == FREE_TEXT]:
-        data.notes.append(f"To use the words in them, add --text_columns={','.join(free)}.")
     return plans
 
 
@@ -74,15 +61,11 @@ def _find(
 
 
 def _make_plan(
-    nodes: NodeTable, text_columns: list[int], labels: np.ndarray | None, notes: list[str]
+    nodes: NodeTable, text_columns: list[int], takes_all_text: bool, notes: list[str]
 ) -> tuple[encoders.Plan, dict[str, str]]:
-    """Returns the plan, and the reason for each column that it leaves out.
-
-    `labels`, one per row, serve only to warn of a column that gives them away.
-    """
+    """Returns the plan, and the reason for each column that it leaves out."""
     table, plan = nodes.table, []
     left_out = {table.names[k]: job for k, job in sorted(nodes.taken.items())}
-    classes = None if labels is None else np.where(labels == "", -1, pd.factorize(labels)[0])
     if nodes.role != "labels" and (repeats := pd.Index(table.names).duplicated()).any():
         name = table.names[np.argmax(repeats)]
         raise InputError(f"{table.path} has several columns called {name!r}. Rename them.")
@@ -91,31 +74,24 @@ def _make_plan(
         if position in nodes.taken:
             continue
         column = nodes.frame[position]
-        step = (
-            encoders.fit_text(table, column) if position in text_columns else _step(nodes, column)
-        )
+        step = FREE_TEXT if position in text_columns else _step(nodes, column)
+        if step == FREE_TEXT and (takes_all_text or position in text_columns):
+            step = encoders.fit_text(column)
+        if isinstance(step, str) and position in text_columns:
+            raise InputError(
+                f"{table.path}: column {name!r} has {step}. Leave it out of --text_columns."
+            )
         if isinstance(step, str):
             left_out[name] = step
             continue
         plan.append({"name": name, **step})
-        if alike := look_alike(step.get("categories", ())):
+        if alike := spellings.look_alike(step.get("categories", ())):
             notes.append(f"Warning: in column {name!r}, {listed(alike)} count as different.")
         if "length" in step or "indices" in step:
             how = (
                 f"vectors of {step['length']:,}" if "length" in step else "lists of feature indices"
             )
             notes.append(f"Column {name!r} holds {how}.")
-        if classes is not None and (is_numeric := "mean" in step) | ("categories" in step):
-            cells = (
-                np.nan_to_num(values.numbers(table, column, ""), nan=np.inf)
-                if is_numeric
-                else values.texts(column)
-            )
-            if _gives_away(cells[classes >= 0], classes[classes >= 0], is_numeric):
-                notes.append(
-                    f"Warning: column {name!r} gives the label away. If it is derived from the "
-                    f"label, add --exclude_columns={name}."
-                )
     if lacking := [step["name"] for step in plan if step.get("indicator")]:
         notes.append(
             f"Missing numbers in {listed(lacking)} became the mean, with a feature that marks them."
@@ -155,7 +131,7 @@ def _step(nodes: NodeTable, column: pd.Series) -> dict[str, Any] | str:
             if any(re.search(r"\w \w+ \w", c) for c in categories)
             else f"more than {MAX_CATEGORIES:,} categories"
         )
-    return {"categories": categories}
+    return {"categories": sorted(set(categories) - spellings.commonest(cells).keys())}
 
 
 def _identifies(name: str, cells: np.ndarray) -> bool:
@@ -163,25 +139,3 @@ def _identifies(name: str, cells: np.ndarray) -> bool:
     cells = cells[~np.isnan(cells)]
     is_distinct = len(cells) > 2 and len(np.unique(cells)) >= 0.9 * len(cells)
     return ids.is_id_name(name) and is_distinct and np.array_equal(np.floor(cells), cells)
-
-
-def _gives_away(cells: np.ndarray, classes: np.ndarray, is_ordered: bool) -> bool:
-    """Whether a short rule on one column makes almost none of the majority class's mistakes."""
-    if len(classes) < 4:
-        return False
-    groups, distinct = pd.factorize(cells, sort=True)
-    num_classes = classes.max() + 1
-    mistakes_of_majority = len(classes) - np.bincount(classes).max()
-    pairs, sizes = np.unique(groups.astype(np.int64) * num_classes + classes, return_counts=True)
-    order = np.lexsort((sizes, pairs // num_classes))
-    winners = order[np.diff(pairs[order] // num_classes, append=-1) != 0]
-    mistakes = len(classes) - sizes[winners].sum()
-    # A rule on numbers takes a clause per run of one class, and one on text a clause per value.
-    clauses = (
-        1 + np.count_nonzero(np.diff(pairs[winners] % num_classes)) if is_ordered else len(distinct)
-    )
-    present = len(np.unique(classes))
-    is_short = clauses <= max(
-        present, min(2 * present, len(classes) / 10), mistakes_of_majority / 5
-    )
-    return bool(is_short and mistakes < 0.05 * mistakes_of_majority)

@@ -11,9 +11,9 @@ import numpy as np
 import pandas as pd
 
 from jgcn.data import files, limits
-from jgcn.data.raw import count
 from jgcn.data.tables import base, layout
 from jgcn.errors import InputError
+from jgcn.wording import count
 
 _BLOCK_BYTES = 2**20
 

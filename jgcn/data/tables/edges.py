@@ -10,11 +10,11 @@ import pandas as pd
 
 from jgcn.data import files
 from jgcn.data.options import Options
-from jgcn.data.raw import listed
 from jgcn.data.tables import numbering, values
 from jgcn.data.tables.base import Table, key
 from jgcn.data.tables.layout import is_number
 from jgcn.errors import InputError
+from jgcn.wording import listed
 
 _SOURCES = (
     *("source", "src", "from", "sender", "source_id", "from_id", "FromNodeId", "node1", "id1"),
@@ -25,6 +25,7 @@ _TARGETS = (
     *("end_id", "dest", "destination", "dst_id", "vertex2"),
 )
 _WEIGHTS = ("weight", "weights")
+_ANY_WEIGHT = re.compile(".*weights?|w|wt|strength|sign|count|similarity|correlation")
 NAMES = (*_SOURCES, *_TARGETS, *_WEIGHTS, "relation", "interaction", "predicate")
 
 
@@ -33,6 +34,7 @@ class EdgeList(NamedTuple):
 
     Attributes:
         ends: [edges, 2] of positions in `ids`.
+        weights: also those that the user did not ask for, which may have NaN.
         is_guess: whether other columns could have been the ends.
     """
 
@@ -51,13 +53,15 @@ class EdgeList(NamedTuple):
 
 
 def read_edges(table: Table, options: Options, notes: list[str]) -> EdgeList:
-    weight = _weight_column(table, options, notes)
-    columns, is_guess = _end_columns(table, options, weight, notes)
-    used = (*columns, weight, table.lookup(_WEIGHTS), *table.row_labels)
+    weight = _weight_column(table, options)
+    asked = weight if options.weights else None
+    columns, is_guess = _end_columns(table, options, asked, notes)
+    weight = None if asked is None and weight in columns else weight
+    used = (*columns, asked, table.lookup(_WEIGHTS), *table.row_labels)
     if unread := [name for k, name in enumerate(table.names) if k not in used]:
         notes.append(f"Columns of the edges that are not used: {listed(unread)}.")
 
-    codes, spellings, weights = _scan(table, columns, weight)
+    codes, spellings, weights = _scan(table, columns, weight, asked is not None)
     ids = np.array(values.cleaned(spellings), object)
     if ids.tolist() != spellings:  # Several spellings may now be one id.
         merged, ids = pd.factorize(ids)
@@ -85,6 +89,8 @@ def read_edges(table: Table, options: Options, notes: list[str]) -> EdgeList:
         return table.where(row, columns[side])
 
     values.check_ids(ids, where)
+    if asked is None and weight is not None and weights is not None:
+        weights = _unasked(table, weight, weights, len(ids), notes)
     return EdgeList(ids, ends, weights, table.has_header, is_guess)
 
 
@@ -121,18 +127,32 @@ def _total(ids: np.ndarray, ends: np.ndarray) -> str | None:
     return None
 
 
-def _weight_column(table: Table, options: Options, notes: list[str]) -> int | None:
+def _weight_column(table: Table, options: Options) -> int | None:
+    """The one asked for, or else one that may say that a row is no edge."""
     has_third = not table.has_header and len(table.names) > 2
-    if options.weight_column:
-        if has_third and options.weight_column in _WEIGHTS:
+    if options.weights:
+        if has_third and options.weights in _WEIGHTS:
             return 2
-        return table.find(options.weight_column, "--weight_column")
-    usual = 2 if has_third and len(table.names) <= 4 else table.lookup(_WEIGHTS)
-    if usual is not None and values.is_numeric(_top(table)[usual]):
+        return table.find(options.weights, "--weight_column")
+    if has_third:
+        usual = 2 if len(table.names) <= 4 else None
+    else:
+        named = (k for k, name in enumerate(table.names) if _ANY_WEIGHT.fullmatch(key(name)))
+        usual = next(named, None) if table.lookup(_WEIGHTS) is None else table.lookup(_WEIGHTS)
+    return usual if usual is not None and values.is_numeric(_top(table)[usual]) else None
+
+
+def _unasked(
+    table: Table, column: int, weights: np.ndarray, nodes: int, notes: list[str]
+) -> np.ndarray | None:
+    """The weights of a column that the user did not name, if that is what it holds."""
+    if not (weights < 0).any() and not np.isnan(weights).any():
         notes.append(
-            f"Edges are unweighted. To weight them, add --weight_column={table.names[usual]}."
+            f"Edges are unweighted. To weight them, add --weight_column={table.names[column]}."
         )
-    return None
+    # Without a name, whole numbers from 0 may be times or types, unless most pairs have a row.
+    are_numbers = (weights < 0).any() or (np.floor(weights) < weights).any()
+    return weights if table.has_header or are_numbers or 4 * len(weights) > nodes**2 else None
 
 
 def _top(table: Table) -> pd.DataFrame:
@@ -203,7 +223,7 @@ def _other_column(top: pd.DataFrame, columns: list[int]) -> int | None:
 
 
 def _scan(
-    table: Table, columns: list[int], weight: int | None
+    table: Table, columns: list[int], weight: int | None, is_asked: bool
 ) -> tuple[np.ndarray, list, np.ndarray | None]:
     """Returns each end's position among the ids as spelt, those ids, and the weights."""
 
@@ -216,7 +236,7 @@ def _scan(
                 ahead = parser.submit(next, chunks, None)
                 codes.append(numbers.add([frame[column].to_numpy() for column in columns]))
                 if weight is not None:
-                    weights.append(_weights(table, frame[weight]))
+                    weights.append((_weights if is_asked else _signs)(table, frame[weight]))
         return (
             np.concatenate(codes),
             numbers.distinct(),
@@ -228,6 +248,13 @@ def _scan(
             return scan(numbering.ByHash(), text_type)
     with files.reading(table.path, TypeError):  # Parquet's lists cannot be ids.
         return scan(numbering.ByValue(), "O")
+
+
+def _signs(table: Table, column: pd.Series) -> np.ndarray:
+    """Weights that are not used need only show their sign, so no cell is refused."""
+    if column.dtype.kind not in "biuf":
+        column = pd.Series(values.texts(column)).str.replace(",", ".").str.replace("−", "-")
+    return pd.to_numeric(column, errors="coerce").to_numpy(np.float64)
 
 
 def _weights(table: Table, column: pd.Series) -> np.ndarray:

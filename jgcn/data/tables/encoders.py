@@ -19,11 +19,11 @@ import numpy as np
 import pandas as pd
 import scipy.sparse
 
-from jgcn.data import limits
-from jgcn.data.raw import count, listed
+from jgcn.data import limits, spellings
 from jgcn.data.tables import lists, values
 from jgcn.data.tables.base import Table
 from jgcn.errors import InputError
+from jgcn.wording import count, listed
 
 MAX_WORDS = 20_000
 # Chinese and Japanese put no spaces between words, so each of their characters counts as one.
@@ -66,7 +66,7 @@ def fit_lists(table: Table, column: pd.Series) -> Step:
     return {"length": length, "fill": means.tolist(), "indicator": True}
 
 
-def fit_text(table: Table, column: pd.Series) -> Step:
+def fit_text(column: pd.Series) -> Step | str:
     from sklearn.feature_extraction.text import TfidfVectorizer
 
     # A word on one node says nothing of any other.
@@ -74,10 +74,7 @@ def fit_text(table: Table, column: pd.Series) -> Step:
     try:
         vectorizer.fit(values.texts(column))
     except ValueError:
-        raise InputError(
-            f"{table.path}: no word of column {table.names[column.name]!r} is on two nodes. Leave "
-            "it out of --text_columns."
-        ) from None
+        return "no word that is on two nodes"
     return {"words": vectorizer.get_feature_names_out().tolist(), "idf": vectorizer.idf_.tolist()}
 
 
@@ -130,7 +127,9 @@ def _multi_hot(table: Table, column: pd.Series, step: Step, notes: list[str]) ->
     elif "tags" in step:
         rows = [list(filter(None, lists.words(cell))) for cell in column]
     else:
-        rows = [[cell] if cell else [] for cell in values.texts(column)]
+        cells, categories = values.texts(column), step["categories"]
+        respelt = spellings.as_in_training(set(cells) - {""}, categories)
+        rows = [[respelt[cell]] if cell else [] for cell in cells]
     known = next(step[kind] for kind in ("indices", "tags", "categories") if kind in step)
     known = range(known) if isinstance(known, int) else known
     items = np.array([item for row in rows for item in row], float if "indices" in step else object)

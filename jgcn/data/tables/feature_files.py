@@ -10,11 +10,12 @@ import pandas as pd
 import scipy.sparse
 
 from jgcn.data import files, text
-from jgcn.data.raw import count, dense, listed
+from jgcn.data.raw import dense
 from jgcn.data.readers import matrix_files
 from jgcn.data.tables import lists, values
 from jgcn.data.tables.nodes import NodeTable
 from jgcn.errors import InputError
+from jgcn.wording import count, listed
 
 
 def kind_of(path: Path) -> str:
@@ -62,19 +63,15 @@ class Entries:
         shape = len(ids), needed if width is None else width
         positions = ids.get_indexer(pd.Index(self.ids, dtype=object))
         absent = np.delete(ids.to_numpy(), positions[positions >= 0])
-        if np.sum(positions >= 0) < min(len(ids), max(len(self.ids), 1)) / 10:
+        if positions.max(initial=-1) < 0:
             raise InputError(
-                f"{self.path} names few or none of the nodes, such as {listed(absent[:3])}. Use "
-                "the same ids, or give --id_column."
+                f"{self.path} names none of the nodes, such as {listed(absent[:3])}. Use the same "
+                "ids, or give --id_column."
             )
         if len(absent):
             notes.append(
                 f"Warning: the features of {count(len(absent), 'node')} are not listed, and count "
                 f"as 0: {listed(absent, 3)}."
-            )
-        if extra := np.sum(positions < 0):
-            notes.append(
-                f"Dropped the features of {count(extra, 'unknown node')} in {self.path.name}."
             )
         if needed > shape[1]:
             notes.append(

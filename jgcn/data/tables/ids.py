@@ -6,10 +6,11 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from jgcn.data.raw import listed
+from jgcn.data.checks import likely_cause
 from jgcn.data.tables import values
 from jgcn.data.tables.base import Table, key
 from jgcn.errors import InputError
+from jgcn.wording import listed
 
 NAMES = ("id", "node_id", "node", "vertex", "vertex_id")
 BY_ROW = ("row_from_0", "row_from_1")  # Values of --id_column.
@@ -42,16 +43,14 @@ def numbered(size: int, first: int) -> np.ndarray:
     return (np.arange(size) + first).astype(str).astype(object)
 
 
-def note_order(path: Path, order: np.ndarray, notes: list[str]) -> None:
-    """Says that a file's rows follow the node table, and warns if they could go by number."""
-    for numbers in (numbered(len(order), first) for first in (0, 1)):
-        if set(numbers) == set(order) and (numbers != order).any():
-            notes.append(
-                f"Warning: row k of {path.name} goes to the k-th row of the node table, not to the "
-                "node with id k. If it should go by id, sort the node table by id."
-            )
-            return
+def note_order(path: Path, order: np.ndarray, notes: list[str]) -> np.ndarray | None:
+    """Says that a file's rows follow the node table. Returns them by id, if they could go so."""
     notes.append(f"Row k of {path.name} goes to the k-th row of the node table.")
+    for first in (0, 1):
+        numbers = numbered(len(order), first)
+        if set(numbers) == set(order) and (numbers != order).any():
+            return order.astype(int) - first
+    return None
 
 
 def span(graph_ids: set[str]) -> tuple[int, int] | None:
@@ -77,6 +76,7 @@ def choose(
     graph_ids: set[str],
     first: int | None,
     may_repeat: bool,
+    allow_unmatched: bool,
     notes: list[str],
 ) -> Reading:
     """Takes the one reading that fits the edges, or refuses.
@@ -132,15 +132,12 @@ def choose(
             f"To match {table.path.name} to the edges, {how}. --id_column chooses otherwise."
         )
         return rivals[0]
-    if fit < 0.1:
+    if not found or (fit < 0.5 and not allow_unmatched):
+        fix = "give --id_column, or add --allow_unmatched" if found else "or give --id_column"
         raise InputError(
-            f"{examples}: {'few' if found else 'none'} of the ids match. Spell ids alike, or give "
-            "--id_column."
+            f"{examples}: {f'only {fit:.0%}' if found else 'none'} of the ids match"
+            f"{likely_cause(own[usual], graph_ids)}. Spell ids alike, {fix}."
         )
-    notes.append(
-        f"Warning: only {fit:.0%} of the ids in {table.path.name} match the edges. Check "
-        "--id_column."
-    )
     return usual
 
 

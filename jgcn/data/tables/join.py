@@ -8,18 +8,18 @@ import numpy as np
 import pandas as pd
 import scipy.sparse
 
-from jgcn.data import matrices, recipes
+from jgcn.data import checks, matrices, recipes
 from jgcn.data.dataset import Split
 from jgcn.data.labels import natural_order
 from jgcn.data.options import Options, PathLike
-from jgcn.data.raw import RawData, count, listed
+from jgcn.data.raw import RawData
 from jgcn.data.readers.graphs import GraphFile, open_graph
-from jgcn.data.readers.lines import note_dangling
 from jgcn.data.tables import columns, encoders, feature_files, targets, values
 from jgcn.data.tables.edges import EdgeList, read_edges
 from jgcn.data.tables.ids import note_order, numbered
 from jgcn.data.tables.nodes import LABELS, NodeTable
 from jgcn.errors import InputError
+from jgcn.wording import count, listed
 
 Tables = dict[str, NodeTable]
 
@@ -52,17 +52,24 @@ def read(options: Options) -> RawData:
         ids, source = _index(roster.ids), roster.table.path
     elif array is not None:
         source = _path(options.features)
-        ids = _row_numbers(source, array.shape[0], set().union(edges.ids, graph.ids, *named), notes)
+        ids = _row_numbers(
+            source, array.shape[0], set().union(edges.ids, graph.ids, *named), options, notes
+        )
     else:
         source = graph.edges.path
         ids, positions = _all_ids(edges, [graph.ids, *named], notes)
     if positions is None:
         positions = ids.get_indexer(_index(edges.ids))
     data = _with_edges(ids, positions, source, graph, edges, notes)
+    if not options.weights:
+        data.weights, data.unused_weights = None, data.weights
     if not roster and options.labels:
         data.source = str(_path(options.labels))
 
-    rows = {role: _rows(nodes, ids, notes) for role, nodes in tables.items()}
+    rows = {role: _rows(nodes, ids) for role, nodes in tables.items()}
+    for role, nodes in tables.items():
+        unknown = np.delete(nodes.ids, rows[role][rows[role] >= 0])
+        checks.check_rows_match(data, nodes.table.path, len(nodes.ids), unknown, options)
     data.listed = ids.isin(entries.ids) if entries else np.full(len(ids), array is not None)
     for own in rows.values():
         data.listed |= own >= 0
@@ -70,6 +77,8 @@ def read(options: Options) -> RawData:
     if labels:
         data.labels, data.class_names = labels.of_rows(rows[holder]), labels.tasks
         data.encoding |= {"label_column": labels.column, "label_separator": labels.separator}
+        if (numbers := tables[holder].by_number) is not None:
+            data.by_number["labels"] = tables[holder].table.path.name, numbers
     elif has_labels:
         data.labels = graph.labels
     _add_split(data, tables, rows, options)
@@ -77,10 +86,12 @@ def read(options: Options) -> RawData:
     blocks = _encode_columns(data, ids, tables, rows, options)
     if graph.features is not None:
         of_graph = tables["graph" if options.nodes else "nodes"]
-        blocks.append(graph.features[_rows(of_graph, ids, [], needs_all=True)])
+        blocks.append(graph.features[_rows(of_graph, ids, needs_all=True)])
     if array is not None:
-        blocks.append(_aligned(array, _path(options.features), roster, notes))
+        blocks.append(_aligned(array, _path(options.features), roster, data))
     if entries:
+        unknown = entries.ids[~_index(entries.ids).isin(ids)]
+        checks.check_rows_match(data, entries.path, len(entries.ids), unknown, options)
         blocks.append(entries.matrix(ids, (options.encoding or {}).get("num_indices"), notes))
         data.encoding |= {"num_indices": blocks[-1].shape[1], "vectors": entries.cells is not None}
     data.features = matrices.side_by_side(blocks)
@@ -132,15 +143,17 @@ def _counted_as(matrix: GraphFile, ids: set[str], notes: list[str]) -> GraphFile
     return matrix._replace(ids=numbered(size, first), first=first)
 
 
-def _row_numbers(path: Path, size: int, ids: set[str], notes: list[str]) -> pd.Index:
+def _row_numbers(
+    path: Path, size: int, ids: set[str], options: Options, notes: list[str]
+) -> pd.Index:
     """The ids of an array's rows, where no table lists the nodes."""
     first = int(str(size) in ids and "0" not in ids)
     if first:
         notes.append(f"Row k of {path.name} is node k, counted from 1.")
-    elif ids and "0" not in ids:
-        notes.append(
-            f"Warning: row k of {path.name} is node k, counted from 0, though no file names a node "
-            "0. If it counts from 1, list the nodes with --nodes."
+    elif ids and "0" not in ids and not options.encoding and ids <= set(numbered(size, 1)):
+        raise InputError(
+            f"The rows of {path} may count from 0 or from 1, since no file names a node 0 or "
+            f"{size}. List the nodes in their order with --nodes."
         )
     return _index(numbered(size, first))
 
@@ -171,9 +184,8 @@ def _with_edges(
     data.weights = None if edges.weights is None else edges.weights[kept]
     data.node_ids = ids.to_numpy(object)
     data.undirected, data.guessed_ends = graph.undirected, edges.is_guess
-    note_dangling(
-        data, graph.edges.path, source, len(senders) - len(data.senders), edges.ids[positions < 0]
-    )
+    data.edge_source = str(graph.edges.path)
+    data.dangling, data.unknown_ids = len(senders) - len(data.senders), edges.ids[positions < 0]
     return data
 
 
@@ -245,7 +257,7 @@ def _without_header(
     )
 
 
-def _rows(nodes: NodeTable, ids: pd.Index, notes: list[str], needs_all: bool = False) -> np.ndarray:
+def _rows(nodes: NodeTable, ids: pd.Index, needs_all: bool = False) -> np.ndarray:
     """Returns each node's row in the table, or -1."""
     rows = nodes.rows_of(ids)
     if rows.max() < 0:
@@ -257,11 +269,6 @@ def _rows(nodes: NodeTable, ids: pd.Index, notes: list[str], needs_all: bool = F
         raise InputError(
             f"{nodes.table.path} has no row for node {ids[np.argmin(rows)]!r}. Give every node its "
             "features."
-        )
-    if unknown := len(nodes.ids) - np.sum(rows >= 0):
-        notes.append(
-            f"Warning: dropped the rows of {count(unknown, 'unknown node')} in "
-            f"{nodes.table.path.name}."
         )
     return rows
 
@@ -284,7 +291,7 @@ def _encode_columns(
     if options.encoding:
         plans = options.encoding.get("columns", {})
     else:
-        plans = columns.make_plans(data, tables, rows, options)
+        plans = columns.make_plans(data, tables, options)
     blocks = []
     for role, plan in plans.items():
         if not plan:
@@ -296,7 +303,7 @@ def _encode_columns(
                 f"Training used the columns {names}. Give a table of them with --{flag}."
             )
         nodes = tables[role]
-        order = _rows(nodes, ids, [], needs_all=role != "labels")
+        order = _rows(nodes, ids, needs_all=role != "labels")
         features = matrices.side_by_side(
             encoders.encode(nodes.table, nodes.frame, plan, data.notes)
         )
@@ -308,7 +315,7 @@ def _encode_columns(
     return blocks
 
 
-def _aligned(array: Any, path: Path, roster: NodeTable | None, notes: list[str]) -> Any:
+def _aligned(array: Any, path: Path, roster: NodeTable | None, data: RawData) -> Any:
     """Row k of an array belongs to row k of the node table or, without one, to the node k."""
     if roster is None:
         return array
@@ -317,5 +324,6 @@ def _aligned(array: Any, path: Path, roster: NodeTable | None, notes: list[str])
             f"{path} has {count(array.shape[0], 'row')}, and {roster.table.path} has "
             f"{len(roster.ids):,}. Give one row of features to each row of the node table."
         )
-    note_order(path, roster.ids, notes)
+    if (numbers := note_order(path, roster.ids, data.notes)) is not None:
+        data.by_number["features"] = path.name, numbers
     return array

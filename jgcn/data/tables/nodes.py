@@ -6,21 +6,17 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
+from jgcn.data import split_columns
 from jgcn.data.dataset import Split
 from jgcn.data.options import Options
-from jgcn.data.raw import count
 from jgcn.data.tables import dates, ids, values
 from jgcn.data.tables.base import Table, key
 from jgcn.data.tables.layout import is_number
 from jgcn.data.tables.table import open_table
 from jgcn.errors import InputError
+from jgcn.wording import count
 
 LABELS = ("label", "class", "target", "y", "labels", "category")
-_PARTS = {
-    "train": ("train", "training"),
-    "valid": ("valid", "val", "validation", "dev"),
-    "test": ("test", "testing"),
-}
 
 
 class NodeTable:
@@ -30,10 +26,12 @@ class NodeTable:
         role: "nodes", "labels" or "features", as the flags have it, or "graph" for a graph file's.
         ids: [rows] of text. `identify` finds them.
         id_column: where they are from, as --id_column would say it.
+        by_number: as `RawData.by_number`, if its rows follow the node table.
         taken: the job of each special column, by position.
     """
 
     id_column: str
+    by_number: np.ndarray | None = None
 
     def __init__(
         self,
@@ -129,13 +127,20 @@ class NodeTable:
             first = ids.BY_ROW.index(hint) if hint in ids.BY_ROW else first
             may_repeat = self.role != "nodes" and 1 < len(table.names) <= 3
             reading = ids.choose(
-                table, self.frame, self._likely, graph_ids, first, may_repeat, self._notes
+                table,
+                self.frame,
+                self._likely,
+                graph_ids,
+                first,
+                may_repeat,
+                self._options.allow_unmatched,
+                self._notes,
             )
         if isinstance(reading, str):
             self.id_column = reading
             self._number_rows(ids.BY_ROW.index(reading), graph_ids)
             if order is not None and len(order) == len(self.ids) and not self._is_asked:
-                ids.note_order(table.path, order, self._notes)
+                self.by_number = ids.note_order(table.path, order, self._notes)
                 self.ids = order
             return
         if reading not in self._likely:
@@ -222,43 +227,31 @@ class NodeTable:
             )
 
     def split(self) -> Split | None:
-        """Reads a `split` column, or three columns like `train_mask`, as row numbers."""
-        is_used = self._options.split in ("auto", "public")
-        if (column := self.table.lookup(["split"])) is not None:
-            self.taken[column] = "the split"
-            return self._split_by_name(column) if is_used else None
-        found = [
-            self.table.lookup(
-                [form.format(word) for word in words for form in ("{}_mask", "is_{}", "{}")]
-            )
-            for words in _PARTS.values()
-        ]
-        if found.count(None) > 1:
-            return None
-        parts = []
-        for column in found:
-            if column is None:
-                parts.append(np.zeros(0, int))
-                continue
-            self.taken[column] = "the split"
-            mask = values.numbers(self.table, self.frame[column], "Write 0 or 1, or true or false.")
-            parts.append(np.flatnonzero(mask > 0))
-        if found[0] is None:  # As GraphSAGE's files have it.
-            parts[0] = np.setdiff1d(np.arange(len(self.frame)), np.concatenate(parts))
-        return Split(*parts)
+        """Reads a column of parts, or columns like `train_mask`, as row numbers."""
+        encoding = self._options.encoding or {}
+        trained_on = {
+            step["name"] for plan in encoding.get("columns", {}).values() for step in plan
+        }
+        table, frame = self.table, self.frame
+        free = [k for k in frame if k not in self.taken and table.names[k] not in trained_on]
 
-    def _split_by_name(self, column: int) -> Split:
-        cells = pd.Series(values.texts(self.frame[column]), dtype=object).str.lower()
-        masks = [cells.isin(words).to_numpy() for words in _PARTS.values()]
-        unknown = ~np.any(masks, axis=0) & ~cells.isin(values.MISSING).to_numpy()
-        if unknown.any():
-            row = np.argmax(unknown)
-            raise InputError(
-                f"{self.table.where(self.frame.index[row], column)}: {cells[row]!r} is no part of "
-                "a split. Write "
-                "train, valid or test, or leave it blank; or ignore the column with --split=random."
-            )
-        return Split(*map(np.flatnonzero, masks))
+        def cells(position: int) -> np.ndarray:
+            return values.texts(frame[free[position]])
+
+        def may_name_parts(position: int) -> bool:
+            column = frame[free[position]].iloc[:: 1 + len(frame) // 2000]
+            return column.dtype.kind == "O" and split_columns.has_parts(values.texts(column))
+
+        found = split_columns.find(
+            [table.names[k] for k in free],
+            cells,
+            may_name_parts,
+            lambda row, position: table.where(frame.index[row], free[position]),
+        )
+        if found is None:
+            return None
+        self.taken |= {free[position]: "the split" for position in found.columns}
+        return found.read() if self._options.split in ("auto", "public") else None
 
     def times(self, name: str) -> np.ndarray | None:
         if (column := self.table.lookup([name])) is None:

@@ -10,10 +10,10 @@ from pathlib import Path
 import pandas as pd
 
 from jgcn.data import arrays, files, limits, text
-from jgcn.data.raw import listed
 from jgcn.data.tables.base import Table, key
 from jgcn.data.tables.delimited import TextTable
 from jgcn.errors import InputError
+from jgcn.wording import listed
 
 _SHEETS = {
     "edges": "edge|link|connection",

@@ -6,14 +6,14 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from jgcn.data import limits
-from jgcn.data.labels import natural_order
+from jgcn.data import limits, spellings
+from jgcn.data.labels import missing_marks, natural_order
 from jgcn.data.options import Options
-from jgcn.data.raw import count, listed
 from jgcn.data.tables import lists, values
 from jgcn.data.tables.base import key
 from jgcn.data.tables.nodes import LABELS, NodeTable
 from jgcn.errors import InputError
+from jgcn.wording import count, listed
 
 
 class Labels(NamedTuple):
@@ -80,6 +80,7 @@ def read_labels(nodes: NodeTable, options: Options, notes: list[str]) -> Labels 
         return Labels(name, rows)
 
     owners, distinct = pd.factorize(nodes.ids)
+    marks = missing_marks(str(table.path), set().union(*cells), options, notes)
     pairs = {
         (owner, word)
         for texts in cells
@@ -87,7 +88,7 @@ def read_labels(nodes: NodeTable, options: Options, notes: list[str]) -> Labels 
         for part in (
             lists.words(cell) if has_lists else cell.split(separator) if separator else [cell]
         )
-        if (word := part.strip()) and word not in options.unlabelled_values
+        if (word := part.strip()) and word not in (*options.unlabelled_values, *marks)
     }
     nodes.keep(np.unique(owners, return_index=True)[1])
     rows = np.array([owner for owner, _ in pairs], int)
@@ -106,18 +107,24 @@ def read_labels(nodes: NodeTable, options: Options, notes: list[str]) -> Labels 
     flags = np.full((len(distinct), len(tasks)), -1, np.int32)
     flags[rows] = 0
     flags[rows, pd.Index(tasks, dtype=object).get_indexer(words)] = 1
-    note = f"task is multi-label: {table.path.name} has {count(several, 'node')} with several."
-    is_rare = several < 0.02 * len(distinct) and not encoding
+    if several < 0.02 * len(distinct) and options.task == "auto" and not encoding:
+        first = nodes.ids[np.argmax(np.bincount(rows) > 1)]
+        raise InputError(
+            f"{table.path}: {several:,} of {len(distinct):,} nodes, such as {first!r}, have "
+            "several labels. If that is a slip, correct it. If not, add --task=multilabel."
+        )
     notes.append(
-        f"Warning: the {note} If that is a slip, correct it." if is_rare else f"The {note}"
+        f"The task is multi-label: {table.path.name} has {count(several, 'node')} with several."
     )
     return Labels(name, flags, tasks, separator)
 
 
 def _as_numbers(nodes: NodeTable, column: pd.Series, options: Options) -> np.ndarray | None:
     """The column as floats, if it is a regression target."""
-    if options.unlabelled_values:
-        column = column.mask(np.isin(values.texts(column), options.unlabelled_values))
+    cells = values.texts(column)
+    marks = [cell for cell in set(cells) if cell.lower() in spellings.ALWAYS_MISSING]
+    if marks or options.unlabelled_values:
+        column = column.mask(np.isin(cells, [*options.unlabelled_values, *marks]))
     is_open = options.task == "auto" and not options.encoding
     if options.task != "regression" and not (is_open and _are_fractions(column)):
         return None

@@ -4,7 +4,7 @@ The metrics are listed here, without JAX, since flags and tables need their name
 """
 
 import importlib
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
 
 
@@ -33,6 +33,12 @@ class Metric(NamedTuple):
         """A score times this is higher for the better model."""
         return 1 if self.higher_is_better else -1
 
+    def of_class(self, names: Sequence[str]) -> "Metric":
+        """With the positive class in its title, if there is one."""
+        if not names:
+            return self
+        return self._replace(title=f"{self.title} for {' or '.join(map(repr, names))}")
+
     def best(self, scores: Iterable[float]) -> float:
         return (max if self.higher_is_better else min)(scores)
 
@@ -47,6 +53,7 @@ METRICS = {
     "rmse": Metric("RMSE", higher_is_better=False),
     "mae": Metric("MAE", higher_is_better=False),
 }
+RANKING_METRICS = ("roc_auc", "average_precision")  # They judge an order of the nodes.
 
 
 def load(task: str) -> Any:

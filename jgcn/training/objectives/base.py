@@ -40,6 +40,7 @@ class Objective(abc.ABC):
         mean_metrics: those that are means over nodes, and so score stacked subsets at once.
         one_class_per_node: whether the labels are class indices.
         has_classes: False for regression.
+        positive: of two classes, the one that a ranking metric scores.
     """
 
     metrics: tuple[str, ...]
@@ -47,6 +48,7 @@ class Objective(abc.ABC):
     mean_metrics: tuple[str, ...] = ()
     one_class_per_node: bool = False
     has_classes: bool = True
+    positive: int = 1
 
     def checked(self, settings: Mapping[str, Any], dataset: Dataset) -> dict[str, Any]:
         """Returns the settings with the metric filled in, if they suit the data."""
@@ -62,7 +64,7 @@ class Objective(abc.ABC):
             )
         if settings["class_weight"] != "none" and not self.has_classes:
             raise InputError(f"{dataset.name} has no classes to weigh. Leave out class_weight.")
-        if metric in ("roc_auc", "average_precision", "r2") and not all(
+        if metric in (*objectives.RANKING_METRICS, "r2") and not all(
             np.ptp(dataset.labels[split.valid], axis=0).any()
             for split in dataset.splits
             if len(split.valid)
@@ -72,7 +74,16 @@ class Objective(abc.ABC):
                 f"The validation nodes of {dataset.name} all have one {kind}, so {metric} is "
                 "undefined. Choose another split or metric."
             )
+        if settings.get("positive_class") is not None and not two_classes:
+            raise InputError(
+                f"A positive class is one of two, and {dataset.name} does not have two classes. "
+                "Leave out positive_class."
+            )
         return {**settings, "metric": metric}
+
+    def scoring(self, positive: int) -> "Objective":
+        """The same, with the class of this index as the positive one."""
+        return self
 
     def target_scale(self, labels: np.ndarray) -> TargetScale | None:
         """Of the training nodes' labels."""
@@ -81,6 +92,10 @@ class Objective(abc.ABC):
     def targets(self, labels: np.ndarray, scale: Any = None) -> np.ndarray:
         """A data set's labels as the loss takes them. Unlabelled nodes get any valid value."""
         return np.maximum(labels, 0).astype(np.int32)
+
+    def comparable(self, outputs: np.ndarray, scale: Any = None) -> np.ndarray:
+        """Outputs as `weighted_metrics` takes them."""
+        return outputs
 
     def training_rows(self, split: Any) -> Targets:
         """The nodes whose outputs the loss needs, of a `Subsets`."""
@@ -177,9 +192,9 @@ def _check_unvalidated(settings: Mapping[str, Any], name: str) -> None:
         )
 
 
-def objective_for(task: str) -> Objective:
-    """Takes a `Dataset.task`."""
-    return objectives.load(task)
+def objective_for(task: str, settings: Mapping[str, Any] | None = None) -> Objective:
+    """Takes a `Dataset.task`, and for its positive class a run's checked settings."""
+    return objectives.load(task).scoring((settings or {}).get("positive_index", 1))
 
 
 def safe_log(weights: jax.Array) -> jax.Array:

@@ -1,27 +1,47 @@
 """One class per node: softmax cross-entropy."""
 
+import dataclasses
 import math
+from collections.abc import Mapping
 from typing import Any
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 
+from jgcn.data import Dataset
+from jgcn.data.dataset import class_names
+from jgcn.errors import check_choice
 from jgcn.training import metrics
 from jgcn.training.objectives.base import Objective, Subset, safe_log, subset_mean
 
 
+@dataclasses.dataclass(frozen=True)
 class Classification(Objective):
     """With two classes, a `threshold` is the log-odds above which the second is predicted.
 
-    ROC-AUC and average precision are those of the second class if there are two. Otherwise they
-    are means over the classes that have both members and non-members in the subset.
+    ROC-AUC and average precision are those of the `positive` class if there are two. Otherwise
+    they are means over the classes that have both members and non-members in the subset.
     """
 
     metrics = ("accuracy", "macro_f1", "micro_f1", "roc_auc", "average_precision")
     default_metric = "accuracy"
     mean_metrics = ("accuracy", "micro_f1")
     one_class_per_node = True
+    positive: int = 1
+
+    def checked(self, settings: Mapping[str, Any], dataset: Dataset) -> dict[str, Any]:
+        """Also names the positive class, if it is the first and the metric depends on that."""
+        found = super().checked(settings, dataset)
+        found.pop("positive_index", None)
+        if dataset.num_classes == 2:
+            positive = positive_index(dataset, found.get("positive_class"))
+            if positive == 0 and found["metric"] == "average_precision":
+                found |= {"positive_class": class_names(dataset)[0], "positive_index": 0}
+        return found
+
+    def scoring(self, positive: int) -> "Classification":
+        return Classification(positive)
 
     def target_shape(self, num_classes: int) -> tuple[int, ...]:
         return ()
@@ -45,7 +65,10 @@ class Classification(Objective):
         if metric == "macro_f1":
             return metrics.macro_f1(_one_hot(predicted, subset, classes), truth, outputs.dtype)
         if classes == 2:
-            return metrics.area(metric, _log_odds(outputs)[:, None], truth[:, 1:], subset.present)
+            odds = _log_odds(outputs) if self.positive else -_log_odds(outputs)
+            return metrics.area(
+                metric, odds[:, None], truth[:, self.positive, None], subset.present
+            )
         return metrics.area(metric, jax.nn.log_softmax(outputs), truth, subset.present)
 
     def best_threshold(self, metric: str, outputs: jax.Array, subset: Subset) -> jax.Array:
@@ -86,7 +109,7 @@ class Classification(Objective):
         if metric in self.mean_metrics:
             return float(shares.max())
         if metric == "average_precision" and len(shares) == 2:
-            return float(shares[1])
+            return float(shares[self.positive])
         return float(shares[shares > 0].mean())
 
     def chance_loss(self, num_classes: int) -> float:
@@ -101,8 +124,21 @@ class Classification(Objective):
             **dict.fromkeys(self.mean_metrics, shares[commonest]),
             "macro_f1": metrics.constant_macro_f1(np.arange(num_classes) == commonest, truth),
             "roc_auc": 0.5,
-            "average_precision": shares[1] if num_classes == 2 else shares[shares > 0].mean(),
+            "average_precision": (
+                shares[self.positive] if num_classes == 2 else shares[shares > 0].mean()
+            ),
         }
+
+
+def positive_index(dataset: Dataset, name: str | None) -> int:
+    """Of two classes, the one named, or else the rarer among the labels that are not for tests."""
+    if name is not None:
+        check_choice("positive_class", str(name), class_names(dataset))
+        return class_names(dataset).index(str(name))
+    known = (
+        dataset.labels[np.concatenate(dataset.splits[0][:2])] if dataset.splits else dataset.labels
+    )
+    return int(np.sum(known == 1) <= np.sum(known == 0))
 
 
 def _predict(outputs: jax.Array, threshold: Any) -> jax.Array:

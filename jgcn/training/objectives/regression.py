@@ -26,6 +26,9 @@ class Regression(Objective):
     def targets(self, labels: np.ndarray, scale: Any = None) -> np.ndarray:
         return np.nan_to_num(scale.scaled(labels)).astype(jax.dtypes.canonicalize_dtype(float))
 
+    def comparable(self, outputs: np.ndarray, scale: Any = None) -> np.ndarray:
+        return scale.unscaled(outputs[:, 0])
+
     def target_shape(self, num_classes: int) -> tuple[int, ...]:
         return ()
 

@@ -1,0 +1,114 @@
+"""Puts a search's predictors into the result folder, without losing what was there."""
+
+from __future__ import annotations
+
+import hashlib
+import logging
+from collections.abc import Mapping
+from typing import Any
+
+import pandas as pd
+
+from jgcn.prediction import predictor_file, tables
+from jgcn.prediction.predictor import WITH_LABELS, Predictor
+from jgcn.report import fit as page
+from jgcn.report.build import view_names, write_report
+from jgcn.report.formats import csv_text, note_escapes
+from jgcn.results.folder import PREDICTOR, ResultFolder
+
+PREDICTIONS = "predictions.csv"
+_UNFINISHED, _EARLIER = "unfinished", "earlier"
+_VIEWS = ("report.html", "leaderboard.csv")
+_FILES = (PREDICTOR, predictor_file.ROWS, PREDICTIONS, page.FILE, *_VIEWS)
+_logger = logging.getLogger(__name__)
+
+
+class Publisher:
+    """A finished predictor stays in place until another has finished, and is then kept too.
+
+    Attributes:
+        latest: the folder that got the latest predictor: the result folder, or `unfinished/` in it.
+    """
+
+    def __init__(self, folder: ResultFolder, search: str) -> None:
+        """`search` is the same for the commands that resume each other."""
+        self._folder = self.latest = folder
+        self._search = search
+
+    def publish(self, predictor: Predictor, is_last: bool) -> None:
+        """The last one of a command also gets its page."""
+        assert predictor.rows
+        names, blend = predictor.data["class_names"], predictor.blends[WITH_LABELS]
+        table = tables.fitted_table(
+            predictor.target, names, predictor.rows, blend, predictor.coverage
+        )
+        content = csv_text(table).encode(errors="replace")
+        predictor.summary["search"], predictor.summary["predictions"] = (
+            self._search,
+            _digest(content),
+        )
+
+        is_finished, stored = _is_finished(predictor.summary), predictor_file.summary(self._folder)
+        waits = stored is not None and _is_finished(stored) and not is_finished
+        folder = self.latest = self._folder.subfolder(_UNFINISHED) if waits else self._folder
+        folder.create()
+        had_page = folder.has(_VIEWS[0])
+        self._make_room(folder, predictor)
+        for name in (*_VIEWS, page.FILE):  # So that none can be left to describe another predictor.
+            folder.delete(name)
+        predictor_file.save(folder, predictor)
+        folder.write(PREDICTIONS, content)
+        folder.write_json(page.FILE, {"version": page.VERSION, **predictor.summary})
+        if is_last or had_page:
+            write_report(folder)
+        if is_last:
+            self._end(table, is_finished, waits)
+
+    def _end(self, table: pd.DataFrame, is_finished: bool, waits: bool) -> None:
+        note_escapes(table, f"`jgcn predict --results={self.latest.path} --output=FILE.parquet`")
+        if waits:
+            _logger.info(
+                "%s keeps its finished predictor until this fit has finished.", self._folder.path
+            )
+        unfinished = self._folder.subfolder(_UNFINISHED)
+        if is_finished and unfinished.exists() and self._is_own_draft(unfinished):
+            unfinished.remove([*_FILES, *view_names(unfinished)])
+
+    def _make_room(self, folder: ResultFolder, predictor: Predictor) -> None:
+        """Copies what is there to `earlier/`, unless that is the same or a draft of this search."""
+        stored = predictor_file.summary(folder)
+        if not any(map(folder.has, (PREDICTOR, PREDICTIONS, page.FILE, _VIEWS[1]))):
+            return
+        keys = "search", "predictions", "leaderboard"
+        is_same = stored and all(stored.get(key) == predictor.summary[key] for key in keys)
+        if (is_same and _is_untouched(folder)) or self._is_own_draft(folder):
+            return
+        taken = (name.rpartition("/")[2] for name in self._folder.names(_EARLIER))
+        number = max((int(name) for name in taken if name.isdecimal()), default=0) + 1
+        kept = self._folder.subfolder(f"{_EARLIER}/{number}")
+        kept.create()
+        for name in _FILES:
+            if (content := folder.read(name)) is not None:
+                kept.write(name, content)
+        _logger.info(
+            "The earlier %s now in %s.", "predictor is" if stored else "files are", kept.path
+        )
+
+    def _is_own_draft(self, folder: ResultFolder) -> bool:
+        stored = predictor_file.summary(folder)
+        is_draft = stored and not _is_finished(stored) and stored.get("search") == self._search
+        return bool(is_draft) and _is_untouched(folder)
+
+
+def _is_finished(summary: Mapping[str, Any]) -> bool:
+    return summary["ending"] not in ("running", "interrupted")
+
+
+def _is_untouched(folder: ResultFolder) -> bool:
+    """Whether its predictions are still those that were written with its predictor."""
+    stored, content = predictor_file.summary(folder) or {}, folder.read(PREDICTIONS)
+    return content is None or _digest(content) == stored.get("predictions")
+
+
+def _digest(content: bytes) -> str:
+    return hashlib.sha256(content).hexdigest()[:16]
