@@ -24,6 +24,7 @@ PARTS = {
 COMMANDS = {
     "accelerator": "accelerator.command",
     "fit": "fit.scores",
+    "honesty": "honesty.scores",
     "portfolio": "fit.portfolio",
     "diagnosis": "diagnosis.scores",
 }
@@ -34,8 +35,8 @@ def main() -> None:
         sys.exit(importlib.import_module(f"benchmarks.{module}").main(sys.argv[2:]))
     epilog = (
         "`python -m benchmarks accelerator` checks and times a GPU or TPU, `fit` scores "
-        "`jgcn fit`, `portfolio` orders its candidates, and `diagnosis` tests the verdicts. Each "
-        "has a --help."
+        "`jgcn fit`, `honesty` tests the scores that it expects, `portfolio` orders its "
+        "candidates, and `diagnosis` tests the verdicts. Each has a --help."
     )
     parser = argparse.ArgumentParser("python -m benchmarks", description=__doc__, epilog=epilog)
     parser.add_argument("parts", nargs="*", help=f"of {', '.join(PARTS)}; by default all")
