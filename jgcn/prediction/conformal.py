@@ -98,5 +98,5 @@ class Residuals(NamedTuple):
 def too_few_labels(coverage: float) -> str:
     return (
         f"Warning: the held-out labels are too few to vouch for a coverage of {coverage}, so no "
-        "answer is ruled out. Label more nodes, or lower the coverage."
+        "answer is ruled out. Label more nodes like those to be predicted, or lower the coverage."
     )

@@ -17,6 +17,8 @@ _ENDINGS = {
 }
 _KEPT_TOGETHER = {
     "copies": "Copies of a node stay in one fold.",
+    "values": "Nodes that share a value of a column stay in one fold, since the nodes to be "
+    "predicted have other values.",
     "communities": "The nodes to be predicted lie further from labels than labelled ones do, so "
     "whole communities are held out.",
 }
@@ -63,7 +65,10 @@ def warnings(summary: Summary) -> list[str]:
             f"there is no estimate of {metric.title} on {_nodes(summary)}, since {reason}."
         )
     elif metric.sign * (expected - summary["constant_score"]) <= error:
-        found.append(f"{metric.title} is no better than that of giving every node the same answer.")
+        found.append(
+            "this predictor is no better than giving every node the same answer, as far as can be "
+            "told."
+        )
     if names := summary["telling"]:
         score, its_error = summary["without_telling"] or (None, None)
         without = (

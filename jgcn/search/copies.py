@@ -4,14 +4,17 @@ Nodes that are alike count as copies only if the nodes to be predicted are much 
 to a labelled one. Otherwise that likeness is part of the job, and validation keeps it.
 """
 
+from collections.abc import Iterator, Sequence
+
 import numpy as np
 import scipy.sparse
 import scipy.sparse.csgraph
 
 from jgcn.data import matrices
+from jgcn.data.feature_columns import Column
 
 _DIMENSIONS, _NEIGHBOURS = 32, 10
-_MOST_LABELS_FOR_NEAR, _MOST_ASKED = 30_000, 2000
+_MOST_LABELS_FOR_NEAR, _MOST_ASKED, _MOST_COLUMNS = 30_000, 2000, 256
 # A copy's distance to the nearest labelled node, over that to the tenth nearest, is under one of:
 _NEARNESS = (0.03, 0.1, 0.3, 0.5)
 _RARER, _CLEAR = 0.5, 4
@@ -36,22 +39,45 @@ def find(
     return components(np.hstack([np.zeros((2, 0), int), *pairs]), count)
 
 
+def sharing_values(
+    features: matrices.Matrix, columns: Sequence[Column], labelled: np.ndarray, query: np.ndarray
+) -> Iterator[np.ndarray]:
+    """Yields [2, pairs] of labelled nodes for each column, such as a household's, that joins them.
+
+    Those are the columns whose values recur among the labelled nodes, and are new in the others.
+    """
+    if not len(query) or len(columns) > _MOST_COLUMNS:
+        return
+    rows = features[np.append(labelled, query[:_MOST_ASKED])]
+    for column in columns:
+        keys = _row_keys(rows[:, column.features.start : column.features.stop])
+        own, others = np.split(keys, [len(labelled)])
+        _, firsts, ranks, sizes = np.unique(own, True, True, True)
+        if _excess(sizes[ranks] > 1, np.isin(others, own)):
+            yield np.stack([labelled, labelled[firsts[ranks]]])
+
+
 def twin_keys(features: matrices.Matrix, adjacency: scipy.sparse.csr_array) -> list[np.ndarray]:
     """Numbers that nodes share if their features are the same, or their two or more neighbours."""
     rng, degrees = np.random.default_rng(0), np.diff(adjacency.indptr)
     marks = rng.integers(2**62, size=len(degrees), dtype=np.uint64)  # Their sums are exact.
     sums = _row_sums(marks[adjacency.indices], adjacency.indptr)
     keys = [np.where(degrees > 1, sums + own, marks) for own in (np.uint64(0), marks)]
-    if features.shape[1]:
-        factors = rng.integers(2**62, size=(int(features.shape[1]),), dtype=np.uint64)
-        if isinstance(features, np.ndarray):
-            keys.append(
-                np.concatenate([(b + 0).view("<u4") @ factors for b in matrices.blocks(features)])
-            )
-        else:
-            terms = features.data.astype("<f4").view("<u4") * factors[features.indices]
-            keys.append(_row_sums(terms, features.indptr))
-    return keys
+    return [*keys, _row_keys(features)] if features.shape[1] else keys
+
+
+def _row_keys(rows: matrices.Matrix) -> np.ndarray:
+    factors = np.random.default_rng(1).integers(2**62, size=(int(rows.shape[1]),), dtype=np.uint64)
+    if isinstance(rows, np.ndarray):
+        return np.concatenate([(b + 0).view("<u4") @ factors for b in matrices.blocks(rows)])
+    return _row_sums(rows.data.astype("<f4").view("<u4") * factors[rows.indices], rows.indptr)
+
+
+def _excess(labelled: np.ndarray, query: np.ndarray) -> float:
+    """How much more often the first are true than the second, if that is far more often."""
+    first, second = labelled.mean(), query.mean()
+    error = np.sqrt((first + second) / 2 * (1 / len(labelled) + 1 / len(query)))
+    return first - second if second <= _RARER * first and first - second > _CLEAR * error else 0
 
 
 def _row_sums(terms: np.ndarray, starts: np.ndarray) -> np.ndarray:
@@ -70,9 +96,7 @@ def _near_pairs(features: matrices.Matrix, labelled: np.ndarray, query: np.ndarr
     own, others = (distances / np.maximum(distances[:, -1:], 1e-30) for distances in (own, others))
 
     def excess(limit: float) -> float:
-        first, second = np.mean(own[:, 0] < limit), np.mean(others[:, 0] < limit)
-        error = np.sqrt((first + second) / 2 * (1 / len(own) + 1 / len(others)))
-        return first - second if second <= _RARER * first and first - second > _CLEAR * error else 0
+        return _excess(own[:, 0] < limit, others[:, 0] < limit)
 
     limit = max(_NEARNESS, key=excess)
     rows, places = np.nonzero(own < (limit if excess(limit) else 0))

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -9,6 +10,7 @@ import scipy.sparse
 
 from jgcn.data import Dataset, Split, structure
 from jgcn.data.dataset import held_features
+from jgcn.data.feature_columns import Column
 from jgcn.data.splits import shuffled_classes, stratified
 from jgcn.errors import InputError
 from jgcn.search import copies, regions
@@ -20,6 +22,7 @@ _REMOTE = 0.1  # Of the usual exposure to labels.
 _LEAST_EXCESS, _CLEAR = 0.05, 4  # Of the query nodes' remoteness: in all, and in standard errors.
 _NEARLY_ALL, _NEAR_ENOUGH = 0.8, 1.1
 _FEW_GROUPS, _TOLERANCE = 100, 0.03
+_LARGEST_GROUP = 0.25  # Of the labels.
 _NOTHING = np.zeros(0, np.int32)
 
 
@@ -28,7 +31,7 @@ class Folds(NamedTuple):
 
     Attributes:
         groups: [nodes], a number that the nodes which stay together share. None if none do.
-        kept_together: what those are: "copies", "communities" or both.
+        kept_together: what those are, of "copies", "values" and "communities".
     """
 
     splits: list[Split]
@@ -37,7 +40,12 @@ class Folds(NamedTuple):
 
 
 def make_folds(
-    dataset: Dataset, labelled: np.ndarray, query: np.ndarray, seed: int, may_cross: bool
+    dataset: Dataset,
+    columns: Sequence[Column],
+    labelled: np.ndarray,
+    query: np.ndarray,
+    seed: int,
+    may_cross: bool,
 ) -> Folds:
     """`query` are the nodes to be predicted. Unless it `may_cross`, there is a single split."""
     if len(labelled) < FEWEST_LABELS:
@@ -59,6 +67,12 @@ def make_folds(
         groups = _merged(groups, dataset.groups)
     if 1 < len(np.unique(groups[labelled])) < len(labelled):
         found = Folds(_by_group(labelled, classes, groups, crosses, seed), groups, ("copies",))
+    for pairs in copies.sharing_values(held_features(dataset), columns, labelled, query):
+        joined = _merged(groups, copies.components(pairs, count))
+        is_new = len(np.unique(joined)) < len(np.unique(groups))
+        if is_new and np.bincount(joined[labelled]).max() <= _LARGEST_GROUP * len(labelled):
+            groups, kinds = joined, tuple(dict.fromkeys([*found.kept_together, "values"]))
+            found = Folds(_by_group(labelled, classes, groups, crosses, seed), groups, kinds)
     if not len(query):
         return found
     kept_together = found.kept_together

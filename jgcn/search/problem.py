@@ -100,7 +100,7 @@ class Problem:
         if len(valid):
             found = Folds([Split(train, valid, _NOTHING)], data.groups)
         else:
-            found = make_folds(data, train, asked, seed, use_valid_labels)
+            found = make_folds(data, columns, train, asked, seed, use_valid_labels)
         data = replaced(data, splits=tuple(found.splits), groups=found.groups, default_splits=())
         objective, metric = objective_for(data.task), options.metric or _metric(data)
         check_choice(f"metric for {data.task}", metric, objective.metrics)
@@ -118,7 +118,7 @@ class Problem:
             kept_together=found.kept_together,
             is_stratified=data.task == "classification"
             and not len(valid)
-            and "communities" not in found.kept_together,
+            and set(found.kept_together) <= {"copies"},
             columns=columns,
             left_out=late,
             telling=leaks.telling_columns(

@@ -27,6 +27,7 @@ _RISK_RIDGE, _DEGREE_RIDGE = 0.02, 0.5
 # much of the labels.
 _MOST_BEYOND, _EXPLAINS, _BINS = 0.5, 0.1, 5
 _HOMOPHILOUS = 0.1
+_LEAST_VARIANCE = 1 / 3  # Of the query nodes' estimates, over that of the held-out nodes'.
 _OUTSIDE = "their {}, on which the label depends, is outside the labelled nodes' range"
 
 
@@ -36,7 +37,8 @@ class Shift(NamedTuple):
     Attributes:
         weights: [held-out nodes], with a mean of 1.
         residual_weights: for sets and intervals. They also lean towards the query nodes' degrees,
-            which change the tail of the errors where their mean does not show it.
+            which change the tail of the errors where their mean does not show it. Where
+            nothing is known they are 0, so that no answer is ruled out.
         beyond: in what most query nodes are unlike any held-out one, if that leaves nothing known.
     """
 
@@ -63,10 +65,10 @@ def measure(problem: Problem, choice: Choice, features: Callable[[], np.ndarray]
         balanced += [estimates[:, 0], np.square(estimates[:, 0] - estimates.mean())]
     elif problem.positive_class:
         balanced.append(estimates[:, 0])
-    beyond = next(_unlike(problem, nodes, traits, risk), None)
+    beyond = next(_unlike(problem, nodes, traits, risk, estimates), None)
     weights = _balancing(np.stack(balanced, axis=1), count, _RISK_RIDGE)
     leaning = weights * _balancing(traits["degree"][:, None], count, _DEGREE_RIDGE)
-    return Shift(weights, leaning / leaning.mean(), beyond)
+    return Shift(weights, 0 * leaning if beyond else leaning / leaning.mean(), beyond)
 
 
 def _traits(
@@ -148,7 +150,11 @@ def _balancing(values: np.ndarray, count: int, ridge: float) -> np.ndarray:
 
 
 def _unlike(
-    problem: Problem, nodes: np.ndarray, traits: dict[str, np.ndarray], risk: np.ndarray
+    problem: Problem,
+    nodes: np.ndarray,
+    traits: dict[str, np.ndarray],
+    risk: np.ndarray,
+    estimates: np.ndarray,
 ) -> Iterator[str]:
     count, data = len(problem.held_out), problem.data
     truth = problem.target.truth(data.labels[problem.held_out])
@@ -173,6 +179,17 @@ def _unlike(
                 yield _OUTSIDE.format(repr(column.name))
     if not problem.target.scale and share(risk, (1,)) > _MOST_BEYOND:
         yield "the models are less sure of them"
+    if _are_more_alike(estimates[count:], estimates[:count]):
+        yield "they lack what tells labelled nodes apart, such as edges that follow the label"
+
+
+def _are_more_alike(estimates: np.ndarray, others: np.ndarray) -> bool:
+    """Whether they vary far less than the others, beyond chance."""
+    own, theirs = (np.square(one - one.mean(axis=0)).sum(axis=1) for one in (estimates, others))
+    error = theirs.std() * np.sqrt(1 / len(own) + 1 / len(theirs))
+    return len(own) >= _FEWEST_NODES and own.mean() < min(
+        _LEAST_VARIANCE * theirs.mean(), theirs.mean() - _CLEAR_SHIFT * error
+    )
 
 
 def _explains(values: np.ndarray, truth: np.ndarray) -> bool:

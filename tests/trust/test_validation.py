@@ -9,7 +9,7 @@ import scipy.sparse
 
 import jgcn
 from jgcn.data import from_scipy
-from tests.trust.commands import accuracy, fitted, is_honest, load, unlabelled
+from tests.trust.commands import accuracy, fitted, is_honest, load, unlabelled, write_graph
 
 
 def fit_with(edges, features, truth, labelled):
@@ -19,9 +19,10 @@ def fit_with(edges, features, truth, labelled):
     labels = np.where(labelled, truth, -1)
     data = from_scipy((adjacency + adjacency.T) > 0, features, labels)
     predictor = jgcn.fit(data, max_trials=0)
-    answers = predictor.predict(data)["class"].astype(int).to_numpy()
+    table = predictor.predict(data)[~labelled]
     summary = {name: getattr(predictor, name) for name in ("expected_score", "standard_error")}
-    return summary, np.mean((answers == truth)[~labelled])
+    summary["sets"] = table["prediction_set"]
+    return summary, np.mean(table["class"].astype(int) == truth[~labelled])
 
 
 def test_the_cases_copies_stay_in_one_fold(case):
@@ -61,6 +62,24 @@ def test_as_many_households_are_held_out_as_have_no_label(far):
     assert summary["expected_score"] == pytest.approx(1 - far / 2, abs=0.12)
 
 
+def test_a_shops_customers_stay_together_where_the_others_are_of_other_shops(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    rng, shops = np.random.default_rng(0), np.arange(1200) // 12
+    labels = np.where(shops < 50, np.array(["a", "b"])[shops % 2], "")
+    write_graph({"shop": np.char.add("s", shops.astype(str)), "x": rng.random(1200), "y": labels})
+    summary = fitted("--label_column=y")
+    assert is_honest(summary, 0.5) and summary["standard_error"] < 0.1
+
+
+def test_edges_that_follow_the_label_leave_nothing_known():
+    rng = np.random.default_rng(0)
+    truth, labelled = rng.integers(2, size=800), np.arange(800) < 400
+    flagged = np.flatnonzero(labelled & (truth == 1))
+    edges = np.vstack([rng.integers(800, size=(2400, 2)), np.c_[flagged, 0 * flagged]])
+    summary, _ = fit_with(edges, rng.normal(size=(800, 2)), truth, labelled)
+    assert summary["expected_score"] is None and set(summary["sets"]) == {"0;1"}
+
+
 def test_hubs_are_labelled_more_often_and_are_easier():
     rng = np.random.default_rng(0)
     truth, reach = rng.integers(2, size=3000), rng.lognormal(size=3000)
@@ -79,7 +98,7 @@ def test_nothing_is_known_beyond_the_range_of_what_decides_the_label(caplog):
     features[300:, 0] += 8
     truth = np.where(np.arange(900) < 300, features[:, 0] > 0, rng.integers(2, size=900))
     summary, _ = fit_with(rng.integers(900, size=(2000, 2)), features, truth, np.arange(900) < 300)
-    assert summary == {"expected_score": None, "standard_error": None}
+    assert summary["expected_score"] is summary["standard_error"] is None
     assert "outside the labelled nodes' range" in caplog.text
 
 

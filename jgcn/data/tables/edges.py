@@ -253,7 +253,8 @@ def _scan(
 def _signs(table: Table, column: pd.Series) -> np.ndarray:
     """Weights that are not used need only show their sign, so no cell is refused."""
     if column.dtype.kind not in "biuf":
-        column = pd.Series(values.texts(column)).str.replace(",", ".").str.replace("−", "-")
+        column = pd.Series(values.texts(column)).str.normalize("NFKC")
+        column = column.str.replace(",", ".").str.replace("−", "-")
     return pd.to_numeric(column, errors="coerce").to_numpy(np.float64)
 
 
