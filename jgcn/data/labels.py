@@ -249,5 +249,6 @@ def _check_classes(
     if sizes.max() >= 0.9 * sizes.sum():
         raw.notes.append(
             f"Warning: {sizes.max() / sizes.sum():.1%} of the labels are "
-            f"{names[sizes.argmax()]!r}, so accuracy says little. See --metric and --class_weight."
+            f"{names[sizes.argmax()]!r}, so accuracy says little. For a sweep, see --metric and "
+            "--class_weight."
         )

@@ -201,8 +201,8 @@ def _coverage_by_class(summary: Summary, parts: Mapping[str, Any]) -> list[Block
     ]
     header = ["class", "held-out labels", *(f"{name} nodes covered, %" for name in parts), ""]
     caption = (
-        "Each class is covered by itself. Those with too few labels are covered together. A node's "
-        "own class is always in its set, which can cover more than was asked."
+        "Each class is covered by itself. Those with too few labels are covered together. The "
+        "predicted class is always in its set, which can cover more than was asked."
     )
     return [Table("fit_coverage", caption, header, rows, (0, len(header) - 1))]
 
