@@ -1,6 +1,7 @@
 """Hides most labels of real graphs, and compares what `fit` expects with what it scores on those.
 
-Results are stored as they come, and those that are stored are not made again.
+Results are stored as they come, and those that are stored are not made again. Run nothing else
+meanwhile: all of it takes under two hours.
 """
 
 import argparse
@@ -37,7 +38,7 @@ def main(arguments: Sequence[str]) -> int:
     parser = argparse.ArgumentParser("python -m benchmarks honesty", description=__doc__)
     parser.add_argument("graphs", nargs="*", help=f"of {', '.join(GRAPHS)}; by default all")
     parser.add_argument("--draws", type=int, default=3, help="of the labels, for each way")
-    parser.add_argument("--max_trials", type=int, default=3, help="beyond the baselines")
+    parser.add_argument("--seconds", type=int, default=60, help="each fit's budget")
     parser.add_argument("--out", type=Path, default=Path(__file__).with_name("scores.json"))
     add_data_dir(parser)
     given = parser.parse_args(arguments)
@@ -46,11 +47,11 @@ def main(arguments: Sequence[str]) -> int:
     stored = json.loads(given.out.read_text()) if given.out.exists() else {}
     fits = []
     for draw, graph, way in itertools.product(range(given.draws), given.graphs or GRAPHS, WAYS):
-        if (key := f"{graph}, {way}, draw {draw}, {given.max_trials} trials") not in stored:
+        if (key := f"{graph}, {way}, draw {draw}, {given.seconds} s") not in stored:
             print(key, file=sys.stderr, flush=True)
             with tempfile.TemporaryDirectory() as work, runtime.configured_jax():
                 data = load(graph, given.data_dir, Path(work))
-                stored[key] = measure(data, way, draw, given.max_trials, Path(work, "out"))
+                stored[key] = measure(data, way, draw, given.seconds, Path(work, "out"))
             lines = (f" {json.dumps(name)}: {json.dumps(one)}" for name, one in stored.items())
             replace_file(given.out, ("{\n" + ",\n".join(lines) + "\n}\n").encode())
         fits.append(stored[key] | {"graph": graph, "way": way})
@@ -58,12 +59,12 @@ def main(arguments: Sequence[str]) -> int:
     return 0
 
 
-def measure(data: Dataset, way: str, draw: int, max_trials: int, out: Path) -> dict[str, Any]:
+def measure(data: Dataset, way: str, draw: int, seconds: int, out: Path) -> dict[str, Any]:
     kept = WAYS[way](structure.simple_adjacency(data.graph), np.random.default_rng(draw))
     labels = np.full_like(data.labels, np.nan if data.task == "regression" else UNLABELLED)
     labels[kept] = data.labels[kept]
     shown = dataclasses.replace(data, labels=labels, splits=())
-    predictor = jgcn.fit(shown, max_trials=max_trials, first_seed=draw, out=out)
+    predictor = jgcn.fit(shown, time_budget=seconds, first_seed=draw, out=out)
     summary = json.loads((out / "fit.json").read_text())
     is_hidden = data.is_labelled & ~shown.is_labelled
     table, truth = predictor.predict()[is_hidden], data.labels[is_hidden]
@@ -78,6 +79,7 @@ def measure(data: Dataset, way: str, draw: int, max_trials: int, out: Path) -> d
         classes = [[known.get(str(k), 0), len(own), round(own.mean(), 4)] for k, own in by_class]
     kept_values = ("metric", "expected_score", "standard_error", "coverage", "kept_together")
     return {name: summary[name] for name in kept_values} | {
+        "trials": len(summary["leaderboard"]),
         "real_score": _score(summary, table, truth),
         # The labels that were shown, those that were hidden, and the share of these covered.
         "overall": [int(shown.is_labelled.sum()), len(truth), round(covered.mean(), 4)],
