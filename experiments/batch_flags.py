@@ -8,7 +8,7 @@ from typing import Any
 
 from absl import flags
 
-from jgcn.errors import InputError, LostContact
+from jgcn.common.errors import InputError, LostContact
 
 # These differ between the processes, or between one launch and the next.
 OF_ONE_LAUNCH = ("distributed", "coordinator", "num_processes", "process_id")

@@ -14,7 +14,7 @@ from pathlib import Path
 from absl import flags
 
 from experiments import flagfile, runtime, streams
-from jgcn.errors import Aborted, InputError, LostContact
+from jgcn.common.errors import Aborted, InputError, LostContact
 
 SUCCESS, FAILURE, USAGE_ERROR, INTERRUPTED = 0, 1, 2, 75
 _HELP = {"-h", "-help", "--help", "--helpfull", "--helpshort"}

@@ -92,8 +92,8 @@ def load_for(flag_values: flags.FlagValues, models: Iterable[str], **overrides: 
 
 def load_if_at_hand(flag_values: flags.FlagValues, models: Iterable[str]) -> Dataset | None:
     """Loads it for its sizes, if it has files and all of them are on this machine."""
+    from jgcn.common.storage import is_remote
     from jgcn.data import download, named
-    from jgcn.storage import is_remote
 
     options, split = _options(flag_values), parse_split(flag_values.split)
     files = [options.edges, options.nodes, options.features, options.labels, split.path]

@@ -11,7 +11,7 @@ from absl import flags
 
 from experiments import batch_flags, cli, data_flags, runtime, sweep_flags
 from experiments.sweeping import fail_on_failed_runs, train_sweep
-from jgcn.errors import InputError
+from jgcn.common.errors import InputError
 from jgcn.results.run import Run
 from jgcn.sweep.execution import Execution
 from jgcn.sweep.grid import Grid

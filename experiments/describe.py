@@ -11,7 +11,7 @@ from typing import Any
 from absl import flags
 
 from experiments import cli, data_flags
-from jgcn.errors import InputError
+from jgcn.common.errors import InputError
 
 _MOST_CLASSES = 50
 _BAR_WIDTH = 30

@@ -15,7 +15,7 @@ from absl import flags
 
 from experiments import cli, data_flags, progress, runtime, sweep_flags
 from experiments.sweeping import fail_on_failed_runs, train_sweep
-from jgcn.errors import InputError
+from jgcn.common.errors import InputError
 from jgcn.results.run import RUN_SETTINGS
 
 if TYPE_CHECKING:

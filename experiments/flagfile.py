@@ -12,8 +12,8 @@ from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from jgcn.decoding import decode
-from jgcn.errors import InputError
+from jgcn.common.decoding import decode
+from jgcn.common.errors import InputError
 
 PRESETS = Path(__file__).parent / "flags"
 # A value in the curly quotes of a word processor, up to the end of its line or a comment.

@@ -16,10 +16,10 @@ from typing import TYPE_CHECKING, Any
 from absl import flags
 
 from experiments import cli, data_flags, runtime
-from jgcn.errors import InputError
+from jgcn.common.errors import InputError
+from jgcn.common.settings import COVERAGE
+from jgcn.common.storage import replace_file
 from jgcn.prediction import sources
-from jgcn.settings import COVERAGE
-from jgcn.storage import replace_file
 
 if TYPE_CHECKING:
     import numpy as np

@@ -13,7 +13,7 @@ from absl import flags
 
 from experiments import batch_flags, cli, data_flags, runtime, sweep_flags
 from experiments.sweeping import run_with_progress
-from jgcn.errors import InputError, check_choice
+from jgcn.common.errors import InputError, check_choice
 
 _CLAIMS = [str(number) for number in range(1, 15)]
 _MOST_SEEDS = 1000

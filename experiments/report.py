@@ -11,7 +11,7 @@ from typing import Any
 from absl import flags
 
 from experiments import cli
-from jgcn.errors import InputError
+from jgcn.common.errors import InputError
 
 
 def define(flag_values: flags.FlagValues) -> None:

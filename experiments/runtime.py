@@ -11,10 +11,10 @@ import warnings
 from collections.abc import Iterator
 from contextlib import AbstractContextManager
 
-from jgcn.cache import cache_dir
-from jgcn.capacity import cores
+from jgcn.common.cache import cache_dir
+from jgcn.common.capacity import cores
+from jgcn.common.errors import InputError, Terminated
 from jgcn.distributed import gpus
-from jgcn.errors import InputError, Terminated
 
 _CUDA_EXTRAS = "the extra `cuda13`, or `cuda12` for a driver before 580"
 _logger = logging.getLogger("jgcn.commands")

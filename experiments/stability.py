@@ -12,7 +12,7 @@ from typing import Any
 from absl import flags
 
 from experiments import cli, data_flags, runtime, sweep_flags
-from jgcn.errors import InputError, check_choice
+from jgcn.common.errors import InputError, check_choice
 from jgcn.models.config import MODEL_SETTINGS
 from jgcn.sweep.grid import Grid
 

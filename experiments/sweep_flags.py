@@ -7,10 +7,10 @@ from typing import Any
 from absl import flags
 
 from experiments import cli, data_flags
-from jgcn.errors import InputError
+from jgcn.common.errors import InputError
+from jgcn.common.settings import IMPLEMENTATIONS, PRECISIONS, Range
 from jgcn.models.registry import BUILT_IN
 from jgcn.results.run import RUN_SETTINGS
-from jgcn.settings import IMPLEMENTATIONS, PRECISIONS, Range
 from jgcn.sweep.execution import Execution
 from jgcn.sweep.grid import Grid
 

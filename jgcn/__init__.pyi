@@ -2,10 +2,11 @@ from . import data as data
 from . import diagnosis as diagnosis
 from . import models as models
 from . import theory as theory
+from .common.errors import InputError as InputError
 from .data import Dataset as Dataset
 from .data import load_dataset as load_dataset
-from .errors import InputError as InputError
 from .graph import Graph as Graph
+from .graph import SparseMatrix as SparseMatrix
 from .models import APPNP as APPNP
 from .models import DAGNN as DAGNN
 from .models import DGCN as DGCN
@@ -31,7 +32,6 @@ from .prediction.api import predict as predict
 from .prediction.loading import load_run as load_run
 from .report.api import load_report as load_report
 from .search.api import fit as fit
-from .sparse import SparseMatrix as SparseMatrix
 from .sweep.api import run_sweep as run_sweep
 from .training.api import train as train
 from .training.trained import TrainedRun as TrainedRun

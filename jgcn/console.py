@@ -5,7 +5,7 @@ import sys
 from pathlib import Path
 from types import ModuleType
 
-from jgcn.errors import InputError, check_choice
+from jgcn.common.errors import InputError, check_choice
 
 COMMANDS = (
     *("fit", "predict", "depth_sweep", "describe"),

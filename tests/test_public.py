@@ -14,7 +14,7 @@ from jgcn.sweep.execution import Execution
 
 ROOT = Path(__file__).parents[1]
 RECORD = Path(__file__).with_name("public.json")
-PACKAGES = ["jgcn", "jgcn.data", "jgcn.models", "jgcn.theory", "jgcn.diagnosis", "jgcn.propagation"]
+PACKAGES = ["jgcn", "jgcn.data", "jgcn.models", "jgcn.theory", "jgcn.diagnosis"]
 
 
 def public_objects():

@@ -14,9 +14,9 @@ from jgcn.models.registry import BUILT_IN
 PACKAGE = Path(jgcn.__file__).parent
 # A part may import from its own line and from those above it.
 LAYERS = [
-    {"errors", "settings", "cache", "capacity", "decoding", "storage", "hashing", "wording"},
-    {"row_groups", "sparse", "graph", "traced_graph"},
-    {"ops", "propagation"},
+    {"common"},
+    {"graph"},
+    {"ops"},
     {"models"},
     {"data"},
     {"training"},

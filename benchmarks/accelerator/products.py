@@ -14,9 +14,9 @@ import scipy.sparse
 
 import jgcn
 from benchmarks.accelerator import graphs
-from jgcn.errors import InputError
+from jgcn.common.errors import InputError
+from jgcn.common.settings import IMPLEMENTATIONS
 from jgcn.ops.product import resolve
-from jgcn.settings import IMPLEMENTATIONS
 
 WIDTH = 128
 TOLERANCE = 1e-4  # Float32 sums stay well within it, and operands rounded to TF32 do not.

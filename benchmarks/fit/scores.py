@@ -18,7 +18,7 @@ from typing import Any
 
 from benchmarks.fit.graphs import Case, add_data_dir, cases, prepare
 from benchmarks.processes import CORES, print_table, processor
-from jgcn.storage import replace_file
+from jgcn.common.storage import replace_file
 
 PEER_GRAPHS = ("minesweeper", "amazon-photo", "cora")
 _KEPT = ("metric", "test_score", "expected_score", "standard_error", "baselines", "ending")

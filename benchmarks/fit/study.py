@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from benchmarks.fit.graphs import load
-from jgcn.capacity import cores
+from jgcn.common.capacity import cores
 from jgcn.results.folder import ResultFolder
 from jgcn.search.candidates import CANDIDATES
 from jgcn.search.options import Options

@@ -23,9 +23,9 @@ from benchmarks.fit.graphs import add_data_dir, load
 from benchmarks.honesty.hiding import WAYS
 from benchmarks.honesty.tables import print_tables
 from experiments import runtime
+from jgcn.common.storage import replace_file
 from jgcn.data import Dataset, structure
 from jgcn.data.dataset import UNLABELLED, class_names
-from jgcn.storage import replace_file
 
 # The method was developed on the first five, with other draws than these.
 GRAPHS = (

@@ -15,8 +15,8 @@ import numpy as np
 
 from benchmarks.sides import job as protocol
 from benchmarks.sides.job import Job
+from jgcn.graph.sparse import SPARSE_BELOW, SparseMatrix
 from jgcn.ops.product import multiply
-from jgcn.sparse import SPARSE_BELOW, SparseMatrix
 
 
 def best_seconds(function: Callable[..., jax.Array], *arguments: Any) -> float:

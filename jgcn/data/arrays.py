@@ -9,9 +9,9 @@ from typing import IO
 import numpy as np
 import scipy.sparse
 
+from jgcn.common.errors import InputError
 from jgcn.data import files, limits, pickles
 from jgcn.data.raw import checked_csr, checked_indices
-from jgcn.errors import InputError
 
 NPY_MAGIC = b"\x93NUMPY"
 ZIP_MAGIC = b"PK\x03\x04"

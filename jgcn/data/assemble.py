@@ -6,6 +6,8 @@ import logging
 import numpy as np
 import scipy.sparse
 
+from jgcn.common.errors import InputError
+from jgcn.common.wording import count, listed
 from jgcn.data import checks, limits
 from jgcn.data.dataset import Dataset, Split, is_labelled, task_of
 from jgcn.data.features import make_features
@@ -14,9 +16,7 @@ from jgcn.data.options import NO_WEIGHTS, Options
 from jgcn.data.raw import RawData, checked_indices
 from jgcn.data.splits import make_splits, note_unseen_classes
 from jgcn.data.target_scale import TargetScale
-from jgcn.errors import InputError
 from jgcn.graph import Graph
-from jgcn.wording import count, listed
 
 _PLACEHOLDERS = {"na", "n/a", "#n/a", "nan", "null", "none", "<na>", "\\n", "?", "-", "-1"}
 _logger = logging.getLogger(__name__)

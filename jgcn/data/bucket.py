@@ -3,10 +3,10 @@
 import logging
 from pathlib import Path, PurePosixPath
 
+from jgcn.common.errors import InputError
+from jgcn.common.storage import Bucket
 from jgcn.data import download
 from jgcn.data.catalogue import Entry
-from jgcn.errors import InputError
-from jgcn.storage import Bucket
 
 # Each holds several sets, told apart by a file's stem.
 _SHARED_FOLDERS = ("planetoid", "npz", "splits")

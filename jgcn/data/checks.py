@@ -8,11 +8,11 @@ from typing import Any
 import numpy as np
 import scipy.sparse
 
+from jgcn.common.errors import InputError
+from jgcn.common.wording import count, listed
 from jgcn.data.dataset import is_labelled
 from jgcn.data.options import Options
 from jgcn.data.raw import RawData
-from jgcn.errors import InputError
-from jgcn.wording import count, listed
 
 _MIN_EDGES, _MOST_PAIRS = 8, 20_000
 _SPELLINGS = {

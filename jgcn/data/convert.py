@@ -13,14 +13,14 @@ from typing import Any
 import numpy as np
 import scipy.sparse
 
+from jgcn.common.errors import InputError, check_choice
+from jgcn.common.wording import listed
 from jgcn.data import limits, split_columns
 from jgcn.data.assemble import assemble
 from jgcn.data.dataset import Dataset, Split
 from jgcn.data.labels import as_text
 from jgcn.data.options import Options
 from jgcn.data.raw import RawData, checked_indices, splits_from_masks
-from jgcn.errors import InputError, check_choice
-from jgcn.wording import listed
 
 _OPTIONS = (
     *("synthetic_features", "symmetrize", "self_loops", "normalization", "normalize_features"),

@@ -15,7 +15,7 @@ import scipy.sparse
 
 from jgcn.data import matrices
 from jgcn.graph import Graph
-from jgcn.sparse import SPARSE_BELOW, SparseMatrix
+from jgcn.graph.sparse import SPARSE_BELOW, SparseMatrix
 
 UNLABELLED = -1
 

@@ -23,11 +23,11 @@ import rich.console
 import rich.progress
 import tenacity
 
+from jgcn.common.errors import InputError
 from jgcn.data import files
 from jgcn.data.catalogue import Entry
 from jgcn.data.checksums import checksum, unconfirmed_checksum
 from jgcn.data.options import PathLike
-from jgcn.errors import InputError
 
 logger = logging.getLogger(__name__)
 

@@ -6,9 +6,9 @@ from typing import Any, NamedTuple
 import numpy as np
 import scipy.sparse
 
+from jgcn.common.errors import InputError
+from jgcn.common.wording import listed
 from jgcn.data import matrices
-from jgcn.errors import InputError
-from jgcn.wording import listed
 
 ARRAY = "features"  # In `keep_columns`: all that come from no table.
 

@@ -6,14 +6,14 @@ from typing import Any
 import numpy as np
 import scipy.sparse
 
+from jgcn.common.errors import InputError
+from jgcn.common.wording import listed
 from jgcn.data import leaks, limits, matrices, recipes, scaling
 from jgcn.data.dataset import is_labelled
 from jgcn.data.feature_columns import blanked, columns_of, features_of, unkept
 from jgcn.data.options import Options
 from jgcn.data.raw import RawData, dense
-from jgcn.errors import InputError
 from jgcn.graph import Graph
-from jgcn.wording import listed
 
 FREE_TEXT = "names or free text"  # Why a column is left out.
 

@@ -12,8 +12,8 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any, BinaryIO
 
+from jgcn.common.errors import InputError
 from jgcn.data import limits
-from jgcn.errors import InputError
 
 # Tables and arrays rarely shrink more than 300 times; a run of one byte shrinks 1,000 times.
 _MAX_RATIO = 700

@@ -4,10 +4,10 @@ import re
 from itertools import product
 from pathlib import Path
 
+from jgcn.common.errors import InputError
+from jgcn.common.wording import listed
 from jgcn.data import files
 from jgcn.data.readers import geom_gcn
-from jgcn.errors import InputError
-from jgcn.wording import listed
 
 _PACKED = r"(\.\w+)?"
 _TABLE = re.compile(

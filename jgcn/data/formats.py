@@ -7,12 +7,12 @@ import dataclasses
 import re
 from pathlib import Path
 
+from jgcn.common.errors import InputError
+from jgcn.common.wording import count
 from jgcn.data import arrays, files, folders, matrices
 from jgcn.data.options import ALL_TEXT, Options
 from jgcn.data.raw import RawData
 from jgcn.data.readers import geom_gcn, linqs, npz, planetoid
-from jgcn.errors import InputError
-from jgcn.wording import count
 
 _PLANETOID = re.compile(r"ind\.(.+?)\.(x|y|tx|ty|allx|ally|graph|test\.index|\*)")
 _FILES = ("nodes", "features", "labels")

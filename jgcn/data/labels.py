@@ -6,12 +6,12 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from jgcn.common.errors import InputError
+from jgcn.common.wording import count, listed
 from jgcn.data import numeric_labels, spellings
 from jgcn.data.dataset import UNLABELLED
 from jgcn.data.options import Options
 from jgcn.data.raw import RawData
-from jgcn.errors import InputError
-from jgcn.wording import count, listed
 
 _MAX_UNUSED_CLASSES = 1000
 _INTEGER = re.compile("0{0,9}[0-9]{1,18}|-[1-9][0-9]{0,17}")

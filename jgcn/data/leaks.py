@@ -11,10 +11,10 @@ import numpy as np
 import scipy.sparse
 import scipy.special
 
+from jgcn.common.wording import listed
 from jgcn.data import matrices
 from jgcn.data.dataset import task_of
 from jgcn.data.feature_columns import ARRAY, Column
-from jgcn.wording import listed
 
 LATE = "filled in only once the label is known"
 _MOST_ROWS, _MOST_CELLS, _MOST_TASKS = 20_000, 2**23, 20

@@ -3,9 +3,9 @@
 import math
 from collections.abc import Sequence
 
-from jgcn.capacity import max_bytes
-from jgcn.errors import InputError
-from jgcn.sparse import MAX_INDEX
+from jgcn.common.capacity import max_bytes
+from jgcn.common.errors import InputError
+from jgcn.graph.sparse import MAX_INDEX
 
 
 def check_bytes(what: str, size: int, fix: str) -> None:

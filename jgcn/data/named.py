@@ -5,10 +5,10 @@ import tempfile
 from collections.abc import Iterator
 from pathlib import Path
 
+from jgcn.common.storage import Bucket, is_remote
 from jgcn.data import bucket, download
 from jgcn.data.catalogue import Entry
 from jgcn.data.options import PathLike
-from jgcn.storage import Bucket, is_remote
 
 
 def is_at_hand(entry: Entry, data_dir: PathLike | None) -> bool:

@@ -4,11 +4,11 @@ import re
 
 import numpy as np
 
+from jgcn.common.errors import InputError
+from jgcn.common.wording import listed
 from jgcn.data import whole_numbers
 from jgcn.data.options import Options
 from jgcn.data.raw import RawData
-from jgcn.errors import InputError
-from jgcn.wording import listed
 
 _FEW_VALUES, _SENTINELS = 12, (-1, -9, -99, -999, -9999)
 

@@ -7,11 +7,10 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+from jgcn.common.errors import InputError, check_choice
+from jgcn.common.settings import NORMALIZATIONS, SYMMETRIZATIONS
 from jgcn.data import catalogue, recipes
-from jgcn.errors import InputError, check_choice
 
-SYMMETRIZATIONS = ("max", "sum", "none")
-NORMALIZATIONS = ("symmetric", "random_walk", "none")
 SCALINGS = ("none", "standard", "quantile", "binary")
 TASKS = ("auto", "classification", "multilabel", "regression")
 ENCODING_VERSION = 3

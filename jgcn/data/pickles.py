@@ -13,9 +13,9 @@ from typing import Any
 import numpy as np
 import scipy.sparse
 
+from jgcn.common.errors import InputError
 from jgcn.data import files
 from jgcn.data.raw import checked_csr
-from jgcn.errors import InputError
 
 _NUMPY_CORE = ("numpy.core", "numpy._core")
 _ADMITTED = {

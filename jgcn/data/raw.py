@@ -9,9 +9,9 @@ from typing import Any
 import numpy as np
 import scipy.sparse
 
+from jgcn.common.errors import InputError
 from jgcn.data import limits
 from jgcn.data.dataset import Split
-from jgcn.errors import InputError
 
 
 @dataclasses.dataclass

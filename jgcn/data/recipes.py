@@ -5,7 +5,7 @@ import math
 import os
 from typing import NamedTuple
 
-from jgcn.errors import InputError, check_choice
+from jgcn.common.errors import InputError, check_choice
 
 DEFAULT_FRACTIONS = (0.6, 0.2, 0.2)
 DEGREE_BINS = 15

@@ -17,9 +17,9 @@ from typing import Any
 import numpy as np
 import scipy.sparse
 
+from jgcn.common.errors import InputError
 from jgcn.data import matrices
 from jgcn.data.options import UNEVEN_SCALE
-from jgcn.errors import InputError
 
 _KNOTS = 101
 _UNEVEN_RATIO, _LARGE = 100, 10

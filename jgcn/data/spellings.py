@@ -5,7 +5,7 @@ import re
 import unicodedata
 from collections.abc import Collection, Iterable, Sequence
 
-from jgcn.errors import InputError
+from jgcn.common.errors import InputError
 
 ALWAYS_MISSING = frozenset(
     ("n/a", "#n/a", "nan", "null", "<na>", "\\n", "?", "-", "unknown", "unlabelled", "unlabeled")

@@ -7,8 +7,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from jgcn.common.errors import InputError
 from jgcn.data.dataset import Split
-from jgcn.errors import InputError
 
 PARTS = (
     ("train", "training", "trn"),

@@ -4,12 +4,12 @@ from pathlib import Path
 
 import numpy as np
 
+from jgcn.common.errors import InputError
+from jgcn.common.wording import listed
 from jgcn.data import catalogue
 from jgcn.data.arrays import Archive
 from jgcn.data.dataset import Split
 from jgcn.data.options import PathLike
-from jgcn.errors import InputError
-from jgcn.wording import listed
 
 
 def read(path: PathLike) -> Split:

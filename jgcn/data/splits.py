@@ -4,12 +4,12 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from jgcn.common.errors import InputError
+from jgcn.common.wording import count, listed
 from jgcn.data import recipes, split_files
 from jgcn.data.dataset import Dataset, Split, is_labelled, replaced, task_of
 from jgcn.data.options import Options
 from jgcn.data.raw import RawData, checked_indices
-from jgcn.errors import InputError
-from jgcn.wording import count, listed
 
 _NO_OWN_SPLIT = "The data has no split of its own"
 _PARTS = ("training", "validation", "test")

@@ -3,9 +3,9 @@
 from collections.abc import Iterator
 from pathlib import Path
 
+from jgcn.common.decoding import decode
+from jgcn.common.errors import InputError
 from jgcn.data import files
-from jgcn.decoding import decode
-from jgcn.errors import InputError
 
 
 def read_text(path: Path, notes: list[str]) -> bytes:

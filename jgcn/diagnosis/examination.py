@@ -12,19 +12,19 @@ import jax.numpy as jnp
 import numpy as np
 
 from jgcn import theory
-from jgcn.capacity import cores
+from jgcn.common.capacity import cores
+from jgcn.common.errors import InputError
 from jgcn.data import Dataset
 from jgcn.data.dataset import held_features
 from jgcn.diagnosis.documents import plain
-from jgcn.errors import InputError
-from jgcn.hashing import hash_key
+from jgcn.graph import SparseMatrix
 from jgcn.models import registry
 from jgcn.models.inspection import layer_kernels
 from jgcn.models.roles import role_of
+from jgcn.ops.hashing import hash_key
 from jgcn.results import model_checks
 from jgcn.results.collection import Results
 from jgcn.results.run import Run, short_hash
-from jgcn.sparse import SparseMatrix
 from jgcn.sweep.execution import Execution
 from jgcn.sweep.job import OnProgress
 from jgcn.training.device_data import DeviceData

@@ -10,6 +10,7 @@ import os
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
+from jgcn.common.errors import InputError
 from jgcn.data import Dataset
 from jgcn.diagnosis import gathering, messages, probes, remedies, rules
 from jgcn.diagnosis.cases import Case, cases_of
@@ -17,7 +18,6 @@ from jgcn.diagnosis.documents import plain
 from jgcn.diagnosis.evidence import Evidence
 from jgcn.diagnosis.examination import examine_all
 from jgcn.diagnosis.remedy_trials import RemedyTrials
-from jgcn.errors import InputError
 from jgcn.results.collection import Results
 from jgcn.results.folder import ResultFolder
 from jgcn.results.run import Run

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from jgcn.common.errors import InputError
 from jgcn.data import Dataset
 from jgcn.data.dataset import held_features
 from jgcn.data.options import UNEVEN_SCALE
@@ -15,7 +16,6 @@ from jgcn.diagnosis import gathering, probes, rules
 from jgcn.diagnosis.cases import Case
 from jgcn.diagnosis.evidence import Evidence
 from jgcn.diagnosis.rules import Cause
-from jgcn.errors import InputError
 from jgcn.models import registry
 from jgcn.results.run import Run
 from jgcn.sweep.grid import Grid, default_settings

@@ -18,13 +18,13 @@ from typing import Any
 
 import numpy as np
 
+from jgcn.common.errors import InputError
 from jgcn.data import scaling
 from jgcn.data.dataset import held_features, replaced
 from jgcn.diagnosis.cases import Case, Record
 from jgcn.diagnosis.gathering import share_removed
 from jgcn.diagnosis.remedies import Remedy
 from jgcn.distributed.devices import Hardware
-from jgcn.errors import InputError
 from jgcn.results.noise import BySeed, Validation, compare
 from jgcn.results.run import Run
 from jgcn.sweep.job import OnProgress

@@ -8,6 +8,7 @@ import os
 from collections.abc import Iterable, Sequence
 from typing import Any
 
+from jgcn.common.errors import InputError, check_choice
 from jgcn.data import Dataset, limits
 from jgcn.data.dataset import held_features
 from jgcn.diagnosis import binary
@@ -15,7 +16,6 @@ from jgcn.diagnosis.documents import plain
 from jgcn.diagnosis.trials import PRACTICAL, THEOREM, THEOREM_SETTINGS, Trial, held_out, measure
 from jgcn.distributed import memory
 from jgcn.distributed.devices import Hardware
-from jgcn.errors import InputError, check_choice
 from jgcn.models import registry
 from jgcn.results.folder import ResultFolder
 from jgcn.results.run import Run, short_hash

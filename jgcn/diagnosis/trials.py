@@ -11,12 +11,12 @@ import jax.numpy as jnp
 import numpy as np
 
 from jgcn import theory
+from jgcn.common.errors import InputError
 from jgcn.data import Dataset, Split
 from jgcn.data.dataset import held_features
 from jgcn.diagnosis import binary
-from jgcn.errors import InputError
-from jgcn.hashing import hash_key
 from jgcn.models import registry
+from jgcn.ops.hashing import hash_key
 from jgcn.results.run import Run
 from jgcn.theory.bounds import THEOREM_MODELS
 from jgcn.theory.stability import Stability

@@ -14,9 +14,9 @@ import jax
 import numpy as np
 from jax.sharding import Mesh, NamedSharding, PartitionSpec, Sharding
 
-from jgcn.capacity import cores
+from jgcn.common.capacity import cores
+from jgcn.common.errors import InputError
 from jgcn.distributed import memory
-from jgcn.errors import InputError
 from jgcn.ops.shards import AXIS
 
 

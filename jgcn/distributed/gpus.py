@@ -6,7 +6,7 @@ import shutil
 import subprocess
 from collections.abc import Sequence
 
-from jgcn.errors import InputError
+from jgcn.common.errors import InputError
 
 
 def visible() -> list[str]:

@@ -12,7 +12,7 @@ from typing import Any
 
 import jax
 
-from jgcn.errors import Aborted, LostContact
+from jgcn.common.errors import Aborted, LostContact
 
 _POLL_MS, _LEFT = 2000, "jgcn/left"
 _numbers = itertools.count()

@@ -4,7 +4,7 @@ import re
 
 import jax
 
-from jgcn import capacity
+from jgcn.common import capacity
 
 USABLE = 0.85
 _EXHAUSTED = re.compile(r"RESOURCE_EXHAUSTED|Out of memory")

@@ -15,10 +15,10 @@ from jgcn.data.catalogue import Shape
 from jgcn.data.target_scale import TargetScale
 from jgcn.distributed.devices import DeviceGroup
 from jgcn.graph import Graph
+from jgcn.graph.row_groups import RowGroups
+from jgcn.graph.sparse import Pattern, SparseMatrix, with_row_groups
 from jgcn.ops import shards
 from jgcn.ops.product import resolve
-from jgcn.row_groups import RowGroups
-from jgcn.sparse import Pattern, SparseMatrix, with_row_groups
 from jgcn.training.cross_fitting import BLOCKS
 from jgcn.training.device_data import DeviceData, Padded, Subsets, on_host
 from jgcn.training.objectives.base import Subset, objective_for

@@ -8,8 +8,8 @@ from typing import Any
 import jax
 from jax.experimental import topologies
 
+from jgcn.common.errors import InputError
 from jgcn.distributed import cards
-from jgcn.errors import InputError
 
 _TAKEN_BY_JAX = 0.75  # Of a GPU's memory, by default.
 

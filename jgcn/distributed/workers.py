@@ -6,8 +6,8 @@ import threading
 import time
 from collections.abc import Callable, Iterator, Sequence
 
+from jgcn.common.errors import LostContact, Terminated
 from jgcn.distributed.hosts import Hosts, follow
-from jgcn.errors import LostContact, Terminated
 
 _POLL_SECONDS = 0.2
 

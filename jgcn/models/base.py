@@ -8,9 +8,9 @@ import flax.linen as nn
 import jax
 import jax.numpy as jnp
 
-from jgcn import settings
-from jgcn.errors import InputError
-from jgcn.graph import Graph
+from jgcn.common import settings
+from jgcn.common.errors import InputError
+from jgcn.graph import Graph, SparseMatrix
 from jgcn.models.config import SWITCHES, ModelConfig
 from jgcn.models.families import Family
 from jgcn.models.layers.drop_edge import DropEdge
@@ -21,7 +21,6 @@ from jgcn.models.subclassing import own_names_kept
 from jgcn.ops import propagate
 from jgcn.ops.layer import Features, to_dense
 from jgcn.ops.precomputed import FirstOperation, Precomputed
-from jgcn.sparse import SparseMatrix
 
 Forward = TypeVar("Forward", bound=Callable[..., Any])
 

@@ -5,9 +5,9 @@ from __future__ import annotations
 import dataclasses
 from typing import TYPE_CHECKING
 
+from jgcn.common.settings import COUNT, POSITIVE, RATE, declared, setting
 from jgcn.models.families import FAMILIES, FEATURE_SELECTIONS, RESIDUALS
 from jgcn.models.norms import NORMS
-from jgcn.settings import COUNT, POSITIVE, RATE, declared, setting
 
 if TYPE_CHECKING:
     from jgcn.ops.dropout import Scalar

@@ -4,12 +4,12 @@ import flax.linen as nn
 import jax
 import jax.numpy as jnp
 
+from jgcn.common.settings import NOT_NEGATIVE, OPEN_WEIGHT, RATE, setting
 from jgcn.models.base import GraphModel, formula
 from jgcn.models.families import OGB, Family
 from jgcn.models.layers.ops import Ops
 from jgcn.ops.dropout import Scalar, is_off
 from jgcn.ops.layer import Features, Layer, matmul, to_dense
-from jgcn.settings import NOT_NEGATIVE, OPEN_WEIGHT, RATE, setting
 
 _HOP_PRIORS = {"plain": 0.1, "ogb": 0.2}
 

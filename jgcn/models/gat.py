@@ -5,12 +5,12 @@ import math
 import flax.linen as nn
 import jax
 
-from jgcn.errors import InputError
+from jgcn.common.errors import InputError
+from jgcn.common.settings import COUNT, setting
 from jgcn.models.base import GraphModel, formula
 from jgcn.models.families import Family, with_stem
 from jgcn.models.layers.ops import Ops
 from jgcn.ops.layer import Features
-from jgcn.settings import COUNT, setting
 
 _PYG = Family(bias="zero", glorot=True)
 

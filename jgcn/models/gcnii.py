@@ -3,12 +3,12 @@
 import jax
 import jax.numpy as jnp
 
+from jgcn.common.settings import NOT_NEGATIVE, WEIGHT, setting
 from jgcn.models.base import GraphModel, formula
 from jgcn.models.families import OGB, ORIGINAL, PLAIN
 from jgcn.models.layers.ops import Ops
 from jgcn.ops.dropout import Scalar
 from jgcn.ops.layer import Features
-from jgcn.settings import NOT_NEGATIVE, WEIGHT, setting
 
 
 class GCNII(GraphModel):

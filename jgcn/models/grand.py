@@ -3,12 +3,12 @@
 import flax.linen as nn
 import jax
 
+from jgcn.common.settings import POSITIVE, RATE, setting
 from jgcn.models.base import GraphModel, formula
 from jgcn.models.families import Family
 from jgcn.models.layers.ops import Ops
 from jgcn.ops.dropout import Scalar, is_off
 from jgcn.ops.layer import Features
-from jgcn.settings import POSITIVE, RATE, setting
 
 
 class GRAND(GraphModel):

@@ -9,7 +9,7 @@ import jax
 import jax.numpy as jnp
 from flax.traverse_util import flatten_dict
 
-from jgcn.errors import InputError
+from jgcn.common.errors import InputError
 from jgcn.graph import Graph
 from jgcn.models.roles import role_of
 

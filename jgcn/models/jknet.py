@@ -2,11 +2,11 @@
 
 import jax
 
+from jgcn.common.settings import setting
 from jgcn.models.base import GraphModel, formula
 from jgcn.models.families import Family
 from jgcn.models.layers.ops import Ops
 from jgcn.ops.layer import Features
-from jgcn.settings import setting
 
 _PYG = Family(bias="zero", glorot=True)
 

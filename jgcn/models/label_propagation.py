@@ -3,12 +3,12 @@
 import jax
 import jax.numpy as jnp
 
+from jgcn.common.settings import OPEN_WEIGHT, setting
 from jgcn.models.base import GraphModel, formula
 from jgcn.models.families import FAMILIES, Family
 from jgcn.models.layers.ops import Ops
 from jgcn.ops.dropout import Scalar
 from jgcn.ops.layer import Features, to_dense
-from jgcn.settings import OPEN_WEIGHT, setting
 
 
 class LabelPropagation(GraphModel):

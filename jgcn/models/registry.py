@@ -8,7 +8,7 @@ import importlib
 import sys
 from typing import TYPE_CHECKING, Any
 
-from jgcn.errors import InputError, check_choice
+from jgcn.common.errors import InputError, check_choice
 
 if TYPE_CHECKING:
     import flax.linen as nn

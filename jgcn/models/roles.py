@@ -3,7 +3,7 @@
 import fnmatch
 from collections.abc import Mapping
 
-from jgcn.errors import check_choice
+from jgcn.common.errors import check_choice
 
 # "first_layer" reads the input features and "last_layer" gives the logits. Both are graph layers.
 ROLES = ("input", "first_layer", "layer", "last_layer", "head")

@@ -9,8 +9,8 @@ from collections.abc import Callable
 import jax
 import jax.numpy as jnp
 
-from jgcn.row_groups import Bucket, RowGroups
-from jgcn.sparse import Pattern
+from jgcn.graph.row_groups import Bucket, RowGroups
+from jgcn.graph.sparse import Pattern
 
 # The terms that are summed at once. For a GPU, XLA would store more, and for a CPU any.
 _AT_ONCE = {"cpu": 1, "cuda": 16, "accelerator": 16}

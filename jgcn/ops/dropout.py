@@ -7,8 +7,8 @@ import jax.numpy as jnp
 import numpy as np
 from jax.typing import DTypeLike
 
-from jgcn.hashing import grid_bits
-from jgcn.sparse import SparseMatrix
+from jgcn.graph import SparseMatrix
+from jgcn.ops.hashing import grid_bits
 
 Scalar = float | jax.Array
 

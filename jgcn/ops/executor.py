@@ -13,7 +13,7 @@ import jax
 import jax.numpy as jnp
 from jax.ad_checkpoint import checkpoint_name
 
-from jgcn.graph import Graph
+from jgcn.graph import Graph, SparseMatrix
 from jgcn.ops import (
     attention,
     fused_attention,
@@ -39,7 +39,6 @@ from jgcn.ops.padding import ACTIVE
 from jgcn.ops.precomputed import FirstOperation, Precomputed
 from jgcn.ops.propagation import PROPAGATED, propagate, takes_kernel
 from jgcn.ops.rows import ALL_ROWS, NeededRows, Targets, traced_hops_to
-from jgcn.sparse import SparseMatrix
 
 # The parts that `_dense` and `_plain` both know. One that `Layer` gains later is not fused.
 _FUSIBLE = {

@@ -6,10 +6,10 @@ import jax
 import numpy as np
 
 from jgcn.graph import Graph
+from jgcn.graph.sparse import Pattern, SparseMatrix
 from jgcn.ops import attention, primitive
 from jgcn.ops.kernels import library
 from jgcn.ops.rows import NeededRows
-from jgcn.sparse import Pattern, SparseMatrix
 
 HEAD_MULTIPLE = 8
 

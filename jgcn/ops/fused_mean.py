@@ -6,12 +6,12 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from jgcn.graph import SparseMatrix
 from jgcn.ops import primitive
 from jgcn.ops.dropout import NO_DROPOUT, DropoutMask, drop_threshold, keep_scale
 from jgcn.ops.kernels import library
 from jgcn.ops.layer import to_dense
 from jgcn.ops.product import multiply
-from jgcn.sparse import SparseMatrix
 
 
 def mean(p: SparseMatrix, x: SparseMatrix, steps: int, dropout: DropoutMask | None) -> jax.Array:

@@ -7,11 +7,11 @@ import jax.numpy as jnp
 import numpy as np
 from jax.interpreters import ad
 
+from jgcn.graph.sparse import Pattern, SparseMatrix
 from jgcn.ops import primitive
 from jgcn.ops.kernels import library
 from jgcn.ops.product import multiply
 from jgcn.ops.rows import NeededRows
-from jgcn.sparse import Pattern, SparseMatrix
 
 _NO_ANCHOR = np.zeros(0, np.float32)
 

@@ -8,12 +8,11 @@ import jax
 import jax.numpy as jnp
 from jax.ad_checkpoint import checkpoint_name
 
-from jgcn.capacity import max_bytes
-from jgcn.errors import InputError
-from jgcn.graph import Graph
+from jgcn.common.capacity import max_bytes
+from jgcn.common.errors import InputError
+from jgcn.graph import Graph, SparseMatrix
 from jgcn.ops.dropout import DropoutMask, Scalar
 from jgcn.ops.product import multiply
-from jgcn.sparse import SparseMatrix
 
 STATISTIC = "jgcn_statistic"  # The name by which a `jax.checkpoint` policy can save them.
 Features = jax.Array | SparseMatrix

@@ -13,13 +13,13 @@ import jax.numpy as jnp
 from jax.extend.core import Primitive
 from jax.interpreters import ad, batching, mlir
 
-from jgcn.errors import InputError, check_choice
+from jgcn.common.errors import InputError, check_choice
+from jgcn.common.settings import IMPLEMENTATIONS
+from jgcn.graph.row_groups import RowGroups
+from jgcn.graph.sparse import Pattern, SparseMatrix
 from jgcn.ops import back_ends, segments
 from jgcn.ops.kernels import library
 from jgcn.ops.primitive import LOWERED_AS, perturbed, run_eagerly
-from jgcn.row_groups import RowGroups
-from jgcn.settings import IMPLEMENTATIONS
-from jgcn.sparse import Pattern, SparseMatrix
 
 _product = Primitive("jgcn_sparse_product")
 

@@ -8,10 +8,9 @@ import jax.numpy as jnp
 from jax.ad_checkpoint import checkpoint_name
 from jax.typing import ArrayLike
 
-from jgcn.graph import Graph
+from jgcn.graph import Graph, SparseMatrix
 from jgcn.ops.product import multiply, resolve
 from jgcn.ops.shards import ShardedMatrix, multiply_sharded
-from jgcn.sparse import SparseMatrix
 
 PROPAGATED = "jgcn_propagated"  # The name by which a `jax.checkpoint` policy can save P·x.
 

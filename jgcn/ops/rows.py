@@ -7,9 +7,9 @@ import jax.numpy as jnp
 import numpy as np
 
 from jgcn.graph import Graph
+from jgcn.graph.sparse import MAX_INDEX
 from jgcn.ops import primitive
 from jgcn.ops.kernels import library
-from jgcn.sparse import MAX_INDEX
 
 
 class Targets(NamedTuple):

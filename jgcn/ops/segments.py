@@ -10,7 +10,7 @@ from collections.abc import Callable
 import jax
 import jax.numpy as jnp
 
-from jgcn.sparse import Pattern
+from jgcn.graph.sparse import Pattern
 
 # Messages of this many elements always make one chunk, however few nodes there are.
 SMALL_CHUNK = 1 << 24

@@ -17,8 +17,8 @@ import jax.numpy as jnp
 import numpy as np
 from jax.sharding import Mesh, PartitionSpec
 
+from jgcn.graph.sparse import Pattern, SparseMatrix
 from jgcn.ops.product import multiply
-from jgcn.sparse import Pattern, SparseMatrix
 
 AXIS = "nodes"
 

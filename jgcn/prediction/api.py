@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING
 
 import jax
 
+from jgcn.common.errors import InputError
 from jgcn.data import Dataset
-from jgcn.errors import InputError
 from jgcn.prediction import predict as runs
 from jgcn.prediction import sources
 from jgcn.results.collection import Results

@@ -4,8 +4,8 @@ import os
 from collections.abc import Sequence
 from typing import Any
 
+from jgcn.common.errors import InputError
 from jgcn.data.target_scale import TargetScale
-from jgcn.errors import InputError
 from jgcn.results import model_checks
 from jgcn.results.collection import Results
 from jgcn.results.run import Run, short_hash

@@ -10,10 +10,10 @@ import flax.errors
 import numpy as np
 import scipy.special
 
+from jgcn.common.errors import InputError, check_choice
 from jgcn.data import Dataset
 from jgcn.data.dataset import held_features
 from jgcn.data.target_mean import TargetMean
-from jgcn.errors import InputError, check_choice
 from jgcn.models import registry
 from jgcn.prediction import sources
 from jgcn.prediction.loading import restore

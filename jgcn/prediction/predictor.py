@@ -12,16 +12,16 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from jgcn.common.errors import InputError
+from jgcn.common.settings import COVERAGE
 from jgcn.data import Dataset
 from jgcn.data.dataset import UNLABELLED, held_features, quick_fingerprint, replaced
 from jgcn.data.feature_columns import blanked
-from jgcn.errors import InputError
 from jgcn.prediction import intervals, sources, tables
 from jgcn.prediction.conformal import too_few_labels
 from jgcn.prediction.members import PRIOR, Blend, Member
 from jgcn.prediction.preprocessing import Preprocessing
 from jgcn.prediction.target import Target
-from jgcn.settings import COVERAGE
 
 WITH_LABELS, WITHOUT_LABELS = "with labels", "without labels"
 # Below this part of the share of labelled nodes in training, what spreads labels is not trusted.

@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 
+from jgcn.common.errors import InputError
 from jgcn.data.target_mean import TargetMean
 from jgcn.data.target_scale import TargetScale
-from jgcn.errors import InputError
 from jgcn.prediction.conformal import Residuals
 from jgcn.prediction.intervals import Intervals
 from jgcn.prediction.members import Blend, Member, Part

@@ -7,8 +7,8 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from jgcn.common.errors import InputError
 from jgcn.data.options import FIXED
-from jgcn.errors import InputError
 
 if TYPE_CHECKING:
     from jgcn.data import Dataset

@@ -8,9 +8,9 @@ from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
+from jgcn.common.errors import InputError
 from jgcn.data import Dataset
 from jgcn.data.load import is_at_hand, load_dataset
-from jgcn.errors import InputError
 from jgcn.replication.checks import Check
 from jgcn.report.section import Panel
 from jgcn.results.collection import Results

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from jgcn.errors import InputError
+from jgcn.common.errors import InputError
 from jgcn.results.folder import ResultFolder
 
 _DIAGNOSIS = "diagnosis.json", 1

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from jgcn.errors import InputError
+from jgcn.common.errors import InputError
 from jgcn.report import terminal
 from jgcn.report.fit_conclusion import Summary, conclusion, method, metric_of, networks, score_text
 from jgcn.report.formats import one_line

@@ -3,10 +3,10 @@
 from collections.abc import Mapping
 from typing import Any
 
+from jgcn.common.wording import count, listed
 from jgcn.prediction.conformal import too_few_labels
 from jgcn.report.section import Notice
 from jgcn.training.objectives import METRICS, Metric
-from jgcn.wording import count, listed
 
 _ENDINGS = {
     "running": "It was still going on when this was written.",

@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from typing import Any
 
-from jgcn.errors import InputError
+from jgcn.common.errors import InputError
 from jgcn.results import comparison
 from jgcn.results.collection import Results
 from jgcn.results.folder import OWN_SETTINGS, ResultFolder, planned_part

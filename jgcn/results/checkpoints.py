@@ -9,7 +9,7 @@ from collections.abc import Collection, Mapping
 
 import numpy as np
 
-from jgcn.errors import InputError
+from jgcn.common.errors import InputError
 from jgcn.results.folder import ResultFolder
 from jgcn.training.snapshots import Arrays, Snapshot
 

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from jgcn.errors import InputError
+from jgcn.common.errors import InputError
 from jgcn.results import tables
 from jgcn.results.folder import ResultFolder
 from jgcn.results.noise import Validation

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from jgcn.errors import InputError
+from jgcn.common.errors import InputError
 
 VERSION = 1
 Check = dict[str, Any]

@@ -12,8 +12,8 @@ from typing import Any
 
 import numpy as np
 
-from jgcn.errors import InputError
-from jgcn.storage import Memory, open_store
+from jgcn.common.errors import InputError
+from jgcn.common.storage import Memory, open_store
 
 FORMAT = 1
 DESCRIPTION = ("run_id", "model", "model_version", "settings", "data")  # What a planned run has.

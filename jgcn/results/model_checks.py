@@ -9,16 +9,16 @@ from typing import Any
 
 import jax
 
+from jgcn.common.errors import InputError
+from jgcn.common.settings import declared
 from jgcn.data import Dataset
 from jgcn.data.dataset import as_input, held_features
 from jgcn.data.matrices import is_vast
-from jgcn.errors import InputError
 from jgcn.models import registry
 from jgcn.models.config import SWITCHES
 from jgcn.results.comparison import VERSION, Check, agree
 from jgcn.results.run import Run, model_fields, sweep_defaults
 from jgcn.results.source_hash import source_version
-from jgcn.settings import declared
 from jgcn.training import probe
 from jgcn.training.device_data import DeviceData, on_host
 from jgcn.training.objectives.base import objective_for

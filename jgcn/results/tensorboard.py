@@ -4,7 +4,7 @@ import io
 import time
 from importlib.util import find_spec
 
-from jgcn.errors import InputError
+from jgcn.common.errors import InputError
 from jgcn.results.folder import ResultFolder
 from jgcn.training.snapshots import Snapshot
 

@@ -8,9 +8,10 @@ import math
 import time
 from typing import Any, NamedTuple
 
+from jgcn.common.errors import InputError
+from jgcn.common.wording import listed
 from jgcn.data import Dataset, leaks
 from jgcn.distributed.devices import Hardware
-from jgcn.errors import InputError
 from jgcn.prediction.predictor import Predictor
 from jgcn.results.folder import ResultFolder
 from jgcn.search.assembly import Assembler, Selection
@@ -22,7 +23,6 @@ from jgcn.search.state import State
 from jgcn.search.summary import summarise
 from jgcn.search.trials import Trials
 from jgcn.sweep.execution import Execution
-from jgcn.wording import listed
 
 _SECOND_SEARCH = 0.3  # Its share of the budget, where a column gives the label away.
 _logger = logging.getLogger(__name__)

@@ -8,11 +8,11 @@ from typing import NamedTuple
 import numpy as np
 import scipy.sparse
 
+from jgcn.common.errors import InputError
 from jgcn.data import Dataset, Split, structure
 from jgcn.data.dataset import held_features
 from jgcn.data.feature_columns import Column
 from jgcn.data.splits import shuffled_classes, stratified
-from jgcn.errors import InputError
 from jgcn.search import copies, regions
 
 FEWEST_LABELS = 5

@@ -7,8 +7,8 @@ import time
 
 import numpy as np
 
+from jgcn.common.errors import InputError
 from jgcn.data import Dataset
-from jgcn.errors import InputError
 from jgcn.prediction import forest
 from jgcn.prediction.members import Member
 from jgcn.results.folder import ResultFolder

@@ -13,6 +13,7 @@ import time
 from collections.abc import Callable, Iterator
 from typing import Any
 
+from jgcn.common.wording import count
 from jgcn.prediction.members import PRIOR
 from jgcn.prediction.predictor import Predictor
 from jgcn.search.assembly import Assembler, Selection
@@ -23,7 +24,6 @@ from jgcn.search.state import State
 from jgcn.search.trial import Stopped, Trial, Worker
 from jgcn.search.trials import Trials
 from jgcn.training.objectives import METRICS
-from jgcn.wording import count
 
 _ROUND = 4  # The steps that a search without a clock decides on at once, on any machine.
 _POLL_SECONDS, _SECONDS_BETWEEN_LINES, _PAGE_SECONDS = 0.25, 30, 3

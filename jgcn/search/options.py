@@ -3,8 +3,8 @@
 import dataclasses
 import math
 
-from jgcn.errors import check_choice
-from jgcn.settings import COUNT, COVERAGE, POSITIVE, WHOLE, Setting
+from jgcn.common.errors import check_choice
+from jgcn.common.settings import COUNT, COVERAGE, POSITIVE, WHOLE, Setting
 from jgcn.training.objectives import METRICS
 
 _DEFAULT_SECONDS = 600

@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 import scipy.sparse
 
+from jgcn.common.errors import InputError, check_choice
 from jgcn.data import Dataset, Split, leaks, structure, target_mean
 from jgcn.data.dataset import (
     UNLABELLED,
@@ -22,7 +23,6 @@ from jgcn.data.dataset import (
 )
 from jgcn.data.feature_columns import Column, blanked, columns_of, features_of, unkept
 from jgcn.data.splits import without_default_split
-from jgcn.errors import InputError, check_choice
 from jgcn.prediction.intervals import Intervals
 from jgcn.prediction.members import Blend
 from jgcn.prediction.preprocessing import is_bag_of_words, suitable

@@ -5,7 +5,7 @@ from __future__ import annotations
 import dataclasses
 from collections.abc import Iterable
 
-from jgcn.errors import InputError
+from jgcn.common.errors import InputError
 from jgcn.results.folder import ResultFolder
 from jgcn.search import forests
 from jgcn.search.problem import Problem

@@ -9,9 +9,9 @@ from typing import Any
 
 import numpy as np
 
+from jgcn.common.errors import InputError
 from jgcn.data import Dataset
 from jgcn.data.dataset import held_features
-from jgcn.errors import InputError
 from jgcn.prediction.loading import target_scale
 from jgcn.prediction.members import Member
 from jgcn.prediction.preprocessing import Preprocessing

@@ -9,13 +9,13 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from jgcn.common.settings import IMPLEMENTATIONS
 from jgcn.graph import Graph
-from jgcn.hashing import hash_key
 from jgcn.ops import propagate
+from jgcn.ops.hashing import hash_key
 from jgcn.results.folder import ResultFolder
 from jgcn.results.records import Record
 from jgcn.results.run import short_hash
-from jgcn.settings import IMPLEMENTATIONS
 from jgcn.sweep.plan import Plan
 from jgcn.sweep.resources import Resources
 from jgcn.training.device_data import on_host

@@ -13,11 +13,11 @@ from typing import Any
 import jax
 import numpy as np
 
+from jgcn.common.errors import Aborted, InputError, LostContact
 from jgcn.distributed import memory
 from jgcn.distributed.devices import DeviceGroup
 from jgcn.distributed.hosts import Hosts
 from jgcn.distributed.workers import Workers
-from jgcn.errors import Aborted, InputError, LostContact
 from jgcn.results import records, tensorboard
 from jgcn.results.checkpoints import Checkpoints
 from jgcn.results.folder import ResultFolder

@@ -7,12 +7,12 @@ from typing import NamedTuple
 
 import jax
 
-from jgcn.capacity import cores
+from jgcn.common.capacity import cores
+from jgcn.common.errors import InputError
 from jgcn.data.catalogue import Shape
 from jgcn.distributed import memory, placement
 from jgcn.distributed.devices import Hardware
 from jgcn.distributed.targets import devices_of
-from jgcn.errors import InputError
 from jgcn.results.run import Run
 from jgcn.sweep.batch import Batch
 from jgcn.sweep.execution import Execution

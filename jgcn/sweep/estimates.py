@@ -11,10 +11,10 @@ import jax
 from jgcn.data.catalogue import Shape
 from jgcn.distributed import placement
 from jgcn.distributed.devices import DeviceGroup
+from jgcn.graph import SparseMatrix
 from jgcn.models.registry import model_class, takes_labels
 from jgcn.ops.segments import SMALL_CHUNK
 from jgcn.results.run import Run
-from jgcn.sparse import SparseMatrix
 from jgcn.sweep.batch import Batch
 from jgcn.sweep.execution import Execution
 from jgcn.sweep.liveness import Liveness

@@ -4,8 +4,8 @@ import dataclasses
 import math
 import re
 
-from jgcn.errors import InputError, check_choice
-from jgcn.settings import IMPLEMENTATIONS
+from jgcn.common.errors import InputError, check_choice
+from jgcn.common.settings import IMPLEMENTATIONS
 
 BATCHINGS = ("auto", "none", "seeds", "depths")
 REMAT_MODES = ("auto", "on", "off")

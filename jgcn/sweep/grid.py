@@ -13,12 +13,12 @@ import math
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
-from jgcn import settings as declarations
-from jgcn.errors import InputError, check_choice
+from jgcn.common import settings as declarations
+from jgcn.common.errors import InputError, check_choice
+from jgcn.common.settings import PRECISIONS, Range, Setting
 from jgcn.models import registry
 from jgcn.models.config import DEPTH, MODEL_SETTINGS, SWITCHES
 from jgcn.results.run import RUN_SETTINGS, Run, model_fields, sweep_defaults
-from jgcn.settings import PRECISIONS, Range, Setting
 from jgcn.training.config import METHODS, SEED, TRAINING_SETTINGS
 
 MAX_RUNS = 100_000

@@ -12,11 +12,11 @@ from typing import Any
 
 import jax
 
+from jgcn.common.errors import InputError
 from jgcn.distributed import memory
 from jgcn.distributed.devices import DeviceGroup, Hardware
 from jgcn.distributed.hosts import Hosts
 from jgcn.distributed.workers import Workers
-from jgcn.errors import InputError
 from jgcn.ops import active_implementation
 from jgcn.ops.kernels import library
 from jgcn.results import checkpoints, records

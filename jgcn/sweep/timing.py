@@ -11,7 +11,7 @@ import scipy.sparse
 from jgcn.data import Dataset, matrices
 from jgcn.data.catalogue import Shape
 from jgcn.data.dataset import held_features
-from jgcn.sparse import SPARSE_BELOW
+from jgcn.graph.sparse import SPARSE_BELOW
 from jgcn.sweep.batch import Batch
 from jgcn.sweep.plan import Plan, deal
 

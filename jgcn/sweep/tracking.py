@@ -6,8 +6,8 @@ import jax
 import jax.numpy as jnp
 
 from jgcn import theory
+from jgcn.common.errors import InputError, check_choice
 from jgcn.data import Dataset
-from jgcn.errors import InputError, check_choice
 from jgcn.training.device_data import DeviceData
 from jgcn.training.objectives.base import objective_for
 from jgcn.training.program import Observer

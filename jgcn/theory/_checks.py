@@ -8,7 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax.typing import ArrayLike
 
-from jgcn.errors import InputError
+from jgcn.common.errors import InputError
 
 
 def is_traced(tree: Any) -> bool:

@@ -4,9 +4,8 @@ import jax
 import jax.numpy as jnp
 from jax.typing import ArrayLike
 
-from jgcn.errors import InputError
-from jgcn.graph import Graph
-from jgcn.sparse import SparseMatrix
+from jgcn.common.errors import InputError
+from jgcn.graph import Graph, SparseMatrix
 
 States = ArrayLike | SparseMatrix
 

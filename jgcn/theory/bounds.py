@@ -15,7 +15,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax.typing import ArrayLike
 
-from jgcn.errors import check_choice
+from jgcn.common.errors import check_choice
 from jgcn.graph import Graph
 from jgcn.theory._checks import is_traced, require, require_fraction, require_positive
 from jgcn.theory._scaling import States, frobenius, real_rows, spectral_norm

@@ -9,7 +9,7 @@ import jax
 import jax.numpy as jnp
 from jax.typing import ArrayLike
 
-from jgcn.errors import check_choice
+from jgcn.common.errors import check_choice
 from jgcn.graph import Graph
 from jgcn.models.base import GraphModel
 from jgcn.models.inspection import hidden_states

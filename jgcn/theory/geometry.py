@@ -7,7 +7,7 @@ import jax
 import jax.numpy as jnp
 from jax.typing import ArrayLike
 
-from jgcn.errors import check_choice
+from jgcn.common.errors import check_choice
 from jgcn.graph import Graph
 from jgcn.ops import propagate
 from jgcn.theory._checks import require_positive, visible_labels

@@ -8,7 +8,7 @@ from collections.abc import Callable, Mapping
 import jax
 from jax.typing import ArrayLike
 
-from jgcn.errors import InputError
+from jgcn.common.errors import InputError
 from jgcn.graph import Graph
 from jgcn.theory._scaling import States, frobenius, real_rows
 from jgcn.theory.geometry import (

@@ -6,7 +6,7 @@ import flax.linen as nn
 import jax
 import jax.numpy as jnp
 
-from jgcn.errors import check_choice
+from jgcn.common.errors import check_choice
 from jgcn.graph import Graph
 from jgcn.ops import propagate
 from jgcn.theory._checks import require_fraction, require_positive

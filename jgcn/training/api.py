@@ -11,8 +11,8 @@ import flax.linen as nn
 import jax
 import numpy as np
 
+from jgcn.common.errors import InputError, check_choice
 from jgcn.data import Dataset
-from jgcn.errors import InputError, check_choice
 from jgcn.models import registry
 from jgcn.training import probe, unused
 from jgcn.training.config import METHODS, SEED, TRAINING_SETTINGS, TrainConfig

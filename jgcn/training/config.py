@@ -6,7 +6,16 @@ import dataclasses
 from collections.abc import Mapping
 from typing import Any
 
-from jgcn.settings import COUNT, NOT_NEGATIVE, POSITIVE, RATE, WHOLE, Range, declared, setting
+from jgcn.common.settings import (
+    COUNT,
+    NOT_NEGATIVE,
+    POSITIVE,
+    RATE,
+    WHOLE,
+    Range,
+    declared,
+    setting,
+)
 from jgcn.training.objectives import METRICS
 
 _VIEWS = Range(int, "from 1 to 16", lambda value: 1 <= value <= 16)

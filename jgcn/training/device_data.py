@@ -8,10 +8,10 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from jgcn.common.errors import InputError
 from jgcn.data import Dataset, Split
 from jgcn.data.dataset import as_input, groups_of, held_features
 from jgcn.data.matrices import is_vast
-from jgcn.errors import InputError
 from jgcn.graph import Graph
 from jgcn.ops.rows import hops_to
 from jgcn.training import cross_fitting

@@ -6,12 +6,11 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 
-from jgcn.graph import Graph
+from jgcn.graph import Graph, SparseMatrix
 from jgcn.ops.dropout import DropoutMask
 from jgcn.ops.layer import to_dense
 from jgcn.ops.precomputed import Precomputed
 from jgcn.ops.propagation import propagate, renormalized
-from jgcn.sparse import SparseMatrix
 from jgcn.training.config import TrainConfig
 from jgcn.training.objectives.base import Objective, Subset
 

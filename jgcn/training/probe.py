@@ -19,7 +19,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from jgcn.graph import Graph
-from jgcn.hashing import hash_key
+from jgcn.ops.hashing import hash_key
 from jgcn.training import compiling
 
 # The norm of each array, and its projections on two directions. None where one is not finite.

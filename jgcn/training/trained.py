@@ -10,10 +10,10 @@ import flax.linen as nn
 import jax
 import numpy as np
 
+from jgcn.common.errors import InputError
 from jgcn.data import Dataset
 from jgcn.data.dataset import as_input
 from jgcn.data.target_scale import TargetScale
-from jgcn.errors import InputError
 from jgcn.models import registry
 from jgcn.training import compiling
 from jgcn.training.config import TrainConfig

@@ -10,9 +10,9 @@ import jax.numpy as jnp
 import numpy as np
 import optax
 
-from jgcn.hashing import hash_key
 from jgcn.models import registry
 from jgcn.models.base import GraphModel
+from jgcn.ops.hashing import hash_key
 from jgcn.ops.padding import skipping_padding
 from jgcn.ops.propagation import takes_kernel
 from jgcn.ops.rows import Targets

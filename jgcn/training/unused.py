@@ -10,7 +10,7 @@ from typing import Any
 import flax.linen as nn
 import jax
 
-from jgcn import settings
+from jgcn.common import settings
 from jgcn.models import registry
 from jgcn.training import optimizers, probe
 from jgcn.training.config import METHODS, TRAINING_SETTINGS

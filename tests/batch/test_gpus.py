@@ -5,8 +5,8 @@ import os
 import pytest
 
 from experiments import cli
+from jgcn.common.errors import InputError
 from jgcn.distributed import gpus
-from jgcn.errors import InputError
 
 CARDS = [f"GPU-{n}a-bc" for n in range(4)]
 

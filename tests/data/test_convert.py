@@ -5,8 +5,8 @@ import pandas as pd
 import pytest
 import scipy.sparse
 
+from jgcn.common.errors import InputError
 from jgcn.data import from_arrays, from_networkx, from_ogb, from_pyg, from_scipy, load_dataset
-from jgcn.errors import InputError
 
 LABELS = [0, 1, 0, 1, 0, 1]
 

@@ -11,10 +11,10 @@ import zipfile
 import numpy as np
 import pytest
 
+from jgcn.common.errors import InputError
 from jgcn.data import catalogue, download, split_files
 from jgcn.data.catalogue import ENTRIES, Entry
 from jgcn.data.checksums import checksum
-from jgcn.errors import InputError
 
 CONTENT = bytes(range(256)) * 4000
 

@@ -12,9 +12,9 @@ import scipy.sparse
 import scipy.stats
 from sklearn.preprocessing import StandardScaler
 
+from jgcn.common.errors import InputError
 from jgcn.data import describe, from_arrays, limits, load_dataset
 from jgcn.data.dataset import held_features
-from jgcn.errors import InputError
 
 FORMS = [np.asarray, scipy.sparse.csr_array, scipy.sparse.coo_matrix]
 

@@ -13,8 +13,8 @@ import pandas as pd
 import pytest
 import scipy.sparse
 
+from jgcn.common.errors import InputError
 from jgcn.data import describe, limits, load_dataset
-from jgcn.errors import InputError
 
 FEATURES = np.array([[1, 0, 0], [0, 0, 1], [1, 1, 0], [0, 1, 0], [0, 1, 1], [1, 0, 1]], "f4")
 LABELS = np.array([0, 1, 0, 1, 0, 1])

@@ -8,10 +8,9 @@ import numpy as np
 import pytest
 from hypothesis import strategies as st
 
-from jgcn import graph
+from jgcn.common.errors import InputError
 from jgcn.data import describe, from_arrays, load_dataset, options, splits
 from jgcn.data.recipes import parse_csbm
-from jgcn.errors import InputError
 
 
 def test_csbm_defaults_are_the_notebooks():
@@ -115,11 +114,6 @@ def test_feature_options():
 def test_bad_options(arguments, message):
     with pytest.raises(InputError, match=message):
         load_dataset(**arguments)
-
-
-def test_options_offer_what_graphs_do():
-    assert options.SYMMETRIZATIONS == graph.SYMMETRIZATIONS
-    assert options.NORMALIZATIONS == graph.NORMALIZATIONS
 
 
 @pytest.mark.parametrize(

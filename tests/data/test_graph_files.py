@@ -11,8 +11,8 @@ import pytest
 import scipy.io
 import scipy.sparse
 
+from jgcn.common.errors import InputError
 from jgcn.data import describe, load_dataset
-from jgcn.errors import InputError
 
 CASES = Path(__file__).parent / "cases"
 PATH = scipy.sparse.csc_array(np.eye(6, k=1))

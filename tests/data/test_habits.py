@@ -7,8 +7,8 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from jgcn.common.errors import InputError
 from jgcn.data import load_dataset
-from jgcn.errors import InputError
 
 SIZE = 24
 NAMES = [f"n{k}" for k in range(SIZE)]

@@ -7,8 +7,8 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from jgcn.common.errors import InputError
 from jgcn.data import describe, from_arrays, from_networkx, load_dataset
-from jgcn.errors import InputError
 
 SIZE = 12
 RING = [(k, (k + 1) % SIZE) for k in range(SIZE)]

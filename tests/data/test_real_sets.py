@@ -6,9 +6,9 @@ import shutil
 import numpy as np
 import pytest
 
+from jgcn.common.errors import InputError
 from jgcn.data import describe, load_dataset
 from jgcn.data.catalogue import ENTRIES
-from jgcn.errors import InputError
 
 SOURCES = {
     "cora": "cora",

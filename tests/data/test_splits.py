@@ -3,8 +3,8 @@
 import numpy as np
 import pytest
 
+from jgcn.common.errors import InputError
 from jgcn.data import describe, from_arrays, load_dataset
-from jgcn.errors import InputError
 
 
 def load(labels=(0, 1) * 10, **options):

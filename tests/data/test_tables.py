@@ -9,8 +9,8 @@ import pandas as pd
 import pytest
 import scipy.sparse
 
+from jgcn.common.errors import InputError
 from jgcn.data import load_dataset
-from jgcn.errors import InputError
 
 EDGES = "source,target,weight\n7,007,0.5\n007,12,2\n12,1000000000000,1.25\n3,7,4\n5,3,1\n"
 NODES = """id,name,age,region,topic

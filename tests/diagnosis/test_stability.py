@@ -3,8 +3,8 @@ import dataclasses
 import numpy as np
 import pytest
 
+from jgcn.common.errors import InputError
 from jgcn.diagnosis import binary, compare_stability
-from jgcn.errors import InputError
 
 
 def test_classes_are_merged_by_their_training_sizes(communities):

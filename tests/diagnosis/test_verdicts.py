@@ -8,8 +8,8 @@ import numpy as np
 import pytest
 
 import jgcn
+from jgcn.common.errors import InputError
 from jgcn.diagnosis import diagnose
-from jgcn.errors import InputError
 
 GRAPHS_AND_SEEDS = [(0, 0), (1, 5)]
 

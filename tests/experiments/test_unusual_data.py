@@ -9,10 +9,10 @@ import scipy.sparse
 
 import jgcn
 from experiments import depth_sweep, diagnose, predict, report
+from jgcn.common.errors import InputError
 from jgcn.data import describe, from_arrays, limits
 from jgcn.diagnosis import diagnose as diagnose_runs
 from jgcn.diagnosis import probes
-from jgcn.errors import InputError
 from jgcn.prediction import predict as prediction
 from jgcn.results.collection import Results
 

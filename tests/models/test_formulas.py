@@ -8,9 +8,9 @@ import scipy.sparse
 import scipy.special
 
 import jgcn
-from jgcn.hashing import hash_key
 from jgcn.models.layers.drop_edge import DropEdge
 from jgcn.ops import dropout
+from jgcn.ops.hashing import hash_key
 
 DEPTH = 3
 

@@ -7,9 +7,9 @@ import pytest
 from scipy.special import softmax
 
 import jgcn
-from jgcn.hashing import hash_key
 from jgcn.models import registry
 from jgcn.ops import dropout
+from jgcn.ops.hashing import hash_key
 from jgcn.sweep.grid import Grid
 
 NODES, WIDE = 20, {"param_dtype": np.float64}

@@ -12,12 +12,12 @@ import pytest
 import scipy.sparse
 
 import jgcn
-from jgcn import settings
-from jgcn.hashing import hash_key
+from jgcn.common import settings
 from jgcn.models.families import RESIDUALS
 from jgcn.models.norms import NORMS
 from jgcn.models.registry import BUILT_IN, model_class
 from jgcn.ops import fused_dense, fused_mix, fused_wide
+from jgcn.ops.hashing import hash_key
 from jgcn.ops.kernels import library
 from jgcn.ops.rows import ALL_ROWS, Targets, hops_to, traced_hops_to
 from jgcn.training import compiling

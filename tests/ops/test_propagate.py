@@ -10,12 +10,12 @@ import scipy.sparse
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from jgcn.errors import InputError
+from jgcn.common.errors import InputError
 from jgcn.graph import Graph
+from jgcn.graph.row_groups import RowGroups
+from jgcn.graph.sparse import SparseMatrix, with_row_groups
 from jgcn.ops import back_ends, propagate, segments
 from jgcn.ops.product import multiply
-from jgcn.row_groups import RowGroups
-from jgcn.sparse import SparseMatrix, with_row_groups
 
 GENERAL = ["csr", "segment_sum", "deterministic"]
 each_back_end = pytest.mark.parametrize("back_end", [*GENERAL, "gather", "dense"])

@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from jgcn.errors import InputError
+from jgcn.common.errors import InputError
 from jgcn.theory import BoundConstants, bound_constants, generalization_bound, stability_bound
 
 # L, d, B_w, B_x, γ, η, T, m, α, β

@@ -5,7 +5,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from jgcn import models
-from jgcn.errors import InputError
+from jgcn.common.errors import InputError
 from jgcn.theory import contraction_rate, lambda_l, subspace_bound, subspace_distance
 
 distance = jax.jit(subspace_distance)

@@ -2,7 +2,7 @@ import jax
 import numpy as np
 import pytest
 
-from jgcn.errors import InputError
+from jgcn.common.errors import InputError
 from jgcn.graph import Graph
 from jgcn.theory import convergence_bound, measure_convergence
 

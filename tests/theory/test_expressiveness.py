@@ -5,7 +5,7 @@ import networkx as nx
 import numpy as np
 import pytest
 
-from jgcn.errors import InputError
+from jgcn.common.errors import InputError
 from jgcn.graph import Graph
 from jgcn.theory import accuracy_ceiling, color_refinement, distinct_embeddings, tree_count_bound
 

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 from jgcn import models
-from jgcn.errors import InputError
+from jgcn.common.errors import InputError
 from jgcn.ops import propagate
 from jgcn.theory import (
     MEASURES,

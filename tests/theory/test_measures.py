@@ -3,7 +3,7 @@ import numpy as np
 import pytest
 from scipy.spatial.distance import cdist
 
-from jgcn.errors import InputError
+from jgcn.common.errors import InputError
 from jgcn.graph import Graph
 from jgcn.theory import MEASURES, class_distances, mean_average_distance
 

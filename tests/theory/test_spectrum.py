@@ -3,7 +3,7 @@ import networkx as nx
 import numpy as np
 import pytest
 
-from jgcn.errors import InputError
+from jgcn.common.errors import InputError
 from jgcn.graph import Graph
 from jgcn.theory import lambda_l
 

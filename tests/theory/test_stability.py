@@ -7,7 +7,7 @@ import numpy as np
 import optax
 import pytest
 
-from jgcn.errors import InputError
+from jgcn.common.errors import InputError
 from jgcn.graph import Graph
 from jgcn.models import GCN
 from jgcn.ops import propagate

@@ -6,9 +6,8 @@ import networkx as nx
 import numpy as np
 import pytest
 
-from jgcn.errors import InputError
-from jgcn.graph import Graph
-from jgcn.sparse import SparseMatrix
+from jgcn.common.errors import InputError
+from jgcn.graph import Graph, SparseMatrix
 from jgcn.theory import dirichlet_energy, smooth_subspace, subspace_distance
 
 

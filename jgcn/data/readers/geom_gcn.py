@@ -7,11 +7,11 @@ from pathlib import Path
 import numpy as np
 import scipy.sparse
 
+from jgcn.common.errors import InputError
 from jgcn.data import limits, matrices, text
 from jgcn.data.arrays import Archive
 from jgcn.data.raw import RawData, splits_from_masks
 from jgcn.data.readers import lines
-from jgcn.errors import InputError
 
 EDGES = "out1_graph_edges.txt"
 NODES = "out1_node_feature_label.txt"

@@ -8,6 +8,8 @@ import numpy as np
 import pandas as pd
 import scipy.sparse
 
+from jgcn.common.errors import InputError
+from jgcn.common.wording import listed
 from jgcn.data import files, limits, text
 from jgcn.data.options import Options
 from jgcn.data.raw import dense
@@ -16,8 +18,6 @@ from jgcn.data.tables import edges, layout, values
 from jgcn.data.tables.base import Table, key
 from jgcn.data.tables.delimited import TextTable
 from jgcn.data.tables.table import open_table
-from jgcn.errors import InputError
-from jgcn.wording import listed
 
 _SIGNS = {
     "xml": rb"\s*<(\?xml|!|graphml|gexf)",

@@ -5,10 +5,10 @@ from pathlib import Path
 
 import numpy as np
 
+from jgcn.common.errors import InputError
+from jgcn.common.wording import count
 from jgcn.data import limits
 from jgcn.data.raw import RawData
-from jgcn.errors import InputError
-from jgcn.wording import count
 
 
 def index_ids(path: Path, numbers: Sequence[int], ids: Sequence[str]) -> dict[str, int]:

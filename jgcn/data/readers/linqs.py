@@ -4,10 +4,10 @@ from pathlib import Path
 
 import numpy as np
 
+from jgcn.common.errors import InputError
 from jgcn.data import text
 from jgcn.data.raw import RawData
 from jgcn.data.readers import lines
-from jgcn.errors import InputError
 
 
 def read(content: Path, cites: Path) -> RawData:

@@ -12,8 +12,8 @@ import defusedxml
 import defusedxml.ElementTree
 import networkx as nx
 
+from jgcn.common.errors import InputError
 from jgcn.data import files, limits, text
-from jgcn.errors import InputError
 
 # NetworkX raises whatever a malformed file happens to cause.
 _MALFORMED = (

@@ -13,10 +13,10 @@ import numpy as np
 import scipy.io
 import scipy.sparse
 
+from jgcn.common.errors import InputError
+from jgcn.common.wording import listed
 from jgcn.data import arrays, files, limits, text
 from jgcn.data.raw import checked_csr
-from jgcn.errors import InputError
-from jgcn.wording import listed
 
 _MATRIX_MARKET = re.compile(rb"(?i)(\xef\xbb\xbf)?%+\s*MatrixMarket")
 _COMPRESSED = 15  # The type of a packed variable in a MATLAB file.

@@ -2,11 +2,11 @@
 
 import numpy as np
 
+from jgcn.common.errors import InputError
+from jgcn.common.wording import listed
 from jgcn.data.arrays import Archive
 from jgcn.data.labels import as_text
 from jgcn.data.raw import RawData, dense, splits_from_masks
-from jgcn.errors import InputError
-from jgcn.wording import listed
 
 
 def read(archive: Archive, weighted: bool) -> RawData:

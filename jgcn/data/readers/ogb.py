@@ -6,10 +6,10 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
+from jgcn.common.errors import InputError
 from jgcn.data import files, limits
 from jgcn.data.dataset import Split
 from jgcn.data.raw import RawData, checked_indices
-from jgcn.errors import InputError
 
 # These sets, ogbn-products and ogbn-proteins, store each undirected edge once.
 _SPLITS_OF_UNDIRECTED_SETS = ("sales_ranking", "species")

@@ -6,10 +6,10 @@ from typing import Any
 import numpy as np
 import scipy.sparse
 
+from jgcn.common.errors import InputError
 from jgcn.data import files, matrices, pickles
 from jgcn.data.dataset import UNLABELLED, Split
 from jgcn.data.raw import RawData, checked_indices, dense
-from jgcn.errors import InputError
 
 _VALIDATION_NODES = 500  # No file lists them. By convention they follow the training nodes.
 

@@ -9,8 +9,8 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from jgcn.errors import InputError
-from jgcn.wording import listed
+from jgcn.common.errors import InputError
+from jgcn.common.wording import listed
 
 CHUNK_CELLS = 2**21
 

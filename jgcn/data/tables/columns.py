@@ -7,6 +7,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from jgcn.common.errors import InputError
+from jgcn.common.wording import listed
 from jgcn.data import spellings
 from jgcn.data.features import FREE_TEXT
 from jgcn.data.options import ALL_TEXT, Options
@@ -14,8 +16,6 @@ from jgcn.data.raw import RawData
 from jgcn.data.tables import dates, encoders, ids, lists, values
 from jgcn.data.tables.base import key
 from jgcn.data.tables.nodes import NodeTable
-from jgcn.errors import InputError
-from jgcn.wording import listed
 
 MAX_CATEGORIES = 1000
 

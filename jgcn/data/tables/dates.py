@@ -5,9 +5,9 @@ import re
 import numpy as np
 import pandas as pd
 
+from jgcn.common.errors import InputError
 from jgcn.data.tables import values
 from jgcn.data.tables.base import Table
-from jgcn.errors import InputError
 
 _MONTH = r"(jan|feb|m[aä]r|apr|ma[iy]|jun|jul|aug|sep|o[ck]t|nov|de[cz])[a-z]{0,6}\.?"
 _DAY, _YEAR = r"[0-3]?\d(st|nd|rd|th|\.)?", r"(\d{4}|\d\d)"

@@ -10,10 +10,10 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
+from jgcn.common.errors import InputError
+from jgcn.common.wording import count
 from jgcn.data import files, limits
 from jgcn.data.tables import base, layout
-from jgcn.errors import InputError
-from jgcn.wording import count
 
 _BLOCK_BYTES = 2**20
 

@@ -8,13 +8,13 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
+from jgcn.common.errors import InputError
+from jgcn.common.wording import listed
 from jgcn.data import files
 from jgcn.data.options import Options
 from jgcn.data.tables import numbering, values
 from jgcn.data.tables.base import Table, key
 from jgcn.data.tables.layout import is_number
-from jgcn.errors import InputError
-from jgcn.wording import listed
 
 _SOURCES = (
     *("source", "src", "from", "sender", "source_id", "from_id", "FromNodeId", "node1", "id1"),

@@ -19,11 +19,11 @@ import numpy as np
 import pandas as pd
 import scipy.sparse
 
+from jgcn.common.errors import InputError
+from jgcn.common.wording import count, listed
 from jgcn.data import limits, spellings
 from jgcn.data.tables import lists, values
 from jgcn.data.tables.base import Table
-from jgcn.errors import InputError
-from jgcn.wording import count, listed
 
 MAX_WORDS = 20_000
 # Chinese and Japanese put no spaces between words, so each of their characters counts as one.

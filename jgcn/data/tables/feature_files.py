@@ -9,13 +9,13 @@ import numpy as np
 import pandas as pd
 import scipy.sparse
 
+from jgcn.common.errors import InputError
+from jgcn.common.wording import count, listed
 from jgcn.data import files, text
 from jgcn.data.raw import dense
 from jgcn.data.readers import matrix_files
 from jgcn.data.tables import lists, values
 from jgcn.data.tables.nodes import NodeTable
-from jgcn.errors import InputError
-from jgcn.wording import count, listed
 
 
 def kind_of(path: Path) -> str:

@@ -6,11 +6,11 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
+from jgcn.common.errors import InputError
+from jgcn.common.wording import listed
 from jgcn.data.checks import likely_cause
 from jgcn.data.tables import values
 from jgcn.data.tables.base import Table, key
-from jgcn.errors import InputError
-from jgcn.wording import listed
 
 NAMES = ("id", "node_id", "node", "vertex", "vertex_id")
 BY_ROW = ("row_from_0", "row_from_1")  # Values of --id_column.

@@ -8,6 +8,8 @@ import numpy as np
 import pandas as pd
 import scipy.sparse
 
+from jgcn.common.errors import InputError
+from jgcn.common.wording import count, listed
 from jgcn.data import checks, matrices, recipes
 from jgcn.data.dataset import Split
 from jgcn.data.labels import natural_order
@@ -18,8 +20,6 @@ from jgcn.data.tables import columns, encoders, feature_files, targets, values
 from jgcn.data.tables.edges import EdgeList, read_edges
 from jgcn.data.tables.ids import note_order, numbered
 from jgcn.data.tables.nodes import LABELS, NodeTable
-from jgcn.errors import InputError
-from jgcn.wording import count, listed
 
 Tables = dict[str, NodeTable]
 

@@ -6,6 +6,8 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
+from jgcn.common.errors import InputError
+from jgcn.common.wording import count
 from jgcn.data import split_columns
 from jgcn.data.dataset import Split
 from jgcn.data.options import Options
@@ -13,8 +15,6 @@ from jgcn.data.tables import dates, ids, values
 from jgcn.data.tables.base import Table, key
 from jgcn.data.tables.layout import is_number
 from jgcn.data.tables.table import open_table
-from jgcn.errors import InputError
-from jgcn.wording import count
 
 LABELS = ("label", "class", "target", "y", "labels", "category")
 

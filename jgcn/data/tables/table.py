@@ -9,11 +9,11 @@ from pathlib import Path
 
 import pandas as pd
 
+from jgcn.common.errors import InputError
+from jgcn.common.wording import listed
 from jgcn.data import arrays, files, limits, text
 from jgcn.data.tables.base import Table, key
 from jgcn.data.tables.delimited import TextTable
-from jgcn.errors import InputError
-from jgcn.wording import listed
 
 _SHEETS = {
     "edges": "edge|link|connection",

@@ -6,14 +6,14 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
+from jgcn.common.errors import InputError
+from jgcn.common.wording import count, listed
 from jgcn.data import limits, spellings
 from jgcn.data.labels import missing_marks, natural_order
 from jgcn.data.options import Options
 from jgcn.data.tables import lists, values
 from jgcn.data.tables.base import key
 from jgcn.data.tables.nodes import LABELS, NodeTable
-from jgcn.errors import InputError
-from jgcn.wording import count, listed
 
 
 class Labels(NamedTuple):

@@ -8,9 +8,9 @@ from collections.abc import Callable, Iterable
 import numpy as np
 import pandas as pd
 
+from jgcn.common.errors import InputError
 from jgcn.data.labels import as_text
 from jgcn.data.tables.base import Table
-from jgcn.errors import InputError
 
 MISSING = frozenset(("", "na", "n/a", "#n/a", "nan", "null", "none", "<na>", "\\n", "-", "?"))
 

@@ -8,9 +8,9 @@ import flax.linen as nn
 import jax
 import jax.numpy as jnp
 
-from jgcn import settings
-from jgcn.errors import InputError
-from jgcn.graph import Graph
+from jgcn.common import settings
+from jgcn.common.errors import InputError
+from jgcn.graph import Graph, SparseMatrix
 from jgcn.models.families import RESIDUALS
 from jgcn.models.layers.dropout import Dropout
 from jgcn.models.layers.linear import GraphLinear
@@ -19,7 +19,6 @@ from jgcn.models.norms import NORMS
 from jgcn.ops.dropout import Scalar
 from jgcn.ops.executor import Executor, kernels_serve
 from jgcn.ops.layer import Aggregation, Features, Layer
-from jgcn.sparse import SparseMatrix
 
 
 class Block(nn.Module):

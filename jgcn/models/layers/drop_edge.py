@@ -7,9 +7,9 @@ import jax
 import jax.numpy as jnp
 
 from jgcn.graph import Graph
-from jgcn.hashing import grid_bits
+from jgcn.graph.traced import normalized
 from jgcn.ops.dropout import Scalar, is_off
-from jgcn.traced_graph import normalized
+from jgcn.ops.hashing import grid_bits
 
 
 class DropEdge(nn.Module):

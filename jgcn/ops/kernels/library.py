@@ -15,7 +15,7 @@ from typing import Any
 import jax
 import jaxlib
 
-from jgcn.cache import cache_dir
+from jgcn.common.cache import cache_dir
 from jgcn.ops.kernels import build
 
 # Programs in the persistent cache name their kernels with this: raise it when a signature changes.

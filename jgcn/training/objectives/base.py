@@ -8,9 +8,9 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from jgcn.common.errors import InputError, check_choice
 from jgcn.data import Dataset
 from jgcn.data.target_scale import TargetScale
-from jgcn.errors import InputError, check_choice
 from jgcn.ops.rows import Targets
 from jgcn.training import objectives
 

@@ -9,9 +9,9 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from jgcn.common.errors import check_choice
 from jgcn.data import Dataset
 from jgcn.data.dataset import class_names
-from jgcn.errors import check_choice
 from jgcn.training import metrics
 from jgcn.training.objectives.base import Objective, Subset, safe_log, subset_mean
 

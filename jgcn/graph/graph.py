@@ -10,17 +10,14 @@ import jax.numpy as jnp
 import numpy as np
 from numpy.typing import ArrayLike
 
-from jgcn.errors import InputError, check_choice
-from jgcn.settings import IMPLEMENTATIONS
-from jgcn.sparse import MAX_INDEX, SparseMatrix, with_row_groups
-from jgcn.traced_graph import traced_operator
+from jgcn.common.errors import InputError, check_choice
+from jgcn.common.settings import IMPLEMENTATIONS, NORMALIZATIONS, SYMMETRIZATIONS
+from jgcn.graph.sparse import MAX_INDEX, SparseMatrix, with_row_groups
+from jgcn.graph.traced import traced_operator
 
 if TYPE_CHECKING:
     import jraph
     import scipy.sparse
-
-SYMMETRIZATIONS = ("max", "sum", "none")
-NORMALIZATIONS = ("symmetric", "random_walk", "none")
 
 
 @jax.tree_util.register_dataclass

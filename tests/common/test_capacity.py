@@ -2,7 +2,7 @@ import os
 
 import pytest
 
-from jgcn import capacity
+from jgcn.common import capacity
 
 MB = 10**6
 

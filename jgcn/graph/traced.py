@@ -8,8 +8,8 @@ import jax
 import jax.numpy as jnp
 from numpy.typing import ArrayLike
 
-from jgcn.errors import InputError
-from jgcn.sparse import Pattern, SparseMatrix
+from jgcn.common.errors import InputError
+from jgcn.graph.sparse import Pattern, SparseMatrix
 
 
 def traced_operator(

@@ -9,8 +9,8 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from jgcn.errors import InputError
-from jgcn.row_groups import RowGroups
+from jgcn.common.errors import InputError
+from jgcn.graph.row_groups import RowGroups
 
 if TYPE_CHECKING:
     import scipy.sparse

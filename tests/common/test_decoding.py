@@ -4,8 +4,8 @@ import pytest
 from hypothesis import example, given
 from hypothesis import strategies as st
 
-from jgcn.cache import cache_dir
-from jgcn.decoding import decode
+from jgcn.common.cache import cache_dir
+from jgcn.common.decoding import decode
 
 WORDS = ["id", "7", "3.5", "café", "Müller", "€", "°", "“q”", "–", "½", "É"]
 LINES = st.lists(st.lists(st.sampled_from(WORDS), min_size=1, max_size=4), min_size=1, max_size=30)

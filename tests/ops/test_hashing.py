@@ -6,7 +6,7 @@ import scipy.sparse
 import scipy.stats
 
 import jgcn
-from jgcn.hashing import hash_key
+from jgcn.ops.hashing import hash_key
 
 SHAPE = (2000, 64)
 LIMIT = 4.5  # Standard deviations.

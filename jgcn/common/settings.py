@@ -10,10 +10,12 @@ import math
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
-from jgcn.errors import InputError, check_choice
+from jgcn.common.errors import InputError, check_choice
 
 IMPLEMENTATIONS = ("auto", "csr", "segment_sum", "gather", "cusparse", "dense", "deterministic")
 PRECISIONS = ("float32", "float64", "bfloat16")
+SYMMETRIZATIONS = ("max", "sum", "none")
+NORMALIZATIONS = ("symmetric", "random_walk", "none")
 _BOOLEANS = {"true": True, "yes": True, "1": True, "false": False, "no": False, "0": False}
 
 

@@ -14,7 +14,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from jgcn.errors import InputError
+from jgcn.common.errors import InputError
 
 _ABANDONED_SECONDS = 3600
 
