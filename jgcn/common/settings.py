@@ -45,7 +45,6 @@ class Setting(NamedTuple):
         allowed: a range, the choices, or None for any value.
         help: the text of its flag.
         traced: whether it may be an array, so that runs that differ in it share a program.
-        inherited: whether a subclass's field of the same name is still this setting.
     """
 
     kind: type
@@ -53,7 +52,6 @@ class Setting(NamedTuple):
     allowed: Range | tuple[str, ...] | None = None
     help: str = ""
     traced: bool = False
-    inherited: bool = True
 
     def parse(self, name: str, given: Any) -> Any:
         """Returns the value that text or a Python value stands for, or raises an `InputError`."""
@@ -88,12 +86,12 @@ def setting(
     help: str = "",
     *,
     sweep_default: Any = None,
-    **options: bool,
+    traced: bool = False,
 ) -> Any:
-    """Returns a dataclass field that declares a setting, with the `options` of `Setting`."""
+    """Returns a dataclass field that declares a setting."""
     kind = allowed.kind if isinstance(allowed, Range) else str
     in_sweeps = default if sweep_default is None else sweep_default
-    declaration = Setting(kind, in_sweeps, allowed, help, **options)
+    declaration = Setting(kind, in_sweeps, allowed, help, traced)
     return dataclasses.field(default=default, metadata={Setting: declaration})
 
 
@@ -104,9 +102,7 @@ def declared(cls: Any) -> dict[str, Setting]:
         for name, field in vars(base).get("__dataclass_fields__", {}).items():
             if Setting in field.metadata:
                 found[name] = field.metadata[Setting]
-            elif name in found and not found[name].inherited:
-                del found[name]
-    return {name: one for name, one in found.items() if name in cls.__dataclass_fields__}
+    return found
 
 
 def check_fields(instance: object) -> None:

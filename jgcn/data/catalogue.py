@@ -47,8 +47,6 @@ class Entry(NamedTuple):
         elsewhere: glob patterns for the first file, as other libraries store it.
         tables: for a set made of tables, the option that takes each file.
         label_column: likewise, its default.
-        hides_paths: whether the name wins over a file or folder that is called the same. One that
-            is added to a release must not, or it would change what commands read.
     """
 
     name: str
@@ -59,7 +57,6 @@ class Entry(NamedTuple):
     elsewhere: tuple[str, ...] = ()
     tables: tuple[str, ...] = ()
     label_column: str | None = None
-    hides_paths: bool = False
 
 
 def _shape(nodes: int, edges: int, features: int, classes: int) -> Shape:
@@ -130,7 +127,7 @@ def tuned_split(name: str) -> Entry:
 
 
 ENTRIES = {
-    entry.name: entry._replace(hides_paths=True)
+    entry.name: entry
     for entry in (
         _planetoid("cora", _shape(2_708, 5_278, 1_433, 7)),
         _planetoid("citeseer", _shape(3_327, 4_552, 3_703, 6)),
@@ -170,10 +167,6 @@ ENTRIES = {
         _geom_gcn("cornell", "cornell"),
         _geom_gcn("wisconsin", "wisconsin"),
         _geom_gcn("actor", "film"),
-    )
-} | {
-    entry.name: entry
-    for entry in (
         _citeseer(
             "gnn-benchmark-citeseer",
             "npz",

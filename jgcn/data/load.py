@@ -120,6 +120,7 @@ def _read(options: Options) -> RawData:
     if entry := options.entry:
         from jgcn.data import named
 
+        named.check_unambiguous(str(options.dataset), entry, options.data_dir)
         with named.fetched(entry, options.data_dir) as path:
             if entry.tables:
                 return formats.read_tables(_with_tables(options, entry, path.parent))

@@ -148,12 +148,10 @@ class Options:
 
     @property
     def entry(self) -> catalogue.Entry | None:
-        """The named set, if it is one, and no file or folder of that name wins over it."""
+        """The named set, if it is one."""
         if not isinstance(self.dataset, str):
             return None
-        entry = catalogue.ENTRIES.get(self.dataset.lower().replace("_", "-"))
-        is_hidden = entry and not entry.hides_paths and os.path.lexists(self.dataset)
-        return None if is_hidden else entry
+        return catalogue.ENTRIES.get(self.dataset.lower().replace("_", "-"))
 
     @property
     def name(self) -> str:

@@ -127,7 +127,7 @@ def _trials(
         model = registry.model_class(run.model)
         if registry.takes_labels(model):
             raise InputError(f"{run.model} has no parameters, so no stability. Leave it out.")
-        for name in (*_UNUSED, *(name for name in METHODS if name not in run.fields())):
+        for name in (*_UNUSED, *METHODS):
             usual = TRAINING_SETTINGS[name].default, registry.training_defaults(model).get(name)
             if run.settings.get(name) not in (*usual, None):
                 raise InputError(f"{name} plays no part in measuring stability. Leave it out.")

@@ -17,7 +17,6 @@ from jgcn.models.layers.drop_edge import DropEdge
 from jgcn.models.layers.dropout import Dropout
 from jgcn.models.layers.ops import Ops
 from jgcn.models.roles import STANDARD_ROLES
-from jgcn.models.subclassing import own_names_kept
 from jgcn.ops import propagate
 from jgcn.ops.layer import Features, to_dense
 from jgcn.ops.precomputed import FirstOperation, Precomputed
@@ -81,11 +80,7 @@ class GraphModel(ModelConfig, nn.Module):
     version: ClassVar[int] = 1
 
     def __init_subclass__(cls, **options: Any) -> None:
-        with own_names_kept(cls):
-            super().__init_subclass__(**options)
-        if isinstance(names := vars(cls).get("families"), tuple | list):  # Some of its base's.
-            table = super(cls, cls).families  # type: ignore[misc]
-            cls.families = {name: table.get(name, table["plain"]) for name in names}
+        super().__init_subclass__(**options)
         inherited = {name for base in cls.__bases__ for name in _traced(base)}
         new = [name for name in _traced(cls) if name not in inherited]
         cls.traced_settings = (*cls.traced_settings, *new)
@@ -130,8 +125,7 @@ class GraphModel(ModelConfig, nn.Module):
     @nn.nowrap
     def switches(self) -> Family:
         """The family's row, with what this model's settings override."""
-        ours = settings.declared(type(self))
-        given = {name: getattr(self, name) for name in SWITCHES if name in ours}
+        given = {name: getattr(self, name) for name in SWITCHES}
         return self.families[self.family]._replace(**{k: v for k, v in given.items() if v})
 
     @nn.nowrap

@@ -28,19 +28,15 @@ class ModelConfig:
         "original: as each method's own paper has it; tuned: as in Luo et al.'s tuned GCN, SAGE "
         "and GAT.",
     )
-    # A user's subclass may have had a field of one of these three names before jgcn did.
-    norm: str | None = setting(
-        None, NORMS, "Each layer's norm. By default the family's.", inherited=False
-    )
+    norm: str | None = setting(None, NORMS, "Each layer's norm. By default the family's.")
     residual: str | None = setting(
-        None, RESIDUALS, "Each layer's skip connection. By default the family's.", inherited=False
+        None, RESIDUALS, "Each layer's skip connection. By default the family's."
     )
     feature_selection: str | None = setting(
         None,
         FEATURE_SELECTIONS,
         "gates: the stem multiplies each feature by a trained number, which weight decay takes to "
         "0 for features of little use.",
-        inherited=False,
     )
     dropout: Scalar = setting(
         0.0,

@@ -29,8 +29,6 @@ BUILT_IN = {
     "grand": "jgcn.models.grand.GRAND",
     "label_propagation": "jgcn.models.label_propagation.LabelPropagation",
 }
-# Users' models had these names first, and may still take them.
-_YIELDING = ("sage", "gat", "grand", "label_propagation")
 # Padding costs these next to nothing once its layers are skipped. The others precompute or fuse
 # their hops at a fixed depth, read every layer's state, or have layers as wide as the features.
 _CHEAP_TO_PAD = ("gcn", "resgcn", "appnp", "gcnii", "dgcn", "mlp", "sage", "gat")
@@ -47,7 +45,7 @@ def register_model(name: str, model: type[nn.Module]) -> None:
     A model is a Linen module with the fields `depth`, `width` and `num_classes`, called as
     `(graph, x, train)`. One that can be imported needs no name: say `package.module.Class`.
     """
-    if (name.lower() in BUILT_IN and name.lower() not in _YIELDING) or not name.isidentifier():
+    if name.lower() in BUILT_IN or not name.isidentifier():
         raise InputError(f"Cannot register {name!r}. Choose an identifier that jgcn does not use.")
     _check_fields(name, model)
     _registered[name] = model
@@ -84,7 +82,7 @@ def name_of(model: type[nn.Module]) -> str:
     _check_fields(repr(model), model)
     path = f"{model.__module__}.{model.__qualname__}"
     known = {place: name for name, place in BUILT_IN.items()}
-    if path in known and known[path] not in _registered:
+    if path in known:
         return known[path]
     if names := [name for name, other in _registered.items() if other is model]:
         return names[0]
@@ -95,12 +93,8 @@ def name_of(model: type[nn.Module]) -> str:
     return path
 
 
-def names_built_in(name: str) -> bool:
-    return name in BUILT_IN and name not in _registered
-
-
 def is_cheap_to_pad(name: str) -> bool:
-    return name in _CHEAP_TO_PAD and names_built_in(name)
+    return name in _CHEAP_TO_PAD
 
 
 def is_built_in(model: type) -> bool:

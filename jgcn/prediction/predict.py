@@ -17,7 +17,7 @@ from jgcn.data.target_mean import TargetMean
 from jgcn.models import registry
 from jgcn.prediction import sources
 from jgcn.prediction.loading import restore
-from jgcn.results import model_checks, tables
+from jgcn.results import model_checks
 from jgcn.results.collection import Results
 from jgcn.training import trained
 from jgcn.training.objectives.base import Objective, objective_for
@@ -137,7 +137,8 @@ def _best_run(results: Results, model: str | None, depth: int | None) -> str:
         raise InputError("The result folder has no finished run. Run the sweep to its end first.")
     runs = results.runs
     if model is not None:
-        runs = runs[_are_named(results, model)]
+        check_choice("--model", model, dict.fromkeys([*runs["model"], *runs["variant"]]))
+        runs = runs[(runs["model"] == model) | (runs["variant"] == model)]
     if depth is not None:
         check_choice("--depth", str(depth), [str(d) for d in sorted(set(runs["depth"]))])
         runs = runs[runs["depth"] == depth]
@@ -148,17 +149,6 @@ def _best_run(results: Results, model: str | None, depth: int | None) -> str:
     records = {run_id: results.records[run_id] for run_id in runs["run_id"]}
     datasets = {record["data"]: results.datasets[record["data"]] for record in records.values()}
     return Results(records, datasets).best_runs()[0]["run_id"]
-
-
-def _are_named(results: Results, name: str) -> list[bool]:
-    """For each run. Earlier releases wrote shorter names, which work too."""
-    runs = results.runs
-    if name not in (names := list(dict.fromkeys([*runs["model"], *runs["variant"]]))):
-        short = tables.short_variant_names(list(results.records.values()))
-        if any(found := [set(own.split(":")) == set(name.split(":")) for own in short]):
-            return found
-        check_choice("--model", name, names)
-    return ((runs["model"] == name) | (runs["variant"] == name)).tolist()
 
 
 def _objective(results: Results, run_id: str) -> Objective:
@@ -173,7 +163,7 @@ def _restore(results: Results, run_ids: Sequence[str], dataset: Dataset) -> list
             f"{dataset.name} has {width:,} features, and run {run_ids[0]} was "
             f"trained on {features:,}. Give a graph with the same feature columns."
         )
-    unchecked = not record.get("check") and not registry.names_built_in(record["model"])
+    unchecked = not record.get("check") and record["model"] not in registry.BUILT_IN
     if (
         unchecked
         and dataset.fingerprint == record["data"]

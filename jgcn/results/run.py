@@ -33,9 +33,7 @@ class Run:
         return {name: value for name, value in self.settings.items() if name in own}
 
     def config(self) -> TrainConfig:
-        own = METHODS.keys() & model_fields(self.model)
-        settings = {name: value for name, value in self.settings.items() if name not in own}
-        return TrainConfig.of(settings, self.dtype)
+        return TrainConfig.of(self.settings, self.dtype)
 
     @property
     def dtype(self) -> str:
@@ -65,7 +63,7 @@ class Run:
 
 def model_fields(name: str) -> dict[str, Any]:
     """The fields that are settings of a run, with their defaults. A run's own names come first."""
-    taken = {"seed", "precision", *TRAINING_SETTINGS} - set(METHODS)
+    taken = {"seed", "precision", *TRAINING_SETTINGS}
     fields = registry.model_fields(registry.model_class(name))
     return {field: default for field, default in fields.items() if field not in taken}
 
@@ -74,7 +72,7 @@ def sweep_defaults(name: str) -> dict[str, Any]:
     """Of `model_fields`: the sweep's own, except that a user's model keeps those that it has."""
     defaults = model_fields(name)
     for field, default in defaults.items():
-        ours = registry.names_built_in(name) or default is dataclasses.MISSING
+        ours = name in registry.BUILT_IN or default is dataclasses.MISSING
         if ours and field in MODEL_SETTINGS and field not in SWITCHES:
             defaults[field] = MODEL_SETTINGS[field].default
     return defaults

@@ -137,11 +137,6 @@ def variant_names(records: Sequence[Mapping[str, Any]]) -> list[str]:
     return _names(records, shown)
 
 
-def short_variant_names(records: Sequence[Mapping[str, Any]]) -> list[str]:
-    """With only the settings that tell runs of one depth apart, as earlier releases wrote them."""
-    return _names(records, _differing(records, by_depth=True))
-
-
 def _differing(records: Sequence[Mapping[str, Any]], by_depth: bool) -> dict[str, set[str]]:
     """By model, the settings that vary among its runs on one data set."""
     alike: dict[tuple[Any, ...], list[Mapping[str, Any]]] = defaultdict(list)

@@ -77,7 +77,7 @@ class ModelVersions:
     def _take(self, model: str, case: dict[str, Any]) -> Check | None:
         if (key := (model, short_hash(case))) not in self._taken:
             dataset = self._dataset if "data" in case else None
-            kept = self._built_in if registry.names_built_in(model) else self._taken
+            kept = self._built_in if model in registry.BUILT_IN else self._taken
             if key not in kept:
                 kept[key] = model_checks.take(model, case, dataset=dataset)
             self._taken[key] = kept[key]
@@ -104,7 +104,7 @@ class ModelVersions:
             at_hand = check["case"].get("data", self._fingerprint) == self._fingerprint
             if at_hand and not agree(check, self._take(model, check["case"])):
                 return False
-        if new and not registry.names_built_in(model):
+        if new and model not in registry.BUILT_IN:
             covered = {short_hash(check["case"]) for check in stored.values() if check}
             if not self._unchecked_runs_hold(folder, model, version, covered):
                 return False

@@ -16,7 +16,6 @@ from jgcn.results.folder import ResultFolder
 from jgcn.sweep.execution import Execution
 from jgcn.sweep.grid import Grid
 from jgcn.sweep.runner import Runner
-from jgcn.training.trained import TrainedRun as TrainedRun  # Where released pickles look for it.
 
 if TYPE_CHECKING:
     import pandas as pd

@@ -18,14 +18,12 @@ from jgcn.common.errors import InputError, check_choice
 from jgcn.common.settings import PRECISIONS, Range, Setting
 from jgcn.models import registry
 from jgcn.models.config import DEPTH, MODEL_SETTINGS, SWITCHES
-from jgcn.results.run import RUN_SETTINGS, Run, model_fields, sweep_defaults
+from jgcn.results.run import RUN_SETTINGS, Run, sweep_defaults
 from jgcn.training.config import METHODS, SEED, TRAINING_SETTINGS
 
 MAX_RUNS = 100_000
 # These mean the same to every model.
-_UNIVERSAL = {"depth": DEPTH, "width": MODEL_SETTINGS["width"]} | {
-    name: one for name, one in TRAINING_SETTINGS.items() if name not in METHODS
-}
+_UNIVERSAL = {"depth": DEPTH, "width": MODEL_SETTINGS["width"]} | TRAINING_SETTINGS
 # Stored ids hold a user's field of one of these names as a float, even if its value is whole.
 _FLOAT_NAMES = (
     *("dropout", "input_dropout", "drop_edge_rate", "pair_norm_scale", "propagation_weight"),
@@ -76,7 +74,7 @@ class Grid:
             if isinstance(RUN_SETTINGS[name].allowed, Range):  # A user's model may add choices.
                 _parsed(name, self._settings[name], RUN_SETTINGS[name])
         for model in self._models:
-            known = _UNIVERSAL | (RUN_SETTINGS if registry.names_built_in(model.name) else {})
+            known = _UNIVERSAL | (RUN_SETTINGS if model.name in registry.BUILT_IN else {})
             for name, given in (*self._settings.items(), *model.options.items()):
                 if name in known:
                     _parsed(name, given, known[name])
@@ -123,6 +121,12 @@ class Grid:
             check_choice(f"option of {model.name}", option, ["depth", *defaults])
         given = {k: v for k, v in self._settings.items() if k in defaults or k == "depth"}
         given |= model.options
+        fields = registry.model_fields(registry.model_class(model.name))
+        if both := sorted(given.keys() & METHODS.keys() & fields.keys()):
+            raise InputError(
+                f"{both[0]} is a training setting, and also a field of {model.name}. Rename the "
+                "field."
+            )
         for name, default in defaults.items():
             if default is dataclasses.MISSING and name not in given:
                 raise InputError(
@@ -135,7 +139,7 @@ class Grid:
     ) -> Iterator[dict[str, Any]]:
         defaults = default_settings(name)
         switches = declarations.declared(registry.model_class(name)).keys() & SWITCHES
-        unset = dict.fromkeys(switches) | _methods(name)
+        unset = dict.fromkeys(switches) | METHODS
         for values in itertools.product(*lists.values()):
             settings = defaults | dict(zip(lists, values, strict=True))
             if best is not None:
@@ -171,18 +175,12 @@ class Grid:
 def default_settings(name: str) -> dict[str, Any]:
     training = {key: one.default for key, one in TRAINING_SETTINGS.items() if key not in METHODS}
     own = registry.training_defaults(registry.model_class(name))
-    return sweep_defaults(name) | training | _methods(name) | own
-
-
-def _methods(name: str) -> dict[str, Any]:
-    return {key: default for key, default in METHODS.items() if key not in model_fields(name)}
+    return sweep_defaults(name) | training | METHODS | own
 
 
 def _declaration(model: str, name: str, given: Sequence[Any]) -> Setting:
     """A field that declares nothing takes any value of its default's type, or else of theirs."""
     cls = registry.model_class(model)
-    if name in _methods(model):
-        return TRAINING_SETTINGS[name]
     if found := _UNIVERSAL.get(name) or declarations.declared(cls).get(name):
         return found
     field = cls.__dataclass_fields__[name]

@@ -15,7 +15,7 @@ from jgcn.common.errors import InputError, check_choice
 from jgcn.data import Dataset
 from jgcn.models import registry
 from jgcn.training import probe, unused
-from jgcn.training.config import METHODS, SEED, TRAINING_SETTINGS, TrainConfig
+from jgcn.training.config import SEED, TRAINING_SETTINGS, TrainConfig
 from jgcn.training.device_data import DeviceData
 from jgcn.training.objectives.base import objective_for
 from jgcn.training.program import Inputs, Program
@@ -58,7 +58,7 @@ def train(model: nn.Module, dataset: Dataset, seed: int = 0, **settings: Any) ->
     dtype = jax.dtypes.canonicalize_dtype(np.float64 if wide else np.float32)
     data = _on_device(dataset, dtype, registry.takes_sparse_input(model))
 
-    given = {n: [chosen[n]] for n in settings if n not in METHODS or not hasattr(model, n)}
+    given = {name: [chosen[name]] for name in settings}
     unused.warn(type(model).__name__, [(model, chosen)], given)
     program = Program(lambda: model, objective, size=1)
     if (key := _what_it_computes(model, data)) is not None:

@@ -130,8 +130,7 @@ SEED = declared(TrainConfig)["seed"]
 TRAINING_SETTINGS = {name: one for name, one in declared(TrainConfig).items() if name != "seed"}
 TRACED = tuple(name for name, one in declared(TrainConfig).items() if one.traced)
 OFF_AT_ZERO = ("drop_node_rate", "consistency", "label_input", "correct_alpha", "smooth_alpha")
-# A run's settings hold these only where they differ from the default. Users' models had fields of
-# such names first, and such a field keeps the name.
+# A run's settings hold these only where they differ from the default.
 METHODS = {
     name: TRAINING_SETTINGS[name].default
     for name in (

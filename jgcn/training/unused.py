@@ -13,7 +13,7 @@ import jax
 from jgcn.common import settings
 from jgcn.models import registry
 from jgcn.training import optimizers, probe
-from jgcn.training.config import METHODS, TRAINING_SETTINGS
+from jgcn.training.config import TRAINING_SETTINGS
 
 _DECAYS = {
     "input_weight_decay": 'no parameter has the role "input" or "first_layer"',
@@ -32,8 +32,7 @@ def warn(
     """Warns of each setting in `given` whose values matter to none of the configurations."""
     programs = functools.cache(lambda index: _Replay(configurations[index][0]))
     for name, values in given.items():
-        is_own = name in METHODS and hasattr(configurations[0][0], name)
-        if name in TRAINING_SETTINGS and not is_own:
+        if name in TRAINING_SETTINGS:
             if set(values) == {TRAINING_SETTINGS[name].default}:
                 continue
             reasons = (_why_not_in_training(name, *one) for one in configurations)

@@ -76,12 +76,16 @@ def test_tuned_splits_are_found_in_the_data_folder(data_dir, name):
             np.testing.assert_array_equal(nodes, stored[part])
 
 
-def test_a_users_folder_wins_over_a_new_name_only(data_dir, tmp_path, monkeypatch):
+def test_a_name_that_is_also_a_graphs_folder_is_refused(data_dir, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    for name in ("facebook", "cora"):
-        shutil.copytree(data_dir / "geom_gcn/texas", name, copy_function=shutil.copyfile)
-    assert load_dataset("facebook", data_dir).graph.num_nodes == 183
+    (tmp_path / "cora").mkdir()
     assert load_dataset("cora", data_dir).graph.num_nodes == 2708
+    for name in ("facebook", "texas"):
+        shutil.copytree(data_dir / "geom_gcn/texas", name, copy_function=shutil.copyfile)
+    with pytest.raises(InputError, match="write --dataset=./facebook"):
+        load_dataset("facebook", data_dir)
+    assert load_dataset("./facebook").graph.num_nodes == 183
+    assert load_dataset("texas", ".").graph.num_nodes == 183  # That folder is the set's own.
 
 
 def test_a_users_label_column_wins_over_the_sets(data_dir):

@@ -63,11 +63,10 @@ class Own(nn.Module):
 
 
 class OwnSubclass(jgcn.GCN):
-    norm: bool = True
     dropout: float = 0.1
 
 
-def test_a_users_fields_keep_their_own_ranges_and_defaults(data):
+def test_a_users_fields_keep_their_own_ranges_and_defaults():
     def fields(models, **settings):
         runs = Grid(models, [1], settings, [0]).runs(warn=False)
         return [{k: run.settings.get(k) for k in ("norm", "residual", "hop_prior")} for run in runs]
@@ -80,38 +79,9 @@ def test_a_users_fields_keep_their_own_ranges_and_defaults(data):
     with pytest.raises(jgcn.InputError, match="Unknown norm 'group'"):
         fields("own,gcn", norm="group")
 
-    assert "batch_stats" not in OwnSubclass(2).init(jax.random.key(0), data.graph, data.features)
     assert "dropout" in OwnSubclass.traced_settings
     with pytest.raises(jgcn.InputError, match="dropout must be"):
         OwnSubclass(2, dropout=2.0)
-
-
-def test_subclasses_keep_the_names_that_became_fields(data):
-    class Ordered(jgcn.GCN):
-        gain: float = 1.0
-        residual: bool = False
-        families = ("plain",)
-
-    class Plain(jgcn.GCN):
-        residual = True
-
-        def norm(self, h):
-            return h
-
-    class InSetup(jgcn.GCN):
-        def setup(self):
-            self.norm = nn.LayerNorm()
-
-    class Later(Plain):
-        pass
-
-    model = Ordered(2, 4, 2, False, False, 3.0, True)
-    assert (model.gain, model.residual, Later(2).residual, Later(2).norm(5)) == (3, True, True, 5)
-    key = jax.random.key(0)
-    for other in (model, Later(2, 4, 2), InSetup(2, 4, 2)):
-        expected = jgcn.GCN(2, 4, 2).init_with_output(key, data.graph, data.x)[0]
-        np.testing.assert_array_equal(other.init_with_output(key, data.graph, data.x)[0], expected)
-    assert Ordered(2, norm="batch").switches().norm == jgcn.GCN(2, norm="batch").norm == "batch"
 
 
 def test_declared_roles_decide_the_decay_and_the_layers(data):

@@ -7,7 +7,6 @@ import pytest
 from scipy.special import softmax
 
 import jgcn
-from jgcn.models import registry
 from jgcn.ops import dropout
 from jgcn.ops.hashing import hash_key
 from jgcn.sweep.grid import Grid
@@ -149,12 +148,6 @@ def test_heads_must_divide_the_width():
         Grid("gat:heads=3", [2], {}, [0]).runs()
 
 
-def test_a_users_model_keeps_a_name_that_became_built_in(monkeypatch):
-    class Own(jgcn.MLP):
-        pass
-
-    monkeypatch.setattr(registry, "_registered", {})
-    jgcn.register_model("sage", Own)
-    own, ours = (Grid([m], [2], {}, [0]).runs()[0] for m in ("sage", jgcn.SAGE))
-    assert (type(own.build(2)), type(ours.build(2))) == (Own, jgcn.SAGE)
-    assert own.settings["dropout"] == 0  # Its own default, as before.
+def test_a_built_in_name_cannot_be_taken():
+    with pytest.raises(jgcn.InputError, match="Cannot register 'sage'"):
+        jgcn.register_model("sage", jgcn.MLP)

@@ -32,7 +32,7 @@ def test_the_best_settings_of_each_depth_stay_in_one_row():
     assert names("gcn", best) == names("gcn:width=8/16", best) == ["gcn"]
 
 
-def test_names_are_stored_and_merged_and_earlier_ones_still_choose(tmp_path, monkeypatch, capsys):
+def test_names_are_stored_and_merged_and_choose_a_run(tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
     models = "--models=sgc:depth=1:learning_rate=0.1/0.2:width=4,sgc:depth=2:learning_rate=0.3"
     data = ["--dataset=csbm:nodes=60:features=4", "--num_seeds=1", "--epochs=2"]
@@ -43,9 +43,8 @@ def test_names_are_stored_and_merged_and_earlier_ones_still_choose(tmp_path, mon
     assert runs.variant.tolist() == pd.read_csv("out/runs.csv").variant.tolist() == expected
     assert expected[2].replace("_", r"\_") in (tmp_path / "all/tables/scores.tex").read_text()
     capsys.readouterr()
-    for name in (expected[1], "sgc:learning_rate=0.2"):
-        assert predict.COMMAND.run(["--results=all", f"--model={name}"]) == 0
-        assert runs.run_id[1] in capsys.readouterr().err
+    assert predict.COMMAND.run(["--results=all", f"--model={expected[1]}"]) == 0
+    assert runs.run_id[1] in capsys.readouterr().err
     assert predict.COMMAND.run(["--results=all", "--model=sgc:learning_rate=0.4"]) == 2
 
 

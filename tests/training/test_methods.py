@@ -149,12 +149,11 @@ def test_runs_share_a_batch_unless_a_method_is_off_in_some():
     assert sorted(len(batch.runs) for batch in plan.batches) == [1, 2]
 
 
-def test_a_users_field_keeps_a_name_that_became_a_method():
+def test_a_setting_that_is_also_a_users_field_is_refused():
     (run,) = Grid([WithItsOwnRate], [2], {}, [0]).runs()
     assert (run.build(2).drop_node_rate, run.config().drop_node_rate) == (0.25, None)
-    runs = Grid(f"{run.model}:drop_node_rate=0/7", [2], {}, [0]).runs(warn=False)
-    plan = make_plan(runs, None, Execution(batching="seeds"))
-    assert len({batch.program for batch in plan.batches}) == 2
+    with pytest.raises(jgcn.InputError, match="Rename the field"):
+        Grid([WithItsOwnRate], [2], {"drop_node_rate": 0.5}, [0]).runs()
 
 
 def test_a_setting_of_a_method_that_is_off_gets_a_warning(caplog):
