@@ -17,14 +17,11 @@ from typing import Any
 from jgcn.common.errors import InputError
 
 _ABANDONED_SECONDS = 3600
+_ABSENT = (FileNotFoundError, NotADirectoryError)
 
 
 def is_remote(location: object) -> bool:
     return "://" in str(location)
-
-
-def open_store(location: str | os.PathLike[str]) -> Disk | Bucket:
-    return Bucket(str(location)) if is_remote(location) else Disk(Path(location).expanduser())
 
 
 def replace_file(target: Path, content: bytes) -> None:
@@ -49,122 +46,51 @@ def replace_file(target: Path, content: bytes) -> None:
             partial.unlink()
 
 
-class Disk:
-    """A folder on a local or a shared file system."""
+class Store:
+    """Files under a local path or a gs:// address. Without either, they last as long as it does."""
 
-    def __init__(self, root: Path) -> None:
-        if root.exists() and not root.is_dir():
-            raise InputError(f"{root} is a file. Give a folder for the results.")
-        self.root = root
-
-    def place(self, name: str = "") -> str:
-        return str(self.root / name)
-
-    def identity(self) -> str:
-        return str(self.root.resolve())
-
-    def has(self, name: str) -> bool:
-        return (self.root / name).exists()
-
-    def names(self, folder: str = "") -> list[str]:
-        return sorted(path.name for path in (self.root / folder).glob("*"))
-
-    def read(self, name: str, last: int | None = None) -> bytes | None:
-        """A file, or its last so many bytes. None if it is missing."""
-        try:
-            with (self.root / name).open("rb") as file:
-                file.seek(max(file.seek(0, os.SEEK_END) - last, 0) if last else 0)
-                return file.read()
-        except (FileNotFoundError, NotADirectoryError):
-            return None
-
-    def write(self, name: str, content: bytes) -> None:
-        replace_file(self.root / name, content)
-
-    def delete(self, name: str) -> None:
-        (self.root / name).unlink(missing_ok=True)
-
-    def tidy(self) -> None:
-        """Removes what killed jobs were writing. A recent file may be a living job's."""
-        for partial in self.root.glob("*/.*.partial"):
-            with contextlib.suppress(OSError):
-                if partial.stat().st_mtime < time.time() - _ABANDONED_SECONDS:
-                    partial.unlink()
-
-    def prune(self) -> None:
-        """Removes the folders that are empty, and then itself if it is."""
-        for folder in (*self.root.glob("*/"), self.root):
-            with contextlib.suppress(OSError):
-                folder.rmdir()
-
-
-class Memory:
-    """Files that last as long as this object does."""
-
-    def __init__(self) -> None:
-        self._files: dict[str, bytes] = {}
-
-    def place(self, name: str = "") -> str:
-        return f"<memory>/{name}".rstrip("/")
-
-    def identity(self) -> str:
-        return f"<memory {id(self)}>"
-
-    def has(self, name: str) -> bool:
-        return name in self._files
-
-    def names(self, folder: str = "") -> list[str]:
-        prefix = f"{folder}/".lstrip("/")
-        inside = (
-            name.removeprefix(prefix) for name in list(self._files) if name.startswith(prefix)
-        )
-        return sorted({name.partition("/")[0] for name in inside})
-
-    def read(self, name: str, last: int | None = None) -> bytes | None:
-        content = self._files.get(name)
-        return content[-last:] if content and last else content
-
-    def write(self, name: str, content: bytes) -> None:
-        self._files[name] = content
-
-    def delete(self, name: str) -> None:
-        self._files.pop(name, None)
-
-    def tidy(self) -> None:
-        """A write cannot be cut short."""
-
-    def prune(self) -> None:
-        """It has no folders."""
-
-
-class Bucket:
-    """A prefix in an object store, reached through fsspec. An object appears whole."""
-
-    def __init__(self, url: str) -> None:
+    def __init__(self, location: str | os.PathLike[str] | None = None) -> None:
         import fsspec
 
-        self._url = url.rstrip("/")
-        protocol, _, self._root = self._url.partition("://")
-        if protocol != "gs" or not self._root:
-            raise InputError(f"Cannot use {url}. Give a local folder, or gs://BUCKET/FOLDER.")
-        try:
-            with self._reaching(""):  # Without a cache of listings, since other jobs write too.
-                self._files: Any = fsspec.filesystem(protocol, use_listings_cache=False)
-        except ImportError as error:
-            raise InputError(f"{url} needs gcsfs. Install jgcn with the extra `gcs`.") from error
+        self._local: Path | None = None
+        self._files: Any
+        if location is None:
+            self._files = fsspec.filesystem("memory", global_store=False, skip_instance_cache=True)
+            self._place, self._root = "<memory>", f"/{uuid.uuid4().hex}"
+        elif is_remote(location):
+            self._place = str(location).rstrip("/")
+            protocol, _, self._root = self._place.partition("://")
+            if protocol != "gs" or not self._root:
+                raise InputError(
+                    f"Cannot use {location}. Give a local folder, or gs://BUCKET/FOLDER."
+                )
+            try:
+                with self._reaching(""):  # Without a cache of listings, since other jobs write too.
+                    self._files = fsspec.filesystem(protocol, use_listings_cache=False)
+            except ImportError as error:
+                fix = "Install jgcn with the extra `gcs`."
+                raise InputError(f"{location} needs gcsfs. {fix}") from error
+        else:
+            self._local = Path(location).expanduser()
+            if self._local.exists() and not self._local.is_dir():
+                raise InputError(f"{self._local} is a file. Give a folder for the results.")
+            self._files, self._root = fsspec.filesystem("file"), self._local.resolve().as_posix()
+            self._place = str(self._local)
 
     def place(self, name: str = "") -> str:
-        return f"{self._url}/{name}".rstrip("/")
+        """A file's path, to show to the user."""
+        return str(self._local / name) if self._local else f"{self._place}/{name}".rstrip("/")
 
     def identity(self) -> str:
-        return self._url
+        """The same for every way of writing the location."""
+        return self._root
 
     def has(self, name: str) -> bool:
         with self._reaching(name) as key:
             return self._files.exists(key)
 
     def names(self, folder: str = "") -> list[str]:
-        with self._reaching(folder) as key, contextlib.suppress(FileNotFoundError):
+        with self._reaching(folder) as key, contextlib.suppress(*_ABSENT):
             found = (path.rstrip("/") for path in self._files.ls(key, detail=False))
             return sorted(path.rpartition("/")[2] for path in found if path != key)
         return []
@@ -177,13 +103,17 @@ class Bucket:
         return sorted(path.removeprefix(f"{self._root}/") for path in files if path[-1] != "/")
 
     def read(self, name: str, last: int | None = None) -> bytes | None:
-        with self._reaching(name) as key, contextlib.suppress(FileNotFoundError):
+        """A file, or its last so many bytes. None if it is missing."""
+        with self._reaching(name) as key, contextlib.suppress(*_ABSENT):
             start = -last if last else None
             return self._files.cat_file(key, start=start)[start:]  # A server may ignore a range.
         return None
 
     def write(self, name: str, content: bytes) -> None:
-        with self._reaching(name) as key:
+        if self._local:
+            replace_file(self._local / name, content)
+            return
+        with self._reaching(name) as key:  # An object appears whole.
             self._files.pipe_file(key, content)
 
     def download(self, name: str, target: Path) -> None:
@@ -196,22 +126,29 @@ class Bucket:
             self._files.put_file(str(source), key)
 
     def delete(self, name: str) -> None:
-        with self._reaching(name) as key, contextlib.suppress(FileNotFoundError):
+        with self._reaching(name) as key, contextlib.suppress(*_ABSENT):
             self._files.rm_file(key)
 
     def tidy(self) -> None:
-        """A write that is cut short leaves nothing behind."""
+        """Removes what killed jobs were writing to a disk. A recent file may be a living job's."""
+        for partial in self._local.glob("*/.*.partial") if self._local else ():
+            with contextlib.suppress(OSError):
+                if partial.stat().st_mtime < time.time() - _ABANDONED_SECONDS:
+                    partial.unlink()
 
     def prune(self) -> None:
-        """It has no folders."""
+        """Removes a disk's folders that are empty, and then the root if it is."""
+        for folder in (*self._local.glob("*/"), self._local) if self._local else ():
+            with contextlib.suppress(OSError):
+                folder.rmdir()
 
     @contextlib.contextmanager
     def _reaching(self, name: str) -> Iterator[str]:
         try:
             yield f"{self._root}/{name}".rstrip("/")
-        except ImportError:
-            raise
-        except Exception as error:  # The client's errors have no common class.
+        except Exception as error:  # A bucket's errors have no common class.
+            if isinstance(error, ImportError) or not is_remote(self._place):
+                raise
             cause = next(iter(str(error).splitlines()), type(error).__name__)
             raise OSError(
                 f"Cannot reach {self.place(name)}: {cause}. Check that the bucket exists and that "

@@ -4,7 +4,7 @@ import logging
 from pathlib import Path, PurePosixPath
 
 from jgcn.common.errors import InputError
-from jgcn.common.storage import Bucket
+from jgcn.common.storage import Store
 from jgcn.data import download
 from jgcn.data.catalogue import Entry
 
@@ -13,7 +13,7 @@ _SHARED_FOLDERS = ("planetoid", "npz", "splits")
 _logger = logging.getLogger(__name__)
 
 
-def find(entry: Entry, bucket: Bucket) -> str | None:
+def find(entry: Entry, bucket: Store) -> str | None:
     """Returns the name of the set's first file, if the set is there."""
     own = f"{entry.folder}/{entry.files[0]}"
     if all(bucket.has(f"{entry.folder}/{name}") for name in entry.files):
@@ -22,7 +22,7 @@ def find(entry: Entry, bucket: Bucket) -> str | None:
     return next((name for name in found if name != own and "/." not in f"/{name}"), None)
 
 
-def fetch(entry: Entry, bucket: Bucket, scratch: Path) -> Path:
+def fetch(entry: Entry, bucket: Store, scratch: Path) -> Path:
     """Returns the local path of the set's first file. A set that the bucket lacks is added."""
     first = find(entry, bucket)
     if first is None:
@@ -40,7 +40,7 @@ def fetch(entry: Entry, bucket: Bucket, scratch: Path) -> Path:
     return scratch / first
 
 
-def _add(entry: Entry, bucket: Bucket, scratch: Path) -> Path:
+def _add(entry: Entry, bucket: Store, scratch: Path) -> Path:
     try:
         first = download.fetch(entry, scratch)
     except InputError as error:

@@ -21,7 +21,6 @@ import pooch
 import requests
 import rich.console
 import rich.progress
-import tenacity
 
 from jgcn.common.errors import InputError
 from jgcn.data import files
@@ -31,17 +30,13 @@ from jgcn.data.options import PathLike
 
 logger = logging.getLogger(__name__)
 
-_ATTEMPTS, _PAUSE_SECONDS = 3, 1
+_RETRIES = 2
 _TIMEOUT_SECONDS = 20
 _SEARCH_DEPTH = 3  # PyG's Planetoid/Cora/raw/ is the deepest layout.
 
 
 class _Failure(Exception):
     """A download that did not succeed, with the reason."""
-
-
-class _TransientFailure(_Failure):
-    """One that another attempt may not meet."""
 
 
 def data_location(data_dir: PathLike | None) -> str:
@@ -112,30 +107,21 @@ def _sources(urls: dict[str, str]) -> str:
 
 
 def _download(url: str, target: Path) -> None:
-    retrying = tenacity.Retrying(
-        stop=tenacity.stop_after_attempt(_ATTEMPTS),
-        wait=tenacity.wait_incrementing(_PAUSE_SECONDS, 2 * _PAUSE_SECONDS),
-        retry=tenacity.retry_if_exception_type(_TransientFailure),
-        reraise=True,
-    )
-    retrying(_download_once, url, target)
-
-
-def _download_once(url: str, target: Path) -> None:
+    name, folder = target.name, target.parent
+    source = pooch.Pooch(folder, "", {name: checksum(url)}, {name: url}, retry_if_failed=_RETRIES)
     try:
         with _progress(url.rpartition("/")[2]) as bar:
-            download = pooch.HTTPDownloader(bar, chunk_size=2**18, timeout=_TIMEOUT_SECONDS)
-            download(url, str(target), None)
+            source.fetch(
+                name, downloader=pooch.HTTPDownloader(bar, 2**18, timeout=_TIMEOUT_SECONDS)
+            )
     except requests.HTTPError as error:
-        status = getattr(error.response, "status_code", 500)
-        kind = _TransientFailure if status >= 500 or status in (408, 429) else _Failure
-        raise kind(f"the server answered {status}") from error
+        raise _Failure(f"the server answered {error.response.status_code}") from error
     except requests.RequestException as error:
-        raise _TransientFailure("the connection could not be made, or broke off") from error
-    digest = pooch.file_hash(str(target))
-    if checksum(url) not in (None, digest):
-        raise _TransientFailure("the file's checksum is wrong")
-    if unconfirmed_checksum(url) not in (None, digest):
+        raise _Failure("the connection could not be made, or broke off") from error
+    except ValueError as error:
+        raise _Failure("the file's checksum is wrong") from error
+    target.chmod(folder.parent.stat().st_mode & 0o666)  # pooch lets only the owner read it.
+    if (others := unconfirmed_checksum(url)) and others != pooch.file_hash(str(target)):
         logger.warning(
             "%s differs from other people's copies of it, and is used all the same. If scores look "
             "wrong, delete it and download it again.",

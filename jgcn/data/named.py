@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from jgcn.common.errors import InputError
-from jgcn.common.storage import Bucket, is_remote
+from jgcn.common.storage import Store, is_remote
 from jgcn.data import bucket, download, folders
 from jgcn.data.catalogue import Entry
 from jgcn.data.options import PathLike
@@ -15,7 +15,7 @@ from jgcn.data.options import PathLike
 def is_at_hand(entry: Entry, data_dir: PathLike | None) -> bool:
     location = download.data_location(data_dir)
     if is_remote(location):
-        return bucket.find(entry, Bucket(location)) is not None
+        return bucket.find(entry, Store(location)) is not None
     return download.find(entry, location) is not None
 
 
@@ -44,4 +44,4 @@ def fetched(entry: Entry, data_dir: PathLike | None) -> Iterator[Path]:
         yield download.fetch(entry, location)
         return
     with tempfile.TemporaryDirectory(prefix="jgcn-") as scratch:
-        yield bucket.fetch(entry, Bucket(location), Path(scratch))
+        yield bucket.fetch(entry, Store(location), Path(scratch))

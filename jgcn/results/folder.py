@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 
 from jgcn.common.errors import InputError
-from jgcn.common.storage import Memory, open_store
+from jgcn.common.storage import Store
 
 FORMAT = 1
 DESCRIPTION = ("run_id", "model", "model_version", "settings", "data")  # What a planned run has.
@@ -31,9 +31,9 @@ def planned_part(record: Mapping[str, Any]) -> dict[str, Any]:
 class ResultFolder:
     """Reads and writes a result folder, local or gs://. A file appears whole or not at all."""
 
-    def __init__(self, path: str | os.PathLike[str] | Memory) -> None:
+    def __init__(self, path: str | os.PathLike[str] | None) -> None:
         """Checks that the folder, if it exists, is ours and not from a later release."""
-        self._store = path if isinstance(path, Memory) else open_store(path)
+        self._store = Store(path)
         self.path = self._store.place()
         self.damaged: set[str] = set()  # Files that a reader needed, and had to do without.
         version = (self.read_json(_MARKER) or {}).get("format", FORMAT)
@@ -45,7 +45,7 @@ class ResultFolder:
 
     @classmethod
     def in_memory(cls) -> ResultFolder:
-        return cls(Memory())
+        return cls(None)
 
     @classmethod
     def existing(cls, path: str | os.PathLike[str]) -> ResultFolder:

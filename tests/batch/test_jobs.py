@@ -61,7 +61,12 @@ class ObjectStore(fsspec.AbstractFileSystem):
 
 @pytest.fixture
 def bucket(monkeypatch, tmp_path):
-    monkeypatch.setattr(fsspec, "filesystem", lambda protocol, **_: {"gs": ObjectStore}[protocol]())
+    real = fsspec.filesystem
+
+    def filesystem(protocol, **options):
+        return ObjectStore() if protocol == "gs" else real(protocol, **options)
+
+    monkeypatch.setattr(fsspec, "filesystem", filesystem)
     monkeypatch.setattr(ObjectStore, "objects", {})
     monkeypatch.setattr(ObjectStore, "puts_left", None)
     monkeypatch.chdir(tmp_path)

@@ -1,5 +1,3 @@
-import os
-
 import pytest
 
 from jgcn.common import capacity
@@ -16,17 +14,14 @@ def control_groups(tmp_path, monkeypatch):
 
     monkeypatch.setattr(capacity, "_OWN_GROUPS", tmp_path / "own")
     monkeypatch.setattr(capacity, "_GROUPS", tmp_path)
-    monkeypatch.setattr(os, "sched_getaffinity", lambda _: range(64), raising=False)
     return make
 
 
 SLURM = {
     "slurm/job_7/memory.max": 300 * MB,
     "slurm/job_7/memory.stat": f"anon {100 * MB}\nfile {190 * MB}",
-    "slurm/job_7/cpu.max": "250000 100000",
     "slurm/job_7/task_0/memory.max": "max",
     "slurm/job_7/task_0/memory.stat": "anon 5",
-    "slurm/job_7/task_0/cpu.max": "max 100000",
     "slurm/job_8/memory.max": MB,
     "slurm/job_8/memory.stat": "anon 0",
 }
@@ -34,8 +29,6 @@ SLURM = {
 DOCKER_V1 = {
     "memory/memory.limit_in_bytes": 300 * MB,
     "memory/memory.stat": f"rss 1\ntotal_rss {100 * MB}",
-    "cpu,cpuacct/cpu.cfs_quota_us": 250_000,
-    "cpu,cpuacct/cpu.cfs_period_us": 100_000,
 }
 
 
@@ -50,10 +43,3 @@ def test_the_limits_of_our_own_groups_hold(control_groups, own, files):
     control_groups(own, files)
     assert capacity.free_bytes() == 200 * MB
     assert capacity.max_bytes.__wrapped__() == 150 * MB
-    assert capacity.cores() == 3
-
-
-def test_without_a_quota_the_affinity_counts(control_groups):
-    assert capacity.cores() == 64
-    control_groups("3:cpu:/", {"cpu/cpu.cfs_quota_us": -1, "cpu/cpu.cfs_period_us": 100_000})
-    assert capacity.cores() == 64

@@ -6,9 +6,11 @@ import http.server
 import io
 import tarfile
 import threading
+import types
 import zipfile
 
 import numpy as np
+import pooch
 import pytest
 
 from jgcn.common.errors import InputError
@@ -44,7 +46,7 @@ class Handler(http.server.BaseHTTPRequestHandler):
 @pytest.fixture
 def server(monkeypatch):
     monkeypatch.setenv("no_proxy", "127.0.0.1")
-    monkeypatch.setattr(download, "_PAUSE_SECONDS", 0)
+    monkeypatch.setattr(pooch.core, "time", types.SimpleNamespace(sleep=lambda _: None))
     with http.server.ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
         server.answers, server.asked = {}, []
         server.url = f"http://127.0.0.1:{server.server_port}"
@@ -78,21 +80,23 @@ def test_retries_and_downloads_once(server, tmp_path, capsys, caplog, monkeypatc
         assert download.fetch(entry(server, "a", "b"), tmp_path).read_bytes() == CONTENT
     assert server.asked == ["/a", "/a", "/a", "/b"]
     assert files_in(tmp_path) == ["toy/a", "toy/b"]
+    (tmp_path / "own").touch()
+    assert (tmp_path / "toy/a").stat().st_mode == (tmp_path / "own").stat().st_mode
     assert "Downloaded a" in caplog.text
     assert not capsys.readouterr().out
 
 
 @pytest.mark.parametrize(
-    ("answer", "reason", "attempts"),
-    [("hang up", "connection", 3), (404, "answered 404", 1), (b"forged", "checksum", 3)],
+    ("answer", "reason"),
+    [("hang up", "connection"), (404, "answered 404"), (b"forged", "checksum")],
 )
-def test_a_failure_says_what_to_put_where(server, tmp_path, monkeypatch, answer, reason, attempts):
+def test_a_failure_says_what_to_put_where(server, tmp_path, monkeypatch, answer, reason):
     monkeypatch.setattr(download, "checksum", lambda _: hashlib.sha256(CONTENT).hexdigest())
     server.answers = {"/a": [CONTENT], "/b": [answer]}
     with pytest.raises(InputError, match=reason) as caught:
         download.fetch(entry(server, "a", "b"), tmp_path)
     assert f"in {tmp_path / 'toy'}: b from {server.url}" in str(caught.value)
-    assert (server.asked.count("/b"), files_in(tmp_path)) == (attempts, ["toy/a"])
+    assert (server.asked.count("/b"), files_in(tmp_path)) == (3, ["toy/a"])
 
 
 @pytest.mark.parametrize(
