@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 
 import jgcn
-from jgcn.models.registry import BUILT_IN
+from jgcn.ops.executor import Executor
 
 PACKAGE = Path(jgcn.__file__).parent
 # A part may import from its own line and from those above it.
@@ -70,28 +70,32 @@ def test_no_modules_import_each_other_in_a_circle():
     assert len(list(graphlib.TopologicalSorter(graph).static_order())) == len(MODULES)
 
 
-def forbidden_in_models(source, is_formula):
-    """Models may describe layers. Only their shared parts may hand those to the executor."""
-    allowed = ["jgcn.ops.layer.", "jgcn.ops.dropout."]
-    if not is_formula:
-        allowed += ["jgcn.ops.executor.", "jgcn.ops.precomputed.", "jgcn.ops.propagate"]
-        allowed += ["jgcn.ops.propagation.renormalized"]  # A graph from a graph, in plain JAX.
-    names = [
-        name for name in imported(source) if name.startswith(("jgcn.ops", "jax.ffi", "ctypes"))
+def forbidden_in_models(source):
+    """Models describe layers and hand them over. How those run, and on which rows, is private."""
+    allowed = ("layer.", "dropout.", "hashing.", "executor.", "precomputed.", "propagat")
+    found = [
+        name
+        for name in imported(source)
+        if name.startswith(("jgcn.ops", "jax.ffi", "ctypes"))
+        and not name.startswith(tuple(f"jgcn.ops.{start}" for start in allowed))
     ]
-    found = [name for name in names if not name.startswith(tuple(allowed))]
     used = {node.attr for node in ast.walk(ast.parse(source)) if isinstance(node, ast.Attribute)}
-    return found + sorted(used & {"executor", "default_backend", "implementation"}) * is_formula
+    private = {name for name in (*dir(Executor), *Executor.__annotations__) if name[0] == "_"}
+    secrets = private - set(dir(object)) | {"default_backend", "implementation", "takes_kernel"}
+    return found + sorted((used | {n.rpartition(".")[2] for n in imported(source)}) & secrets)
 
 
 def test_no_model_imports_a_kernel_or_knows_of_rows_and_back_ends():
-    formulas = {place.rpartition(".")[0] for place in BUILT_IN.values()}
     for module, path in MODULES.items():
         if module.startswith("jgcn.models"):
-            assert not forbidden_in_models(path.read_text(), module in formulas), module
-    for line in ("from jgcn.ops import fused_dense", "import jgcn.ops.kernels.library"):
-        assert forbidden_in_models(line, is_formula=False)
-    assert forbidden_in_models("ops.executor.select(h)", is_formula=True)
+            assert not forbidden_in_models(path.read_text()), module
+    for line in (
+        "from jgcn.ops import fused_dense",
+        "import jgcn.ops.kernels.library",
+        "from jgcn.ops.propagation import takes_kernel",
+        "ops.executor._rows",
+    ):
+        assert forbidden_in_models(line)
 
 
 def test_only_the_data_asks_what_shape_labels_have():

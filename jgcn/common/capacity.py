@@ -1,7 +1,7 @@
 """The memory and the cores that this process may use.
 
-Docker and Slurm allow less memory than the machine has, by limits on the process's control group or on
-any group above it.
+Docker and Slurm allow less memory than the machine has, by limits on the process's control group
+or on any group above it.
 """
 
 import contextlib

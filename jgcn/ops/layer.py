@@ -39,11 +39,12 @@ class Aggregation(NamedTuple):
     attention: Attention | None = None
 
 
-class Side(NamedTuple):
-    """A product that is not aggregated: SAGE's own term, a linear residual, or their sum."""
+class Term(NamedTuple):
+    """aggregation(inputs) · kernel. A node's own term, as in SAGE, has no aggregation."""
 
     inputs: Features
-    kernel: jax.Array
+    aggregation: Aggregation | None = None
+    kernel: jax.Array | None = None
 
 
 class LayerNormalization(NamedTuple):
@@ -92,9 +93,9 @@ class BatchNormalization(NamedTuple):
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class Layer:
-    """weight · dropout(activation(norms(aggregation(inputs) · kernel + side + bias))) + residual.
+    """weight · dropout(activation(norms(Σ terms + bias))) + residual.
 
-    Every part but `inputs` may be left out.
+    Every part but one term may be left out.
 
     Attributes:
         bias: [1, out].
@@ -102,22 +103,39 @@ class Layer:
         weight: a scalar that is not negative.
     """
 
-    inputs: Features
-    aggregation: Aggregation | None = None
-    kernel: jax.Array | None = None
+    terms: tuple[Term, ...]
     bias: jax.Array | None = None
     norms: tuple[Callable[[jax.Array], jax.Array], ...] = ()
     activation: Callable[[jax.Array], jax.Array] | None = None
     dropout: DropoutMask | None = None
     weight: jax.Array | None = None
     residual: jax.Array | None = None
-    side: Side | None = None
+
+    @classmethod
+    def of(
+        cls,
+        inputs: Features,
+        aggregation: Aggregation | None = None,
+        kernel: jax.Array | None = None,
+        **parts: Any,
+    ) -> "Layer":
+        """A layer of one term."""
+        return cls((Term(inputs, aggregation, kernel),), **parts)
 
     @property
     def parts(self) -> set[str]:
-        """The names of the parts that it has."""
+        """The names of the parts that it has beside its terms."""
         given = {name for name, part in vars(self).items() if part is not None}
-        return given - {"inputs"} - (set() if self.norms else {"norms"})
+        return given - {"terms"} - (set() if self.norms else {"norms"})
+
+    @property
+    def aggregates(self) -> bool:
+        return any(term.aggregation is not None for term in self.terms)
+
+    @property
+    def is_identity(self) -> bool:
+        first, *others = self.terms
+        return not (others or self.parts or self.aggregates) and first.kernel is None
 
 
 def matmul(x: Features, kernel: jax.Array) -> jax.Array:

@@ -30,6 +30,10 @@ class NeededRows(NamedTuple):
     hops: Any  # [nodes], or empty for all rows
     limit: Any
 
+    def closer(self, aggregations: Any) -> "NeededRows":
+        """Those that are needed after so many more aggregations."""
+        return self._replace(limit=jnp.asarray(self.limit - aggregations, jnp.int32))
+
 
 ALL_ROWS = NeededRows(np.zeros(0, np.int32), np.int32(0))
 

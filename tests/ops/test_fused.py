@@ -17,8 +17,10 @@ from jgcn.models.families import RESIDUALS
 from jgcn.models.norms import NORMS
 from jgcn.models.registry import BUILT_IN, model_class
 from jgcn.ops import fused_dense, fused_mix, fused_wide
+from jgcn.ops.executor import Executor
 from jgcn.ops.hashing import hash_key
 from jgcn.ops.kernels import library
+from jgcn.ops.layer import Aggregation, Layer, Term
 from jgcn.ops.rows import ALL_ROWS, Targets, hops_to, traced_hops_to
 from jgcn.training import compiling
 
@@ -217,26 +219,36 @@ def test_any_width_is_fused_and_equals_its_twin(problem, model):
     assert_close(result(*fused), result(*twin))
 
 
-@pytest.mark.parametrize(
-    ("features", "width", "kernels"),
-    [
-        (16, 64, {"dense"}),
-        (16, 50, {"dense"}),
-        (13, 50, {"dense"}),
-        (301, 50, {"wide"}),
-        (301, 64, {"wide"}),
-        (301, 7, set()),
-        (16, 8, set()),
-        (13, 64, set()),
-        (13, 256, set()),  # Nor is its head taken for a product of wide features.
-    ],
-)
-def test_which_kernel_reads_the_features(problem, features, width, kernels):
-    graph, model = problem[0], jgcn.MLP(1, width, 40)
-    x = jax.ShapeDtypeStruct((NODES, features), np.float32)
-    variables = jax.eval_shape(model.init, jax.random.key(0), graph, x)
-    program = jax.jit(model.apply).lower(variables, graph, x).as_text()
-    assert {name for name in ("dense", "wide") if f"jgcn_{name}" in program} == kernels
+@pytest.mark.parametrize(("features", "width"), [(13, 64), (16, 16), (301, 32)])
+def test_a_layer_sums_any_number_of_terms(problem, features, width):
+    """Along the edges, against them, and from the node itself."""
+    forwards, rng = problem[0], np.random.default_rng(0)
+    p = forwards.operator.to_scipy()
+    backwards = jgcn.Graph.from_scipy(p, symmetrize="none", self_loops=False, normalization="none")
+    x, cotangent = (rng.normal(size=(NODES, size)).astype("f") for size in (features, width))
+    kernels = rng.normal(size=(3, features, width)).astype("f") / 9
+
+    def layer(kernels, x):
+        aggregations = Aggregation(forwards), Aggregation(backwards), None
+        terms = tuple(Term(x, *pair) for pair in zip(aggregations, kernels, strict=True))
+        executor = Executor.of(forwards, "float32", in_plain_jax=False)
+        return executor.run(Layer(terms, activation=jax.nn.relu))
+
+    factors = np.stack([p @ x, p.T @ x, x]).astype(float)
+    total = np.einsum("tni,tiw->nw", factors, kernels)
+    gradient = np.einsum("tni,nw->tiw", factors, cotangent * (total > 0))
+    found, pull_back = jax.vjp(jax.jit(layer), kernels, x)
+    assert_close((found, pull_back(cotangent)[0]), (np.maximum(total, 0), gradient))
+    kernel = "wide" if features > 256 else "dense"
+    assert f"jgcn_{kernel}_forward" in jax.jit(layer).lower(kernels, x).as_text()
+
+
+@pytest.mark.parametrize("model", [jgcn.DGCN(2, 16, 5), jgcn.GCN(2, 16, 5)], ids=["DGCN", "GCN"])
+def test_as_many_nodes_as_the_graph_has_come_in_the_order_asked_for(problem, model):
+    graph, x, _ = problem
+    variables, nodes = drawn(model, graph, x), np.random.default_rng(0).permutation(NODES)
+    apply = jax.jit(model.apply)
+    assert_close(apply(variables, graph, x, nodes=nodes), apply(variables, graph, x)[nodes])
 
 
 @pytest.mark.parametrize("norm", ["none", "batch"])

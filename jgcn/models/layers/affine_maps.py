@@ -16,7 +16,7 @@ from jgcn.ops.executor import Step
 from jgcn.ops.layer import BatchNormalization, Layer
 
 _COLLECTION = "jgcn_affine_maps"
-_KNOWN = {"aggregation", "kernel", "bias", "norms", "activation", "residual"}
+_KNOWN = {"bias", "norms", "activation", "residual"}
 
 
 class AffineMap(NamedTuple):
@@ -81,14 +81,16 @@ def _chain(steps: Sequence[Step], start: Any, end: Any) -> Any:
         if layer is None or not _is_affine(layer, start):
             return None
         maps.append(_as_map(layer))
-        end = layer.inputs
+        end = layer.terms[0].inputs
     return tuple(reversed(maps))
 
 
 def _is_affine(layer: Layer, start: Any) -> bool:
+    (_, aggregation, _), *others = layer.terms
     return (
         layer.parts <= _KNOWN
-        and not (layer.aggregation and layer.aggregation.attention)
+        and not others
+        and not (aggregation and aggregation.attention)
         and layer.activation in (None, jax.nn.relu)
         and [type(norm) for norm in layer.norms] in ([], [BatchNormalization])
         and (layer.residual is None or layer.residual is start)
@@ -96,11 +98,12 @@ def _is_affine(layer: Layer, start: Any) -> bool:
 
 
 def _as_map(layer: Layer) -> AffineMap:
-    _, anchor, alpha, _ = layer.aggregation or (None,) * 4
+    ((_, aggregation, kernel),) = layer.terms
+    _, anchor, alpha, _ = aggregation or (None,) * 4
     gain, shift = None, None if layer.bias is None else layer.bias[0]
     norm: Any
     for norm in layer.norms:
         gain = norm.gain
         shift = ((0 if shift is None else shift) - norm.mean) * gain + norm.offset
     skip = None if layer.residual is None else jnp.ones(())
-    return AffineMap(alpha, anchor, layer.kernel, gain, shift, skip)
+    return AffineMap(alpha, anchor, kernel, gain, shift, skip)

@@ -17,7 +17,7 @@ from jgcn.models.layers.linear import GraphLinear
 from jgcn.models.layers.norm import describe_norm
 from jgcn.models.norms import NORMS
 from jgcn.ops.dropout import Scalar
-from jgcn.ops.executor import Executor, kernels_serve
+from jgcn.ops.executor import Executor
 from jgcn.ops.layer import Aggregation, Features, Layer
 
 
@@ -80,14 +80,11 @@ class Block(nn.Module):
         )
         weights = linear(own=inputs)
         layer = Layer(
-            inputs,
-            Aggregation(graph) if self.aggregate else None,
-            weights.kernel,
-            weights.bias,
-            side=weights.side,
+            weights.terms(inputs, Aggregation(graph) if self.aggregate else None, own=inputs),
+            bias=weights.bias,
             norms=describe_norm(self.norm, self.width, self.param_dtype, graph.node_mask, train),
             activation=self.activation,
             dropout=Dropout(self.dropout).mask(train),
             residual=inputs if skips else None,
         )
-        return Executor(not self.is_initializing() and kernels_serve(graph, dtype)).run(layer)
+        return Executor.of(graph, dtype, in_plain_jax=self.is_initializing()).run(layer)

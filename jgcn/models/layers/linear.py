@@ -8,7 +8,7 @@ import jax
 import jax.numpy as jnp
 
 from jgcn.ops.dropout import Scalar
-from jgcn.ops.layer import Side
+from jgcn.ops.layer import Aggregation, Features, Term
 
 
 def uniform(bound: float) -> nn.initializers.Initializer:
@@ -62,8 +62,13 @@ class Linear(nn.Module):
 class LayerWeights(NamedTuple):
     kernel: jax.Array
     bias: jax.Array | None
-    side: Side | None
+    own_kernel: jax.Array | None
     attention: jax.Array | None
+
+    def terms(self, h: Features, aggregation: Aggregation | None, own: Any) -> tuple[Term, ...]:
+        """aggregation(H)·W, and the product of a node's `own` state if that has a kernel."""
+        first = Term(h, aggregation, self.kernel)
+        return (first,) if self.own_kernel is None else (first, Term(own, kernel=self.own_kernel))
 
 
 class GraphLinear(Linear):
@@ -83,7 +88,7 @@ class GraphLinear(Linear):
     def __call__(self, beta: Scalar | None = None, own: Any = None, *, gated: bool = False) -> Any:
         """Returns `LayerWeights`. `own` is the input of the root and of the residual."""
         kernel, bias = super().__call__(beta, gated=gated)
-        size, side, attention = self.out_features, None, None
+        size, own_kernel, attention = self.out_features, None, None
 
         def drawn(name: str, shape: tuple[int, ...], bound: float) -> jax.Array:
             return self.param(name, uniform(bound), shape, self.param_dtype).astype(self.dtype)
@@ -91,11 +96,11 @@ class GraphLinear(Linear):
         if names := [name for name in ("root", "skip") if getattr(self, name)]:
             bound = 1 / math.sqrt(own.shape[1])
             first, *others = (drawn(name, (own.shape[1], size), bound) for name in names)
-            side = Side(own, sum(others, first))
+            own_kernel = sum(others, first)
         if self.skip:
             added = drawn("skip_bias", (size,), bound)[None]
             bias = added if bias is None else bias + added
         if self.heads:
             shape = 2, self.heads, size // self.heads
             attention = drawn("attention", shape, math.sqrt(6 / sum(shape[1:])))
-        return LayerWeights(kernel, bias, side, attention)
+        return LayerWeights(kernel, bias, own_kernel, attention)

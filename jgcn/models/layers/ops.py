@@ -25,7 +25,7 @@ from jgcn.models.layers.pair_norm import pair_norm
 from jgcn.models.layers.stack import scan_layers, sow_hidden
 from jgcn.models.norms import norm_class
 from jgcn.ops.dropout import Scalar
-from jgcn.ops.executor import Executor, kernels_serve
+from jgcn.ops.executor import Executor
 from jgcn.ops.layer import Aggregation, Attention, Features, Layer, to_dense
 from jgcn.ops.propagation import renormalized
 
@@ -63,14 +63,19 @@ class Ops:
         cls, model: Any, graph: Graph, train: bool, dtype: Any, nodes: Any, precomputed: Any
     ) -> Ops:
         inspected = model.is_mutable_collection("intermediates") or affine_maps.are_wanted(model)
-        fuses = not (inspected or model.is_initializing()) and kernels_serve(graph, dtype)
-        executor = Executor(fuses, precomputed=None if inspected else precomputed)
         is_formula = hasattr(model.forward, "is_formula") and not inspected
+        executor = Executor.of(
+            graph,
+            dtype,
+            in_plain_jax=inspected or model.is_initializing(),
+            is_formula=is_formula,
+            precomputed=None if inspected else precomputed,
+        )
         ops = cls(model, model.switches(), graph, train, dtype, executor, is_formula, inspected)
         if nodes is not None:
             norm = norm_class(ops.family.norm)
-            per_node = model.pair_norm == "none" and (norm is None or norm.is_per_node(train))
-            executor.ask_for(nodes, graph, model.depth, ops.depth, is_formula and per_node)
+            is_local = model.pair_norm == "none" and (norm is None or norm.is_per_node(train))
+            ops.executor = executor.asked_for(nodes, graph, model.depth, ops.depth, is_local)
         return ops
 
     @property
@@ -85,15 +90,15 @@ class Ops:
 
     def propagate(self, h: jax.Array) -> jax.Array:
         """P·H"""
-        return self.executor.run(Layer(h, self._aggregation()))
+        return self.executor.run(Layer.of(h, self._aggregation()))
 
     def mix(self, h: jax.Array, h0: jax.Array, alpha: Scalar) -> jax.Array:
         """α·P·H + (1 − α)·H⁰"""
-        return self.executor.run(Layer(h, self._aggregation(h0, alpha)))
+        return self.executor.run(Layer.of(h, self._aggregation(h0, alpha)))
 
     def norm(self, h: jax.Array, prefix: str = "") -> jax.Array:
         """The family's norm, then PairNorm if it is on. A `prefix` tells several apart."""
-        return self.executor.run(Layer(h, norms=self._norms(h.shape[1], prefix)))
+        return self.executor.run(Layer.of(h, norms=self._norms(h.shape[1], prefix)))
 
     def renormalize(self, by: str, loops: bool = True) -> None:
         """Makes P from the edges' weights anew, for all that follows. See `renormalized`."""
@@ -101,17 +106,17 @@ class Ops:
 
     def drop(self, h: Any, at: str | None = None) -> Any:
         """δ; or, given a place, δ if the family has dropout there."""
-        return self.executor.run(Layer(h, dropout=self._mask(at)))
+        return self.executor.run(Layer.of(h, dropout=self._mask(at)))
 
     def dropout(self, h: jax.Array, rate: Scalar, name: str) -> jax.Array:
         """A dropout with a rate of its own."""
-        return self.executor.run(Layer(h, dropout=Dropout(rate, name=name).mask(self.train)))
+        return self.executor.run(Layer.of(h, dropout=Dropout(rate, name=name).mask(self.train)))
 
     def residual(self, new: jax.Array, h: jax.Array) -> jax.Array:
         """`new` + H, if the family has identity residuals. A layer that reads X has none."""
         if self.family.residual != "identity" or self.layer_name == "first":
             return new
-        return self.executor.run(Layer(new, residual=h))
+        return self.executor.run(Layer.of(new, residual=h))
 
     def weights(
         self, name: str, shape: tuple[int, int], bias: str | None, beta: Scalar | None = None
@@ -123,7 +128,7 @@ class Ops:
 
     def multiply(self, h: Features, kernel: jax.Array, bias: jax.Array | None = None) -> jax.Array:
         """H·W + b"""
-        return self.executor.run(Layer(h, kernel=kernel, bias=bias))
+        return self.executor.run(Layer.of(h, kernel=kernel, bias=bias))
 
     def linear(self, name: str, h: Features, width: int | None = None) -> jax.Array:
         """H·W + b, with new weights."""
@@ -172,8 +177,7 @@ class Ops:
         if not classes:
             return h
         kernel, bias = self.weights("head", (h.shape[1], classes), self.family.outer_bias)
-        run = self.executor.run_last if self.finished and self.is_formula else self.executor.run
-        return run(Layer(h, kernel=kernel, bias=bias))
+        return (self.executor.run_last if self.finished else self.multiply)(h, kernel, bias)
 
     def last_layer(self, h: Features, **kind: Any) -> jax.Array:
         """Layer L as the logits P·H·W + b, or P·H in a model without classes."""
@@ -226,7 +230,7 @@ class Ops:
             h = ops.mix(h, start, (number / (number + 1)).astype(ops.graph.operator.dtype))
             return h, h
 
-        return self.executor.run(Layer(self._stacked(layer, start, 1)[0], dropout=mask))
+        return self.executor.run(Layer.of(self._stacked(layer, start, 1)[0], dropout=mask))
 
     def sum_hops(
         self,
@@ -245,37 +249,35 @@ class Ops:
             weights: [L], none negative.
             hop: gives the next hop's input and Sˡ, where those are not both P·Sˡ⁻¹.
         """
-        # Unless a norm joins the nodes, the terms are needed on the rows asked for alone.
-        selects = self.is_formula and not self.has_norm
+
+        def summed(h: jax.Array) -> jax.Array:  # Only a norm could still join the nodes.
+            return h if self.has_norm else self.executor.for_output(h)
 
         def layer(ops: Ops, carry: Any, number: jax.Array) -> tuple[Any, jax.Array]:
             s, read = hop(ops, carry[0], number) if hop else (ops.propagate(carry[0]),) * 2
-            found = term(ops, ops.executor.select(read) if selects else read, number)
+            found = term(ops, summed(read), number)
             weight = None if weights is None else weights[number - 1]
             if isinstance(found, Layer) and not self.inspected:  # Hˡ alone is never made.
                 added = hidden = ops.executor.run(dataclasses.replace(found, weight=weight))
             else:
                 new, hidden = (ops.executor.run(found),) * 2 if isinstance(found, Layer) else found
-                added = ops.executor.run(Layer(new, weight=weight))
+                added = ops.executor.run(Layer.of(new, weight=weight))
             return (s, carry[1] + added), hidden
 
-        outer = self.executor.after(0)
-        select: Any = outer.select if selects else lambda h: h
         if isinstance(start, int):
-            total = jnp.zeros((len(select(s)), start), s.dtype)
+            total = jnp.zeros((len(summed(s)), start), s.dtype)
         else:
-            total = select(start)
+            total = summed(start)
         (_, total), _ = self._stacked(layer, (s, total), 1)
-        self.executor.selected = outer.selected
         return total
 
     def output(self, z: jax.Array) -> jax.Array:
         """What the call returns of `forward`'s result."""
         self._check_aggregations(most=0)
-        return self.executor.select(z)
+        return self.executor.output(z)
 
     def _at(self, number: Any, name: str = "conv") -> Ops:
-        return dataclasses.replace(self, executor=self.executor.after(number - 1), layer_name=name)
+        return dataclasses.replace(self, executor=self.executor.at_layer(number), layer_name=name)
 
     def _apply(self, layer: LayerFormula, carry: Any, number: Any) -> tuple[Any, Any]:
         new, hidden = layer(self, carry, number)
@@ -285,7 +287,7 @@ class Ops:
         return new, (hidden, maps)
 
     def _check_aggregations(self, most: int) -> None:
-        count = sum(step.layer.aggregation is not None for step in self.executor.steps)
+        count = sum(step.layer.aggregates for step in self.executor.steps)
         if self.is_formula and count > most:
             raise TypeError(
                 "A `formula` multiplies by P once in each layer, and nowhere else. Remove that "
@@ -306,14 +308,22 @@ class Ops:
             traced.append(self._at(number))
             return traced[-1]._apply(layer, carry, number)
 
-        def is_lean() -> bool:
-            return all(step.lean for step in traced[-1].executor.steps)
+        def is_lean(trace: Callable[[], Any]) -> bool:
+            def executor_of_a_layer() -> Executor:
+                trace()
+                return traced[-1].executor
+
+            return self.executor.needs_no_checkpoint(executor_of_a_layer)
 
         new, (hidden, maps) = scan_layers(
-            *(model, one, carry, model.depth - but_last, first),
+            model,
+            one,
+            carry,
+            model.depth - but_last,
+            first,
             active_depth=None if model.active_depth is None else model.active_depth - but_last,
             remat=model.remat,
-            is_lean=is_lean if self.executor.fuses and self.is_formula else None,
+            is_lean=is_lean,
         )
         self._record(carry, new, hidden, maps)
         self.finished = not but_last
@@ -344,7 +354,7 @@ class Ops:
             aggregation = Aggregation(self.graph, attention=attention)
         elif aggregates:
             aggregation = self._aggregation()
-        return Layer(s, aggregation, weights.kernel, weights.bias, side=weights.side)
+        return Layer(weights.terms(s, aggregation, own), bias=weights.bias)
 
     def _is_gated(self, name: str) -> bool:
         return name == "stem" and self.family.feature_selection == "gates"

@@ -87,11 +87,11 @@ def scan_layers(
     active_depth: jax.Array | int | None,
     remat: bool | None,
     name: str = "layers",
-    is_lean: Callable[[], bool] | None = None,
+    is_lean: Callable[[Callable[[], Any]], bool] | None = None,
 ) -> tuple[Carry, Any]:
     """As `layer_stack`, for any pytree of outputs, and without sowing them.
 
-    `is_lean` says of the layer last traced that it stores the least that it can as it is.
+    `is_lean`, given a function that traces one layer, says whether it needs no checkpoint.
     """
     numbers = jnp.arange(first, depth + 1, dtype=jnp.int32)
     scope = _Scope(layer, parent=None)
@@ -122,8 +122,7 @@ def scan_layers(
         one = jax.tree.map(
             lambda a: jax.ShapeDtypeStruct(a.shape[1:], a.dtype), (numbers, variables)
         )
-        jax.eval_shape(step, carry, one)
-        remat = None if is_lean() else remat
+        remat = None if is_lean(lambda: jax.eval_shape(step, carry, one)) else remat
     policy = checkpoint_policy(bool(remat))
     body: Any = step if remat is None else jax.checkpoint(step, prevent_cse=False, policy=policy)
     scan: Any = jax.lax.scan if active_depth is None else functools.partial(_padded, active_depth)
