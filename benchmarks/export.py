@@ -27,11 +27,11 @@ def export(job: Job, dataset: jgcn.Dataset) -> None:
     if not (path := Path(job.folder, f"{job.dataset}.npz")).exists():
         p = dataset.graph.operator.to_scipy()
         arrays = {"starts": p.indptr, "columns": p.indices, "values": p.data}
-        arrays |= {"features": dataset.features, "labels": dataset.labels}
+        arrays |= {"features": dataset.dense_features(), "labels": dataset.labels}
         np.savez(path, **arrays, **dataset.splits[0]._asdict())
 
     model = model_class(job.model)(job.depth, job.width, dataset.num_classes, **job.switches)
-    params = jax.jit(model.init)(init_key(0), dataset.graph, dataset.features)["params"]
+    params = jax.jit(model.init)(init_key(0), dataset.graph, dataset.dense_features())["params"]
     first = 2 if "first" in params else 1
     outer = {
         "first": "conv1",

@@ -12,7 +12,7 @@ from benchmarks.sides.job import Job
 _LOOPS = {
     "fast": "own loop, `data.x` and `nodes=`",
     "all_nodes": "own loop, `data.x`, logits of all nodes",
-    "dense": "own loop, `data.features` and `nodes=`",
+    "dense": "own loop, `data.dense_features()` and `nodes=`",
 }
 
 

@@ -8,7 +8,9 @@ from typing import Any
 
 from absl import flags
 
+from experiments import option_flags
 from jgcn.common.errors import InputError, LostContact
+from jgcn.sweep.execution import Execution
 
 # These differ between the processes, or between one launch and the next.
 OF_ONE_LAUNCH = ("distributed", "coordinator", "num_processes", "process_id")
@@ -17,10 +19,7 @@ _HEARTBEAT_SECONDS, _SHUTDOWN_SECONDS = 30, 120
 
 def define(flag_values: flags.FlagValues) -> None:
     own: dict[str, Any] = {"flag_values": flag_values}
-    flags.DEFINE_string(
-        "job", "0/1", "This job's share of the runs: 2/8 is the third of eight.", **own
-    )
-    define_shards(flag_values)
+    option_flags.define(flag_values, Execution, ("job", "graph_shards", "tensorboard"))
     flags.DEFINE_bool(
         "distributed", False, "Join the other hosts of this TPU slice or Slurm job.", **own
     )
@@ -29,12 +28,6 @@ def define(flag_values: flags.FlagValues) -> None:
     )
     flags.DEFINE_integer("num_processes", None, "With --coordinator: how many join.", **own)
     flags.DEFINE_integer("process_id", None, "With --coordinator: this one, from 0.", **own)
-    flags.DEFINE_bool("tensorboard", False, "Log the curves to tensorboard/ in --out.", **own)
-
-
-def define_shards(flag_values: flags.FlagValues) -> None:
-    text = "The devices that each run's graph is split over."
-    flags.DEFINE_integer("graph_shards", 1, text, flag_values=flag_values)
 
 
 def check(flag_values: flags.FlagValues) -> None:

@@ -9,7 +9,7 @@ from typing import Any
 
 from absl import flags
 
-from experiments import batch_flags, cli, data_flags, runtime, sweep_flags
+from experiments import batch_flags, cli, data_flags, option_flags, runtime, sweep_flags
 from experiments.sweeping import fail_on_failed_runs, train_sweep
 from jgcn.common.errors import InputError
 from jgcn.results.run import Run
@@ -30,10 +30,7 @@ def define(flag_values: flags.FlagValues) -> None:
         "from there, but for those that this command gives a single value.",
         **own,
     )
-    flags.DEFINE_list(
-        "track", [], "Per-layer measures to record in training; docs/theory.md lists them.", **own
-    )
-    flags.DEFINE_integer("track_every", 10, "The epochs between two records of --track.", **own)
+    option_flags.define(flag_values, Execution, ("track", "track_every"))
     flags.DEFINE_bool(
         "dry_run",
         False,
@@ -78,7 +75,7 @@ def main(flag_values: flags.FlagValues) -> None:
             execution.graph_shards
         )  # Too many shards are refused before the data is read.
         folder = ResultFolder(sweep_flags.out(flag_values))
-        _keep_fractional_classes(flag_values, folder)
+        _keep_stored_task(flag_values, folder)
         with on_host():
             dataset = data_flags.load_for(flag_values, (run.model for run in runs))
         results = train_sweep(flag_values, dataset, runs, execution, folder)
@@ -93,19 +90,18 @@ def main(flag_values: flags.FlagValues) -> None:
     fail_on_failed_runs(results)
 
 
-def _keep_fractional_classes(flag_values: flags.FlagValues, folder: Any) -> None:
-    """A `config.flags` from before there was --task means classes, whatever its labels are."""
-    if cli.preset_name(flag_values) != "config" or flag_values["task"].present:
-        return
-    for name in folder.names("data", ".json"):
-        facts = folder.read_json(name) or {}
-        is_older = "task" not in (facts.get("source") or {"task": None})
-        if is_older and any("." in label for label in facts["class_names"]):
-            flag_values["task"].parse("classification")
+def _keep_stored_task(flag_values: flags.FlagValues, folder: Any) -> None:
+    """A `config.flags` that lacks --task means the task that its folder's data had."""
+    from jgcn.results import migrations
+
+    if cli.preset_name(flag_values) == "config" and not flag_values["task"].present:
+        for facts in filter(None, map(folder.read_json, folder.names("data", ".json"))):
+            if (task := migrations.data_flags(facts).get("task")) and "task" not in facts["source"]:
+                flag_values["task"].parse(task)
 
 
 def _runs(flag_values: flags.FlagValues, grid: Grid, execution: Execution) -> list[Run]:
-    from jgcn.results.collection import Results
+    from jgcn.sweep.api import best_settings
 
     if execution.track:
         from jgcn.sweep import tracking
@@ -115,9 +111,7 @@ def _runs(flag_values: flags.FlagValues, grid: Grid, execution: Execution) -> li
         _logger.warning("track_every has no effect without track.")
     if not flag_values.best_from:
         return grid.runs()
-    earlier = Results.load([flag_values.best_from])
-    earlier.warn_of_damage()
-    best = earlier.best_settings()
+    best = best_settings(flag_values.best_from)
     for flag, position in (("models", 0), ("depths", 1)):
         if not flag_values[flag].present:
             flag_values[flag].parse(",".join(dict.fromkeys(str(k[position]) for k in best)))

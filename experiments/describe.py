@@ -1,4 +1,4 @@
-"""Prints the facts of a data set: its size, degrees, homophily, class balance and splits.
+"""Prints the facts of a data set: its size, homophily and splits, and how its tables were read.
 
 python -m experiments.describe --dataset=cora
 python -m experiments.describe --edges=edges.csv --nodes=nodes.csv --label_column=topic --json
@@ -12,8 +12,10 @@ from absl import flags
 
 from experiments import cli, data_flags
 from jgcn.common.errors import InputError
+from jgcn.common.wording import count
+from jgcn.data import notes
 
-_MOST_CLASSES = 50
+_MOST_CLASSES, _MOST_COLUMNS = 50, 30
 _BAR_WIDTH = 30
 
 
@@ -29,7 +31,7 @@ def main(flag_values: flags.FlagValues) -> None:
     from jgcn.data import describe
 
     data = data_flags.load(flag_values, for_training=False)
-    data_flags.show_notes(data)
+    notes.log_others(data.notes)
     facts = describe(data)
     try:
         facts["lambda_l"] = float(theory.lambda_l(data.graph))
@@ -40,6 +42,10 @@ def main(flag_values: flags.FlagValues) -> None:
 
 
 def _as_text(facts: dict[str, Any]) -> str:
+    from jgcn.data.schema import Role
+
+    roles = {role.name.lower(): role.value for role in Role}
+
     def number(name: str, digits: int = 3) -> str:
         return "-" if facts[name] is None else f"{facts[name]:.{digits}f}"
 
@@ -66,6 +72,8 @@ def _as_text(facts: dict[str, Any]) -> str:
         if target["assortativity"] is not None:
             rows["assortativity"] = f"{target['assortativity']:.3f} (of neighbours' ranks)"
     lines = [facts["name"], *(f"  {name:<16}{value}" for name, value in rows.items())]
+    for table in facts["schema"]:
+        lines += _schema(table, roles)
     lines += _histogram("Nodes by degree", list(facts["degree_distribution"].items()))
     classes = list(zip(facts["class_names"], facts["class_sizes"], strict=False))
     if len(classes) > _MOST_CLASSES:
@@ -76,9 +84,31 @@ def _as_text(facts: dict[str, Any]) -> str:
     return "\n".join(lines)
 
 
+def _schema(table: dict[str, Any], roles: dict[str, str]) -> list[str]:
+    layout = ["a header" if table["has_header"] else "no header"]
+    if text := table["text"]:
+        delimiter = {" ": "blanks", "\t": "tabs"}.get(text["delimiter"], repr(text["delimiter"]))
+        layout = [text["encoding"], f"parted by {delimiter}", *layout]
+        if text["skipped_lines"]:
+            layout.append(f"{count(text['skipped_lines'], 'line')} skipped")
+    columns = table["columns"][:_MOST_COLUMNS]
+    names = [_printable(column["name"]) for column in columns]
+    lines = ["", f"{_printable(table['file'])}, as {table['part']}: {', '.join(layout)}"]
+    for name, column in zip(names, columns, strict=True):
+        detail = f": {column['detail']}" if column["detail"] else ""
+        lines.append(f"  {name:<{max(14, *map(len, names))}}  {roles[column['role']]}{detail}")
+    if more := len(table["columns"]) - len(columns):
+        lines.append(f"  and {count(more, 'more column')}, which --json lists")
+    return lines
+
+
+def _printable(name: str) -> str:
+    """A name from a file must not be able to send control codes to the terminal."""
+    return (name if name.isprintable() else ascii(name))[:40]
+
+
 def _histogram(title: str, counts: list[tuple[str, int]]) -> list[str]:
-    # A class name from a file must not be able to send control codes to the terminal.
-    names = [(name if name.isprintable() else ascii(name))[:40] for name, _ in counts]
+    names = [_printable(name) for name, _ in counts]
     width, most = max(14, *map(len, names)), max(1, *(size for _, size in counts))
     rows = (
         f"  {name:<{width}}  {size:>{len(f'{most:,}')},} {'#' * round(_BAR_WIDTH * size / most)}"

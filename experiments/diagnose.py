@@ -101,6 +101,7 @@ def _stored(flag_values: flags.FlagValues) -> tuple[Dataset, ResultFolder]:
     """The data of the sweep in --results, and the folder to diagnose."""
     from jgcn.diagnosis.findings import check_data
     from jgcn.report.merge import merge
+    from jgcn.results import migrations
     from jgcn.results.collection import Results
     from jgcn.results.folder import ResultFolder
 
@@ -120,9 +121,8 @@ def _stored(flag_values: flags.FlagValues) -> tuple[Dataset, ResultFolder]:
             f"{path} does not say where its data came from. Give the data flags too, such as "
             "--dataset, or call jgcn.diagnosis.diagnose from Python."
         )
-    # Before there was --task, fractional labels were classes.
-    earlier = {"task": "classification"} if facts["task"] == "classification" else {}
-    for name, value in (earlier | (facts.get("source") or {})).items():
+    usual = {"task": "classification"} if facts["task"] == "classification" else {}
+    for name, value in (usual | migrations.data_flags(facts)).items():
         if name in data_flags.NAMES and name not in given:
             flag_values[name].value = value
     dataset = data_flags.load(flag_values, needs_features=bool(facts["features"]))

@@ -13,67 +13,23 @@ from typing import TYPE_CHECKING, Any
 
 from absl import flags
 
-from experiments import cli, data_flags, runtime, sweep_flags
+from experiments import cli, data_flags, option_flags, runtime, sweep_flags
+from jgcn.common.settings import declared
+from jgcn.data import notes
 from jgcn.data.options import ALL_TEXT
-from jgcn.search.options import Options
-from jgcn.training.objectives import METRICS
+from jgcn.search.options import FitOptions
 
 if TYPE_CHECKING:
     from jgcn.data import Dataset
 
-_PASSED_ON = (
-    "metric",
-    "first_seed",
-    "max_trials",
-    "use_valid_labels",
-    "coverage",
-    "workers",
-    "positive_class",
-)
-
 
 def define(flag_values: flags.FlagValues) -> None:
     own: dict[str, Any] = {"flag_values": flag_values}
-    flags.DEFINE_string(
-        "time_budget",
-        None,
-        "From loading to the report: 90 (seconds), 10m, 2h. By default 10m, or no limit with "
-        "--max_trials.",
-        **own,
-    )
-    flags.DEFINE_integer(
-        "max_trials", None, "The trials after the baselines. It makes a fit reproducible.", **own
-    )
-    flags.DEFINE_string(
-        "metric",
-        None,
-        f"Of {', '.join(METRICS)}. By default the data's, or one that suits rare classes.",
-        **own,
-    )
-    flags.DEFINE_string(
-        "positive_class",
-        None,
-        "Of two, the class that the metric scores. By default the rarer.",
-        **own,
-    )
-    flags.DEFINE_bool(
-        "use_valid_labels",
-        True,
-        "Let the final predictor draw on the validation labels too. Benchmarks forbid it.",
-        **own,
-    )
-    flags.DEFINE_float(
-        "coverage", 0.9, "How often a prediction set or an interval is to hold the truth.", **own
-    )
-    flags.DEFINE_integer(
-        "first_seed", 0, "Of the trials. It also picks the split, if there are several.", **own
-    )
-    flags.DEFINE_integer(
-        "workers", None, "Trials trained at once. By default one per core or accelerator.", **own
-    )
-    flags.DEFINE_enum(
-        "platform", None, ["cpu", "gpu", "tpu"], "Fail rather than use another.", **own
-    )
+    options = declared(FitOptions)
+    text = f"{options.pop('time_budget').help} Write it like 90 (seconds), 10m or 2h."
+    flags.DEFINE_string("time_budget", None, text, **own)
+    option_flags.define(flag_values, FitOptions, options)
+    option_flags.define_platform(flag_values)
     flags.DEFINE_string(
         "out", None, "The result folder, local or gs://. By default results/<name>-fit.", **own
     )
@@ -82,7 +38,7 @@ def define(flag_values: flags.FlagValues) -> None:
 
 def main(flag_values: flags.FlagValues) -> None:
     started, seconds = time.monotonic(), sweep_flags.duration(flag_values, "time_budget")
-    options = Options(seconds, **{name: getattr(flag_values, name) for name in _PASSED_ON})
+    options = FitOptions(**option_flags.values(flag_values, FitOptions) | {"time_budget": seconds})
     data_flags.check(flag_values)
     with runtime.configured_jax(flag_values.platform), cli.quiet("jgcn.sweep.batches"):
         from jgcn.report.fit import print_fit
@@ -112,7 +68,7 @@ def _load(flag_values: flags.FlagValues) -> Dataset:
     text = {} if flag_values["text_columns"].present else {"text_columns": [ALL_TEXT]}
     with on_host():
         dataset = data_flags.load(flag_values, needs_features=False, **text)
-    data_flags.show_notes(without_default_split(dataset))
+    notes.log_others(without_default_split(dataset).notes)
     return dataset
 
 

@@ -86,12 +86,12 @@ def _decode(path: Path) -> str:
         content = path.read_bytes()
     except OSError as error:
         raise InputError(f"Cannot read the flagfile {path}: {error.strerror}.") from error
-    # Latin-1 takes any bytes, so that a comment in another code page does no harm.
-    if (decoded := decode(content, legacy=("cp1252", "latin_1"))) is None:
+    text, _ = decode(content, errors="replace")  # A comment in another code page does no harm.
+    if "\0" in text:
         raise InputError(f"The flagfile {path} is not plain text. Save it as UTF-8.")
-    if not decoded[0].strip():
+    if not text.strip():
         raise InputError(f"The flagfile {path} is empty. Save it again, or leave it out.")
-    return decoded[0]
+    return text
 
 
 def _words(line: str, origin: str) -> list[str]:

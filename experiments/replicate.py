@@ -11,9 +11,10 @@ from typing import Any
 
 from absl import flags
 
-from experiments import batch_flags, cli, data_flags, runtime, sweep_flags
+from experiments import cli, data_flags, option_flags, runtime, sweep_flags
 from experiments.sweeping import run_with_progress
 from jgcn.common.errors import InputError, check_choice
+from jgcn.sweep.execution import Execution
 
 _CLAIMS = [str(number) for number in range(1, 15)]
 _MOST_SEEDS = 1000
@@ -34,7 +35,7 @@ def define(flag_values: flags.FlagValues) -> None:
     )
     flags.DEFINE_integer("epochs", None, "The most epochs of any run.", lower_bound=1, **own)
     flags.DEFINE_string("out", "results/replicate", "The result folder.", **own)
-    batch_flags.define_shards(flag_values)
+    option_flags.define(flag_values, Execution, ["graph_shards"])
     others = flags.FlagValues()
     sweep_flags.define(others)
     data_flags.define(others)

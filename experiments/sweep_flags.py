@@ -6,9 +6,9 @@ from typing import Any
 
 from absl import flags
 
-from experiments import cli, data_flags
+from experiments import cli, data_flags, option_flags
 from jgcn.common.errors import InputError
-from jgcn.common.settings import IMPLEMENTATIONS, PRECISIONS, Range
+from jgcn.common.settings import PRECISIONS, Range
 from jgcn.models.registry import BUILT_IN
 from jgcn.results.run import RUN_SETTINGS
 from jgcn.sweep.execution import Execution
@@ -37,37 +37,14 @@ def define(flag_values: flags.FlagValues, depths: Sequence[int] = (2, 8), seeds:
     flags.DEFINE_integer("num_seeds", seeds, "The seeds of each configuration.", **own)
     flags.DEFINE_integer("first_seed", 0, "Where the seeds start.", **own)
     flags.DEFINE_string("precision", "float32", f"{', '.join(PRECISIONS)}.", **own)
-    flags.DEFINE_string(
-        "batching",
-        "auto",
-        "Which runs share a vmap: none, seeds (and real-valued settings), depths (too), or auto.",
-        **own,
-    )
-    flags.DEFINE_string(
-        "implementation",
-        "auto",
-        f"Of the sparse product: {', '.join(IMPLEMENTATIONS)}. On an accelerator, auto times them.",
-        **own,
-    )
-    flags.DEFINE_string(
-        "remat", "auto", "Rematerialise layers: on, off, or auto where a run would not fit.", **own
-    )
-    flags.DEFINE_integer(
-        "workers", None, "Batches trained at once. By default one per core or accelerator.", **own
-    )
-    flags.DEFINE_float(
-        "memory_limit", None, "GB that training may take. By default what is free.", **own
-    )
-    flags.DEFINE_float("checkpoint_every", 60, "Seconds between a batch's checkpoints.", **own)
+    option_flags.define(flag_values, Execution, EXECUTION)
     flags.DEFINE_string(
         "max_time",
         None,
         "Save and exit with status 75 after so long: 90 (seconds), 45m, 12h.",
         **own,
     )
-    flags.DEFINE_enum(
-        "platform", None, ["cpu", "gpu", "tpu"], "Fail rather than use another.", **own
-    )
+    option_flags.define_platform(flag_values)
     flags.DEFINE_string(
         "out",
         None,
@@ -85,11 +62,7 @@ def grid(flag_values: flags.FlagValues) -> Grid:
 
 
 def execution(flag_values: flags.FlagValues) -> Execution:
-    given: dict[str, Any] = {
-        name: flag_values[name].value for name in vars(Execution()) if name in flag_values
-    }
-    given["track"] = tuple(given.get("track") or ())
-    return Execution(**given)
+    return Execution(**option_flags.values(flag_values, Execution))
 
 
 def duration(flag_values: flags.FlagValues, name: str) -> float | None:

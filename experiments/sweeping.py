@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any
 from absl import flags
 
 from experiments import batch_flags, cli, data_flags, progress
+from jgcn.data import notes
 
 if TYPE_CHECKING:
     from jgcn.data import Dataset
@@ -37,7 +38,7 @@ def train_sweep(
 
     from jgcn.sweep.runner import Runner
 
-    data_flags.show_notes(dataset)
+    notes.log_others(dataset.notes)
     job = Runner(dataset, execution, folder).plan(runs)
     if jax.process_index() == 0:
         folder.create()

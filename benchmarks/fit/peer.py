@@ -68,7 +68,7 @@ def search(data: jgcn.Dataset, split: int, seconds: float) -> dict[str, Any]:
         "sage": torch.sparse_csr_tensor(starts.long(), columns.long(), torch.ones_like(values)),
         "gat": torch.tensor(np.stack([data.graph.senders, data.graph.receivers])).long(),
     }
-    x, y = torch.tensor(data.features), torch.tensor(data.labels).long()
+    x, y = torch.tensor(data.dense_features()), torch.tensor(data.labels).long()
 
     def score(logits: np.ndarray, nodes: np.ndarray) -> float:
         if data.metric == "roc_auc":

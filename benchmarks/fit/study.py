@@ -14,7 +14,7 @@ from benchmarks.fit.graphs import load
 from jgcn.common.capacity import cores
 from jgcn.results.folder import ResultFolder
 from jgcn.search.candidates import CANDIDATES
-from jgcn.search.options import Options
+from jgcn.search.options import FitOptions
 from jgcn.search.problem import Problem
 from jgcn.search.trial import Trial
 from jgcn.search.trials import Trials, suited
@@ -36,7 +36,7 @@ def study(graph: str, names: list[str], data: Path, work: Path) -> None:
     if not (names := [name for name in names if name not in done]):
         return
     dataset = load(graph, data, work)
-    problem = Problem.of(dataset, Options(first_seed=0, use_valid_labels=False))
+    problem = Problem.of(dataset, FitOptions(first_seed=0, use_valid_labels=False))
     trials = Trials(problem, ResultFolder.in_memory(), Execution(workers=1))
 
     def trained(name: str) -> Trial:

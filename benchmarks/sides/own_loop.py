@@ -16,10 +16,10 @@ from jgcn.models.registry import model_class
 
 
 def prepare(job: Job) -> Epoch:
-    """`$JGCN_BENCHMARK_LOOP` may say "all_nodes" (no `nodes=`) or "dense" (`data.features`)."""
+    """`$JGCN_BENCHMARK_LOOP` may say "all_nodes" (no `nodes=`) or "dense" (for the features)."""
     data, how = load(job.dataset), os.environ.get("JGCN_BENCHMARK_LOOP")
     model = model_class(job.model)(job.depth, job.width, data.num_classes, dropout=job.dropout)
-    x = jax.device_put(data.features) if how == "dense" else data.x
+    x = jax.device_put(data.dense_features()) if how == "dense" else data.x
     train, scored = data.splits[0].train, np.concatenate(data.splits[0])
     optimizer = optax.adam(protocol.LEARNING_RATE)
 

@@ -1,33 +1,19 @@
 """From bytes to text, in the encodings that the docs promise."""
 
 import codecs
-import math
-import re
 
-import charset_normalizer
-
-_WIDE = ["utf_32", "utf_16", "utf_16_le", "utf_16_be"]
+_ENCODINGS = ("utf-8", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252")
 
 
-def decode(content: bytes, legacy: tuple[str, ...] = ("cp1252",)) -> tuple[str, str] | None:
-    """Returns the text, without byte-order marks, and its encoding. None if it is not text.
+def decode(content: bytes, encoding: str | None = None, errors: str = "strict") -> tuple[str, str]:
+    """Returns the text, without byte-order marks, and its encoding.
 
-    Of the encodings that fit, the first listed wins: the library's own ranking takes some valid
-    UTF-8 for Windows-1252. Only the wide encodings have NUL bytes.
+    Raises a `UnicodeError` if the bytes are not in that encoding.
     """
-    wide = b"\0" in content
-    encodings = _WIDE if wide else ["utf_16", "utf_8", *legacy]
-    matches = charset_normalizer.from_bytes(
-        content if wide else content.replace(codecs.BOM_UTF8, b""),
-        cp_isolation=encodings,
-        threshold=math.inf,
-        preemptive_behaviour=False,
-    )
-    texts = {name: str(match) for match in matches for name in match.could_be_from_charset}
-    for name in filter(texts.__contains__, encodings):
-        text = texts[name]
-        # Without a mark any bytes are UTF-16, in either order. Text has lines.
-        has_lines = name not in _WIDE[2:] or text.isascii() or re.search("[\r\n]", text)
-        if has_lines and "\0" not in text:
-            return text.replace("\ufeff", ""), name
-    return None
+    import chardet
+
+    content = content.replace(codecs.BOM_UTF8, b"")  # Files that were joined have several.
+    if encoding is None:
+        found = chardet.detect(content, include_encodings=_ENCODINGS, max_bytes=len(content) or 1)
+        encoding = found["encoding"] or "utf-8"
+    return content.decode(encoding, errors).replace("\ufeff", ""), codecs.lookup(encoding).name

@@ -11,6 +11,10 @@ class InputError(ValueError):
     """
 
 
+class NoFeatures(InputError):
+    """The data lacks the node features that training needs."""
+
+
 class LostContact(RuntimeError):
     """Another process of a distributed job has died."""
 

@@ -6,9 +6,11 @@ those that declare flags import no JAX, so that a bad flag is reported at once.
 """
 
 import dataclasses
+import inspect
 import math
-from collections.abc import Callable
-from typing import Any, NamedTuple
+import textwrap
+from collections.abc import Callable, Iterable
+from typing import Any, NamedTuple, TypeVar
 
 from jgcn.common.errors import InputError, check_choice
 
@@ -17,6 +19,8 @@ PRECISIONS = ("float32", "float64", "bfloat16")
 SYMMETRIZATIONS = ("max", "sum", "none")
 NORMALIZATIONS = ("symmetric", "random_walk", "none")
 _BOOLEANS = {"true": True, "yes": True, "1": True, "false": False, "no": False, "0": False}
+
+Function = TypeVar("Function", bound=Callable[..., Any])
 
 
 class Range(NamedTuple):
@@ -77,7 +81,7 @@ class Setting(NamedTuple):
             check_choice(name, value, self.allowed)
 
 
-COVERAGE = Setting(float, 0.9, OPEN_WEIGHT)  # Of prediction sets and intervals.
+COVERAGE = Setting(float, 0.9, OPEN_WEIGHT, "How often a set or an interval is to hold the truth.")
 
 
 def setting(
@@ -95,6 +99,51 @@ def setting(
     return dataclasses.field(default=default, metadata={Setting: declaration})
 
 
+def option(
+    default: Any,
+    help: str,
+    allowed: Range | tuple[str, ...] | None = None,
+    kind: type | None = None,
+) -> Any:
+    """Returns a dataclass field that is a flag and a keyword argument, and no run's setting."""
+    if kind is None:
+        usual = str if default is None else type(default)
+        kind = allowed.kind if isinstance(allowed, Range) else usual
+    return dataclasses.field(
+        default=default, metadata={Setting: Setting(kind, default, allowed, help)}
+    )
+
+
+def takes_options(options: type, but: Iterable[str] = ()) -> Callable[[Function], Function]:
+    """Shows the fields of a dataclass in the signature and the help of a function's `**options`."""
+
+    def decorate(function: Function) -> Function:
+        signature = inspect.signature(function)
+        *own, _ = signature.parameters.values()
+        added = [
+            inspect.Parameter(field.name, inspect.Parameter.KEYWORD_ONLY, default=field.default)
+            for field in dataclasses.fields(options)
+            if field.name not in (*signature.parameters, *but)
+        ]
+        lines = [
+            textwrap.fill(
+                f"{name}: {one.help}", 100, initial_indent=" " * 8, subsequent_indent=" " * 12
+            )
+            for name, one in declared(options).items()
+            if any(parameter.name == name for parameter in added)
+        ]
+        function.__signature__ = signature.replace(parameters=[*own, *added])  # type: ignore[attr-defined]
+        function.__doc__ = (function.__doc__ or "").replace("        **options", "\n".join(lines))
+        return function
+
+    return decorate
+
+
+def check_names(options: type, given: Iterable[str]) -> None:
+    for name in given:
+        check_choice("option", name, [field.name for field in dataclasses.fields(options)])
+
+
 def declared(cls: Any) -> dict[str, Setting]:
     """The settings that a dataclass declares, by name."""
     found: dict[str, Setting] = {}
@@ -105,6 +154,6 @@ def declared(cls: Any) -> dict[str, Setting]:
     return found
 
 
-def check_fields(instance: object) -> None:
+def check_fields(instance: object, prefix: str = "") -> None:
     for name, declaration in declared(type(instance)).items():
-        declaration.check(name, getattr(instance, name))
+        declaration.check(prefix + name, getattr(instance, name))

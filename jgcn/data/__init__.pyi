@@ -6,5 +6,6 @@ from .convert import from_scipy as from_scipy
 from .dataset import UNLABELLED as UNLABELLED
 from .dataset import Dataset as Dataset
 from .dataset import Split as Split
+from .edge_table import EdgeTable as EdgeTable
 from .facts import describe as describe
 from .load import load_dataset as load_dataset

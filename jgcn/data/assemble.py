@@ -1,6 +1,7 @@
 """Makes a `Dataset` of what a reader found. Every source of data passes through here."""
 
 import contextlib
+import dataclasses
 import logging
 
 import numpy as np
@@ -9,14 +10,17 @@ import scipy.sparse
 from jgcn.common.errors import InputError
 from jgcn.common.wording import count, listed
 from jgcn.data import checks, limits
+from jgcn.data.blocks import blocks_of
 from jgcn.data.dataset import Dataset, Split, is_labelled, task_of
+from jgcn.data.edge_table import EdgeTable
 from jgcn.data.features import make_features
 from jgcn.data.labels import make_labels
+from jgcn.data.notes import Caution
 from jgcn.data.options import NO_WEIGHTS, Options
 from jgcn.data.raw import RawData, checked_indices
+from jgcn.data.schema import with_features
 from jgcn.data.splits import make_splits, note_unseen_classes
 from jgcn.data.target_scale import TargetScale
-from jgcn.graph import Graph
 
 _PLACEHOLDERS = {"na", "n/a", "#n/a", "nan", "null", "none", "<na>", "\\n", "?", "-", "-1"}
 _logger = logging.getLogger(__name__)
@@ -29,9 +33,16 @@ def assemble(raw: RawData, options: Options, name: str) -> Dataset:
     raw.receivers = checked_indices(f"{raw.source}, edge targets", raw.receivers, raw.num_nodes)
     checks.check_edges_match(raw, options)
     labels, class_names = make_labels(raw, options)
-    if not options.takes_every_row:
-        _drop_non_edges(raw, labels, options)
-    graph, edge_counts = _make_graph(raw, options)
+    edges = _edge_table(raw, labels, options)
+    ties = edges.ties()
+    raw.senders, raw.receivers, raw.weights = ties.senders, ties.receivers, ties.weights
+    edge_counts = _check_and_count(raw, options)
+    graph = edges.to_graph(
+        raw.num_nodes,
+        options.symmetrize,
+        self_loops=options.self_loops,
+        normalization=options.normalization,
+    )
     checks.check_joined(raw, labels, options)
     features = make_features(raw, graph, labels, options)
 
@@ -47,7 +58,7 @@ def assemble(raw: RawData, options: Options, name: str) -> Dataset:
     metric = _metric(raw, labels, splits)
     if options.for_training or not options.encoding:  # The later notes are about training.
         notes = tuple(raw.notes)
-    for warning in (note for note in notes if note.startswith("Warning:")):
+    for warning in (note for note in notes if isinstance(note, Caution)):
         _logger.warning("%s", warning)
     encoding = options.encoding or {
         **options.to_encoding(),
@@ -71,6 +82,9 @@ def assemble(raw: RawData, options: Options, name: str) -> Dataset:
         notes=notes,
         edge_counts=edge_counts,
         default_splits=splits if options.split == "auto" and not raw.splits else (),
+        edges=edges,
+        blocks=blocks_of(encoding, features.shape[1]),
+        schema=with_features(raw.schema, encoding),
     )
 
 
@@ -103,39 +117,63 @@ def _check_ids(raw: RawData) -> None:
         seen.add(node_id)
 
 
-def _drop_non_edges(raw: RawData, labels: np.ndarray, options: Options) -> None:
-    """Drops the rows whose weight says that there is no tie, and those with no node at one end."""
-    kept, weights = np.ones(len(raw.senders), bool), raw.unused_weights
-    if options.weight_column != NO_WEIGHTS and weights is not None and weights.shape == kept.shape:
-        kept = ~(weights <= 0)
-        if zeros := np.sum(weights == 0):
-            raw.notes.append(f"Dropped {count(zeros, 'edge')} of weight 0.")
-        if negative := np.sum(weights < 0):
-            raw.notes.append(
-                f"Warning: dropped {count(negative, 'edge')} of negative weight. To take them for "
-                f"ordinary ties, add --weight_column={NO_WEIGHTS}."
-            )
-    if raw.node_ids is not None and raw.node_ids.dtype == object:
-        known = is_labelled(labels) if raw.listed is None else is_labelled(labels) | raw.listed
-        ids = raw.node_ids
-        marks = [i for i in np.flatnonzero(~known).tolist() if str(ids[i]).lower() in _PLACEHOLDERS]
-        if marks and all(len(str(i)) == 2 and str(i).isupper() for i in ids):  # NA is Namibia.
-            marks = []
-        if marks and any(str(i).startswith("-") and str(i) not in _PLACEHOLDERS for i in ids):
-            marks = [i for i in marks if ids[i] != "-1"]
-        if (lacks_end := np.isin(raw.senders, marks) | np.isin(raw.receivers, marks)).any():
-            kept &= ~lacks_end
-            raw.notes.append(
-                f"Warning: dropped {count(lacks_end.sum(), 'edge')} to {listed(ids[marks])}, which "
+def _edge_table(raw: RawData, labels: np.ndarray, options: Options) -> EdgeTable:
+    weights = raw.weights
+    if weights is not None and (
+        weights.shape != raw.senders.shape or weights.dtype.kind not in "biuf"
+    ):
+        raise InputError(
+            f"{raw.source} has {len(raw.senders):,} edges, but weights of {weights.dtype} and "
+            f"shape {weights.shape}. Give one number to each edge."
+        )
+    edges = EdgeTable(raw.senders, raw.receivers, not raw.undirected, weights, raw.edge_columns)
+    if options.takes_every_row:
+        return edges
+    edges = dataclasses.replace(edges, is_tie=_ties(raw, options))
+    marks = _placeholders(raw, labels)
+    if marks and (lacks_end := np.isin(raw.senders, marks) | np.isin(raw.receivers, marks)).any():
+        assert raw.node_ids is not None
+        raw.notes.append(
+            Caution.of(
+                f"dropped {count(lacks_end.sum(), 'edge')} to {listed(raw.node_ids[marks])}, which "
                 "marks a missing id. If it is a node, list it in --nodes."
             )
-    if not kept.all():
-        raw.senders, raw.receivers = raw.senders[kept], raw.receivers[kept]
-        if raw.weights is not None and raw.weights.shape == kept.shape:
-            raw.weights = raw.weights[kept]
+        )
+        return edges.take(~lacks_end)
+    return edges
 
 
-def _make_graph(raw: RawData, options: Options) -> tuple[Graph, dict[str, int]]:
+def _ties(raw: RawData, options: Options) -> np.ndarray | None:
+    """Marks the rows that are edges, if a weight that P does not use says that some are not."""
+    weights = raw.unused_weights
+    if options.weight_column == NO_WEIGHTS or weights is None or weights.shape != raw.senders.shape:
+        return None
+    if zeros := np.sum(weights == 0):
+        raw.notes.append(f"Dropped {count(zeros, 'edge')} of weight 0.")
+    if negative := np.sum(weights < 0):
+        raw.notes.append(
+            Caution.of(
+                f"dropped {count(negative, 'edge')} of negative weight. To take them for "
+                f"ordinary ties, add --weight_column={NO_WEIGHTS}."
+            )
+        )
+    return ~(weights <= 0) if zeros or negative else None
+
+
+def _placeholders(raw: RawData, labels: np.ndarray) -> list[int]:
+    """The "nodes" that only edges name, by a mark such as NA."""
+    if (ids := raw.node_ids) is None or ids.dtype != object:
+        return []
+    known = is_labelled(labels) if raw.listed is None else is_labelled(labels) | raw.listed
+    marks = [i for i in np.flatnonzero(~known).tolist() if str(ids[i]).lower() in _PLACEHOLDERS]
+    if marks and all(len(str(i)) == 2 and str(i).isupper() for i in ids):  # NA is Namibia.
+        return []
+    if marks and any(str(i).startswith("-") and str(i) not in _PLACEHOLDERS for i in ids):
+        return [i for i in marks if ids[i] != "-1"]
+    return marks
+
+
+def _check_and_count(raw: RawData, options: Options) -> dict[str, int]:
     senders, receivers = raw.senders, raw.receivers
     if raw.weights is not None:
         _check_weights(raw, raw.weights)
@@ -154,25 +192,11 @@ def _make_graph(raw: RawData, options: Options) -> tuple[Graph, dict[str, int]]:
     if counts["self_loops"]:
         raw.notes.append(f"Kept the data's own self-loop on {count(counts['self_loops'], 'node')}.")
     if not len(senders):
-        raw.notes.append("Warning: the graph has no edges.")
-    graph = Graph.from_edges(
-        senders,
-        receivers,
-        raw.num_nodes,
-        raw.weights,
-        symmetrize="max" if raw.undirected else options.symmetrize,
-        self_loops=options.self_loops,
-        normalization=options.normalization,
-    )
-    return graph, counts
+        raw.notes.append(Caution.of("the graph has no edges."))
+    return counts
 
 
 def _check_weights(raw: RawData, weights: np.ndarray) -> None:
-    if weights.shape != raw.senders.shape or weights.dtype.kind not in "biuf":
-        raise InputError(
-            f"{raw.source} has {len(raw.senders):,} edges, but weights of {weights.dtype} and "
-            f"shape {weights.shape}. Give one number to each edge."
-        )
     if (bad := ~((weights >= 0) & (weights <= np.finfo(np.float32).max))).any():
         edge = np.argmax(bad)
         raise InputError(

@@ -11,6 +11,7 @@ import scipy.sparse
 from jgcn.common.errors import InputError
 from jgcn.common.wording import count, listed
 from jgcn.data.dataset import is_labelled
+from jgcn.data.notes import Caution
 from jgcn.data.options import Options
 from jgcn.data.raw import RawData
 
@@ -46,8 +47,10 @@ def check_edges_match(raw: RawData, options: Options) -> None:
             "meant to be left out, add --allow_unmatched."
         )
     raw.notes.append(
-        f"Warning: dropped {count(raw.dangling, 'edge')} to "
-        f"{count(len(raw.unknown_ids), 'unknown node')}: {listed(raw.unknown_ids, 3)}."
+        Caution.of(
+            f"dropped {count(raw.dangling, 'edge')} to "
+            f"{count(len(raw.unknown_ids), 'unknown node')}: {listed(raw.unknown_ids, 3)}."
+        )
     )
 
 
@@ -67,7 +70,7 @@ def check_rows_match(
             "those rows are meant to be left out, add --allow_unmatched."
         )
     raw.notes.append(
-        f"Warning: dropped the rows of {count(len(unknown), 'unknown node')} in {path.name}."
+        Caution.of(f"dropped the rows of {count(len(unknown), 'unknown node')} in {path.name}.")
     )
 
 
@@ -86,7 +89,7 @@ def likely_cause(ids: Iterable[str], others: Iterable[str]) -> str:
 def check_joined(raw: RawData, labels: np.ndarray, options: Options) -> None:
     """Refuses a join that cannot be meant, and adds a warning to `raw.notes` for one in doubt."""
     if raw.unread:
-        raw.notes.append(f"Warning: not read: {listed(raw.unread)}. {raw.how_to_read}")
+        raw.notes.append(Caution.of(f"not read: {listed(raw.unread)}. {raw.how_to_read}"))
     if len(raw.senders) < _MIN_EDGES:
         return
     if not options.encoding:
@@ -122,7 +125,7 @@ def _check_labels_have_edges(
         raise InputError(
             f"{raw.source}: {problem} If that is as it is meant, add --allow_unmatched."
         )
-    raw.notes.append(f"Warning: {problem}")
+    raw.notes.append(Caution.of(f"{problem}"))
 
 
 def _check_strangers(raw: RawData, known: np.ndarray, degrees: np.ndarray) -> None:
@@ -143,7 +146,7 @@ def _check_strangers(raw: RawData, known: np.ndarray, degrees: np.ndarray) -> No
                 f"{raw.source}: {problem}name the edges' ends with --source_column and "
                 "--target_column. If it is a node, name them all the same."
             )
-        raw.notes.append(f"Warning: {problem}correct the edges.")
+        raw.notes.append(Caution.of(f"{problem}correct the edges."))
 
 
 def _check_row_order(raw: RawData, labels: np.ndarray) -> None:

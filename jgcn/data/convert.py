@@ -121,6 +121,10 @@ def from_networkx(
         raw.unused_weights = np.array(
             [w if isinstance(w, numbers.Real) else 1 for w in given], float
         )
+    attributes = dict.fromkeys(each for _, _, facts in edges for each in facts)
+    raw.edge_columns = {
+        str(each): _column([facts.get(each) for _, _, facts in edges]) for each in attributes
+    }
     others = {each for facts in nodes.values() for each in facts} - {*names, label}
     if unread := _read_split(raw, nodes, sorted(others, key=str)):
         raw.notes.append(f"Attributes that are not in `features`: {listed(unread)}.")
@@ -233,7 +237,17 @@ def _raw_from_pyg(data: Any, name: str) -> RawData:
         raise InputError("Expected a PyG `Data` with an `edge_index`, such as `dataset[0]`.")
     senders, receivers = _array(data.edge_index)
     weights = getattr(data, "edge_weight", None)
-    return _raw(name, senders, receivers, data.x, data.y, weights, num_nodes=data.num_nodes)
+    raw = _raw(name, senders, receivers, data.x, data.y, weights, num_nodes=data.num_nodes)
+    for key in ("edge_attr", "edge_type", "edge_time"):
+        if (values := getattr(data, key, None)) is not None and len(values) == len(senders):
+            raw.edge_columns[key] = _array(values)
+    return raw
+
+
+def _column(cells: list[Any]) -> np.ndarray:
+    if all(isinstance(cell, numbers.Real) for cell in cells):
+        return np.array(cells)
+    return np.fromiter(cells, object, len(cells))
 
 
 def _read_split(

@@ -7,13 +7,16 @@ import functools
 import hashlib
 import math
 from collections.abc import Iterable
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import numpy as np
 import scipy.sparse
 
 from jgcn.data import matrices
+from jgcn.data.blocks import FeatureBlock, blocks_of
+from jgcn.data.edge_table import EdgeTable
+from jgcn.data.schema import TableSchema
 from jgcn.graph import Graph
 from jgcn.graph.sparse import SPARSE_BELOW, SparseMatrix
 
@@ -47,9 +50,9 @@ class Dataset:
 
     Attributes:
         name: what results call it.
-        graph: the graph.
-        features: [nodes, features] floats. A SciPy sparse matrix may be given. It is held as
-            such, and this dense array is made when it is first asked for.
+        graph: P, which is derived from `edges`. Replace either, and the other follows.
+        features: [nodes, features] floats: a NumPy array, or a SciPy CSR array where the data is
+            sparse.
         labels: [nodes] class indices, -1 where a node has no label; or, for a multi-label task,
             [nodes, tasks] of 0 and 1, with a row of -1 where a node has no label; or, for
             regression, [nodes] of floats, with NaN for none.
@@ -67,11 +70,14 @@ class Dataset:
         groups: [nodes] of integers, if some nodes are not independent, as copies are not. Those of
             one group never choose the epoch for each other.
         default_splits: the `splits` that loading drew, if neither the data nor the user gave any.
+        edges: as the data has them, with their direction and their columns.
+        blocks: which features came from which column. Features of another width are one block.
+        schema: how each table was read.
     """
 
     name: str
     graph: Graph
-    features: np.ndarray = dataclasses.field(repr=False)
+    features: matrices.Matrix = dataclasses.field(repr=False)
     labels: np.ndarray
     splits: tuple[Split, ...]
     num_classes: int
@@ -85,20 +91,37 @@ class Dataset:
     edge_counts: dict[str, int] = dataclasses.field(default_factory=dict)
     groups: np.ndarray | None = None
     default_splits: tuple[Split, ...] = dataclasses.field(default=(), repr=False)
+    edges: EdgeTable = dataclasses.field(default=None, repr=False)  # type: ignore[assignment]
+    blocks: tuple[FeatureBlock, ...] = dataclasses.field(default=(), repr=False)
+    schema: tuple[TableSchema, ...] = dataclasses.field(default=(), repr=False)
+    # The two as they last agreed, which shows the one that `dataclasses.replace` has changed.
+    _agreed: tuple[EdgeTable, Graph] | None = dataclasses.field(default=None, repr=False)
 
     def __post_init__(self) -> None:
-        if scipy.sparse.issparse(self.features):
-            vars(self)["_sparse"] = matrices.canonical(vars(self).pop("features"))
+        is_sparse = scipy.sparse.issparse(self.features)
+        features = matrices.canonical(self.features) if is_sparse else np.asarray(self.features)
+        blocks, width = self.blocks, features.shape[1]
+        if sum(len(block.features) for block in blocks) != width:
+            blocks = blocks_of({}, width)
+        edges, graph = self._agreeing()
+        vars(self).update(
+            features=features, blocks=blocks, edges=edges, graph=graph, _agreed=(edges, graph)
+        )
 
-    if not TYPE_CHECKING:  # Or every misspelt attribute would pass.
+    def _agreeing(self) -> tuple[EdgeTable, Graph]:
+        edges, graph = self._agreed or (None, None)
+        if self.edges is None or (self.edges is edges and self.graph is not graph):
+            return EdgeTable.of(self.graph), self.graph
+        if self.graph is graph and self.edges is not edges:
+            options = {k: v for k, v in self.encoding.items() if k in ("symmetrize", "self_loops")}
+            size, normalization = self.graph.num_nodes, self.graph.normalization
+            return self.edges, self.edges.to_graph(size, normalization=normalization, **options)
+        return self.edges, self.graph
 
-        def __getattr__(self, name: str) -> Any:
-            """Makes `features`. From then on they are the data, since they can be edited."""
-            if name != "features":
-                return object.__getattribute__(self, name)
-            fix = "Use data.x, which on a CPU stays sparse, or data.x.to_scipy()."
-            made = matrices.dense(f"{self.name}: dense features", vars(self)["_sparse"], fix)
-            return vars(self).setdefault("features", made)
+    def dense_features(self) -> np.ndarray:
+        """`features` as a NumPy array, if that fits in memory."""
+        fix = "Use data.x, which on a CPU stays sparse, or data.features."
+        return matrices.dense(f"{self.name}: dense features", self.features, fix)
 
     @property
     def task(self) -> str:
@@ -117,7 +140,7 @@ class Dataset:
         That is a `SparseMatrix` for sparse features on a CPU, and otherwise an array on the device.
         """
         with jax.ensure_compile_time_eval():  # The first use may be inside `jit`.
-            dtype = np.result_type(held_features(self).dtype, np.float32)
+            dtype = np.result_type(self.features.dtype, np.float32)
             on_cpu = jax.default_backend() == "cpu"
             return as_input(self, jax.dtypes.canonicalize_dtype(dtype), on_cpu)
 
@@ -127,7 +150,7 @@ class Dataset:
 
         It is computed at each use, since the arrays can be changed in place.
         """
-        digest, features = _all_but_features(self), held_features(self)
+        digest, features = _all_but_features(self), self.features
         if isinstance(features, np.ndarray) and not matrices.is_vast(features):
             return _finished(digest, matrices.blocks(features))
         quick = _finished(digest, matrices.entries(features))
@@ -141,7 +164,7 @@ class Dataset:
 
 def quick_fingerprint(dataset: Dataset) -> str:
     """Another hash than `fingerprint`, of the same things, which visits no zero of sparse ones."""
-    features = held_features(dataset)
+    features = dataset.features
     is_sparse = matrices.count_nonzero(features) < SPARSE_BELOW * math.prod(features.shape)
     arrays = matrices.entries(features) if is_sparse else matrices.blocks(features)
     return _finished(_all_but_features(dataset), arrays)
@@ -156,23 +179,9 @@ def groups_of(dataset: Dataset, nodes: np.ndarray) -> np.ndarray:
     return nodes if dataset.groups is None else dataset.groups[nodes]
 
 
-def replaced(dataset: Dataset, **changes: Any) -> Dataset:
-    """As `dataclasses.replace`, which would make sparse features dense."""
-    changes.setdefault("features", held_features(dataset))
-    return dataclasses.replace(dataset, **changes)
-
-
-def held_features(dataset: Dataset) -> matrices.Matrix:
-    """The features as they are held, dense or CSR, so that nothing is made dense."""
-    held = vars(dataset)
-    if "features" not in held:
-        return held["_sparse"]
-    return np.asarray(held["features"])
-
-
 def as_input(dataset: Dataset, dtype: Any, allow_sparse: bool) -> Any:
     """Puts the features on the device, as a `SparseMatrix` if that multiplies faster."""
-    features = held_features(dataset)
+    features = dataset.features
     if allow_sparse and matrices.count_nonzero(features) < SPARSE_BELOW * math.prod(features.shape):
         matrix = SparseMatrix.from_scipy(features)
         return matrix.with_values(matrix.values.astype(dtype))
@@ -195,7 +204,7 @@ def _all_but_features(dataset: Dataset) -> Any:
         for array in arrays:
             digest.update(repr(array.shape).encode())
             digest.update(np.ascontiguousarray(array, dtype).data)
-    digest.update(repr(tuple(map(int, held_features(dataset).shape))).encode())
+    digest.update(repr(tuple(map(int, dataset.features.shape))).encode())
     return digest
 
 

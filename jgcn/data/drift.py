@@ -11,8 +11,8 @@ from typing import Any
 
 import numpy as np
 
-from jgcn.data.dataset import Dataset, held_features
-from jgcn.data.feature_columns import ARRAY, Column, columns_of
+from jgcn.data.blocks import ARRAY, FeatureBlock, Kind, columns_of
+from jgcn.data.dataset import Dataset
 
 _MOST_ROWS, _MOST_COLUMNS, _QUANTILES = 5000, 256, 41
 _FAR = 0.5  # The share of the nodes by which two distributions may differ.
@@ -48,8 +48,8 @@ def far_columns(dataset: Dataset, trained: Profile | None) -> list[str]:
         "normalize_features"
     )
     for column, values in _columns(dataset):
-        step = column.step or {}
-        has_units = "mean" in step and not is_rescaled
+        step = column.step
+        has_units = column.kind == Kind.NUMBER and not is_rescaled
         if trained is None:
             then = 0.0
             is_far = (
@@ -63,12 +63,12 @@ def far_columns(dataset: Dataset, trained: Profile | None) -> list[str]:
             continue
         if not is_far:
             continue
-        if len(column.features) == 1 or "mean" in step:
+        if len(column.features) == 1 or column.kind == Kind.NUMBER:
             origin, unit = (step["mean"], step["scale"]) if has_units else (0, 1)
             now, then = (origin + unit * mean for mean in (values.mean(), then))
             scaled = ", once scaled," if is_rescaled else ""
             found.append(f"{column.name!r} has{scaled} a mean of {now:.4g}, and had {then:.4g}")
-        elif column.step and "length" not in step:
+        elif column.kind not in (Kind.ARRAY, Kind.VECTOR):
             found.append(
                 f"{column.name!r} is blank or new on {np.mean(values == 0):.0%} of the nodes"
             )
@@ -80,18 +80,18 @@ def far_columns(dataset: Dataset, trained: Profile | None) -> list[str]:
     return found
 
 
-def _columns(dataset: Dataset) -> Iterator[tuple[Column, np.ndarray]]:
-    features = held_features(dataset)
+def _columns(dataset: Dataset) -> Iterator[tuple[FeatureBlock, np.ndarray]]:
+    features = dataset.features
     rows = np.random.default_rng(0).permutation(features.shape[0])[:_MOST_ROWS]
-    columns = columns_of(dataset.encoding, features.shape[1])
-    array = [column for column in columns if column.step is None]
+    columns = columns_of(dataset.blocks)
+    array = [column for column in columns if not column.is_column]
     if len(array) > _MOST_COLUMNS:
-        whole = Column(ARRAY, range(array[0].features.start, features.shape[1]))
-        columns = [whole, *(column for column in columns if column.step)]
+        whole = FeatureBlock(ARRAY, Kind.ARRAY, range(array[0].features.start, features.shape[1]))
+        columns = [whole, *(column for column in columns if column.is_column)]
     sample = features[np.sort(rows)]
     sample = sample if isinstance(sample, np.ndarray) else sample.tocsc()
     for column in columns[:_MOST_COLUMNS]:
-        is_number = len(column.features) == 1 or "mean" in (column.step or {})
+        is_number = len(column.features) == 1 or column.kind == Kind.NUMBER
         block = sample[:, column.features.start : column.features.stop]
         if is_number:
             values = block if isinstance(block, np.ndarray) else block[:, :1].toarray()

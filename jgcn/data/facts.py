@@ -7,7 +7,8 @@ import scipy.sparse
 import scipy.sparse.csgraph
 
 from jgcn.data import matrices
-from jgcn.data.dataset import Dataset, held_features
+from jgcn.data.dataset import Dataset
+from jgcn.data.notes import Caution
 from jgcn.graph import Graph
 
 
@@ -26,12 +27,11 @@ def describe(data: Dataset) -> dict[str, Any]:
     degrees = np.bincount(edges.row, minlength=nodes) + np.bincount(edges.col, minlength=nodes)
     components = np.bincount(scipy.sparse.csgraph.connected_components(edges, directed=False)[1])
     is_multilabel, has_classes = data.task == "multilabel", data.task == "classification"
-    known, features = labels[data.is_labelled], held_features(data)
+    known, features = labels[data.is_labelled], data.features
     sizes = known.sum(axis=0) if is_multilabel else np.zeros(0)
     sizes = np.bincount(known, minlength=data.num_classes) if has_classes else sizes
     labelled = len(known)
     edge_homophily, adjusted = _homophily(edges, labels) if has_classes else (None, None)
-    plans = data.encoding.get("columns", {}).values()
     return {
         "name": data.name,
         "nodes": nodes,
@@ -49,7 +49,7 @@ def describe(data: Dataset) -> dict[str, Any]:
         "degree_distribution": _distribution(degrees),
         "features": features.shape[1],
         "feature_nonzeros": matrices.count_nonzero(features),
-        "feature_columns": [step["name"] for plan in plans for step in plan],
+        "feature_columns": [block.name for block in data.blocks if block.is_column],
         "synthetic_features": data.synthetic_features,
         "classes": data.num_classes,
         "multilabel": is_multilabel,
@@ -65,7 +65,8 @@ def describe(data: Dataset) -> dict[str, Any]:
         "split": data.split,
         "splits": [dict(zip(split._fields, map(len, split), strict=True)) for split in data.splits],
         "fingerprint": data.fingerprint,
-        "warnings": [note for note in data.notes if note.startswith("Warning:")],
+        "warnings": [note for note in data.notes if isinstance(note, Caution)],
+        "schema": [table.to_json() for table in data.schema],
     }
 
 

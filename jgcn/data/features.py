@@ -6,11 +6,12 @@ from typing import Any
 import numpy as np
 import scipy.sparse
 
-from jgcn.common.errors import InputError
+from jgcn.common.errors import InputError, NoFeatures
 from jgcn.common.wording import listed
 from jgcn.data import leaks, limits, matrices, recipes, scaling
+from jgcn.data.blocks import blanked, blocks_of, columns_of, features_of, unkept
 from jgcn.data.dataset import is_labelled
-from jgcn.data.feature_columns import blanked, columns_of, features_of, unkept
+from jgcn.data.notes import Caution
 from jgcn.data.options import Options
 from jgcn.data.raw import RawData, dense
 from jgcn.graph import Graph
@@ -26,9 +27,11 @@ def make_features(
     if options.synthetic_features:
         features = _synthetic(options.synthetic_features, graph)
         raw.notes.append(
-            f"Warning: the features are synthetic ({options.synthetic_features})"
-            f"{', and replace those of the data' if has_own else ''}, so scores do not compare "
-            "with those on real features."
+            Caution.of(
+                f"the features are synthetic ({options.synthetic_features})"
+                f"{', and replace those of the data' if has_own else ''}, so scores do not compare "
+                "with those on real features."
+            )
         )
     elif has_own:
         features = _without_leaks(raw, _checked(raw), labels, options)
@@ -38,11 +41,11 @@ def make_features(
         fix = "make some up with --synthetic_features=random:128 or --synthetic_features=degree"
         if flag := _text_flag(raw):
             fix = f"use its text with {flag} (for the edges alone, see --synthetic_features)"
-        raise InputError(f"{raw.source} has no node features. Add them, or {fix}.")
+        raise NoFeatures(f"{raw.source} has no node features. Add them, or {fix}.")
     else:
         features = np.zeros((raw.num_nodes, 0), np.float32)
         flag = _text_flag(raw) or "--synthetic_features"
-        raw.notes.append(f"Warning: there are no node features; training needs {flag}.")
+        raw.notes.append(Caution.of(f"there are no node features; training needs {flag}."))
 
     _note_columns(raw)
     if options.encoding and features.shape[1] != options.encoding["num_features"]:
@@ -62,18 +65,20 @@ def _without_leaks(
     if options.encoding:
         return blanked(features, options.encoding.get("blanked_features", []))
     known, unknown = np.flatnonzero(is_labelled(labels)), np.flatnonzero(~is_labelled(labels))
-    columns = unkept(columns_of(raw.encoding, features.shape[1]), options.keep_columns)
+    columns = unkept(columns_of(blocks_of(raw.encoding, features.shape[1])), options.keep_columns)
     late = leaks.late_columns(features, labels, known, unknown, columns)
-    named = [column for column in columns if column.step and column not in late]
+    named = [column for column in columns if column.is_column and column not in late]
     for column in leaks.telling_columns(features, labels, known, named):
         raw.notes.append(
-            f"Warning: column {column.name!r} gives the label away. If it is derived from the "
-            f"label, add --exclude_columns={shlex.quote(column.name)}."
+            Caution.of(
+                f"column {column.name!r} gives the label away. If it is derived from the "
+                f"label, add --exclude_columns={shlex.quote(column.name)}."
+            )
         )
     if not late:
         return features
     raw.notes.append(leaks.warning(late))
-    dropped = [column for column in late if column.step]
+    dropped = [column for column in late if column.is_column]
     for plan in raw.encoding.get("columns", {}).values():
         plan[:] = [step for step in plan if not any(step is column.step for column in dropped)]
     raw.encoding.get("left_out_columns", {}).update((column.name, leaks.LATE) for column in dropped)

@@ -19,6 +19,7 @@ _FILES = ("nodes", "features", "labels")
 _TABLE_OPTIONS = (
     *(*_FILES, "exclude_columns", "text_columns"),
     *("id_column", "label_column", "source_column", "target_column"),
+    *("categorical_columns", "split_column", "delimiter", "header", "file_encoding"),
 )
 _CODE = "which can run code. If you trust it, load it in Python for jgcn.data."
 _NOT_READ = {

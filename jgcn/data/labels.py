@@ -10,6 +10,7 @@ from jgcn.common.errors import InputError
 from jgcn.common.wording import count, listed
 from jgcn.data import numeric_labels, spellings
 from jgcn.data.dataset import UNLABELLED
+from jgcn.data.notes import Caution
 from jgcn.data.options import Options
 from jgcn.data.raw import RawData
 
@@ -106,7 +107,7 @@ def missing_marks(source: str, labels: set[str], options: Options, notes: list[s
             f"{source}: {listed(marks)} counts as no label, which leaves the single class "
             f"{listed([*others])}. {fix}"
         )
-    notes.append(f"Warning: {listed(marks)} counts as no label. {fix}")
+    notes.append(Caution.of(f"{listed(marks)} counts as no label. {fix}"))
     return marks
 
 
@@ -125,8 +126,10 @@ def _as_in_training(
         )
     if is_new.any():
         raw.notes.append(
-            f"Warning: ignored the labels of {count(is_new.sum(), 'node')} in classes new to the "
-            f"model: {new}."
+            Caution.of(
+                f"ignored the labels of {count(is_new.sum(), 'node')} in classes new to the "
+                f"model: {new}."
+            )
         )
     return renumbered
 
@@ -234,21 +237,24 @@ def _check_classes(
             f"{where}: {found}. Label nodes of at least two classes, or choose "
             "another --label_column."
         )
-    if len(present) > max(20, sizes.sum() / 2):
+    most_share = 0.8 if options.label_column else 0.5  # Of a column that the user has named.
+    if len(present) > max(20, most_share * sizes.sum()):
         raise InputError(
             f"{where}: {sizes.sum():,} nodes have {len(present):,} different labels, which look "
             "like names or measurements, not classes. Choose another --label_column, or for "
             "measurements add --task=regression."
         )
     if alike := spellings.look_alike(present):
-        raw.notes.append(f"Warning: {alike[0]!r} and {alike[1]!r} count as different classes.")
+        raw.notes.append(Caution.of(f"{alike[0]!r} and {alike[1]!r} count as different classes."))
     if tiny := [name for name, size in zip(names, sizes, strict=True) if 0 < size < 3]:
         raw.notes.append(
-            f"Warning: classes of fewer than 3 nodes miss a part of the split: {listed(tiny)}."
+            Caution.of(f"classes of fewer than 3 nodes miss a part of the split: {listed(tiny)}.")
         )
     if sizes.max() >= 0.9 * sizes.sum():
         raw.notes.append(
-            f"Warning: {sizes.max() / sizes.sum():.1%} of the labels are "
-            f"{names[sizes.argmax()]!r}, so accuracy says little. For a sweep, see --metric and "
-            "--class_weight."
+            Caution.of(
+                f"{sizes.max() / sizes.sum():.1%} of the labels are "
+                f"{names[sizes.argmax()]!r}, so accuracy says little. For a sweep, see "
+                "--metric and --class_weight."
+            )
         )

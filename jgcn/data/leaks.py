@@ -13,8 +13,9 @@ import scipy.special
 
 from jgcn.common.wording import listed
 from jgcn.data import matrices
+from jgcn.data.blocks import ARRAY, FeatureBlock
 from jgcn.data.dataset import task_of
-from jgcn.data.feature_columns import ARRAY, Column
+from jgcn.data.notes import Caution
 
 LATE = "filled in only once the label is known"
 _MOST_ROWS, _MOST_CELLS, _MOST_TASKS = 20_000, 2**23, 20
@@ -32,9 +33,9 @@ def late_columns(
     labels: np.ndarray,
     known: np.ndarray,
     unknown: np.ndarray,
-    columns: Sequence[Column],
+    columns: Sequence[FeatureBlock],
     spare_none: bool = False,
-) -> list[Column]:
+) -> list[FeatureBlock]:
     """Those that the nodes `known` have, and for which the nodes `unknown` have a placeholder.
 
     Where these have no features at all, they may be of another kind than the nodes that matter.
@@ -58,12 +59,12 @@ def late_columns(
         ]
         return bool(_is_rarer(rows_filled, sizes, _NEVER, _CHANCE / len(columns)))
 
-    def marks(column: Column, among: np.ndarray) -> np.ndarray:
+    def marks(column: FeatureBlock, among: np.ndarray) -> np.ndarray:
         """Its commonest such features."""
         own = np.array(column.features)[among[column.features]]
         return own[np.argsort(-counts[0][own], kind="stable")[: max(_MARKS, 2 * _classes(labels))]]
 
-    def is_late(column: Column) -> bool:
+    def is_late(column: FeatureBlock) -> bool:
         if len(column.features) == 1:
             (k,) = column.features
             return (never[k] and is_weighty[k]) or gives_away(column)
@@ -75,7 +76,7 @@ def late_columns(
                 return True
         return gives_away(column)
 
-    def gives_away(column: Column) -> bool:
+    def gives_away(column: FeatureBlock) -> bool:
         if not seldom[column.features].any():
             return False
         return _explained(rows[:, marks(column, seldom)], labels) >= _enough(labels)
@@ -83,15 +84,18 @@ def late_columns(
     varying = np.flatnonzero(_varies(rows))
     if not spare_none and np.mean(filled_later[:, varying].sum(axis=1) > 0) <= _NEVER:
         return [column for column in columns if gives_away(column)]
-    array = [column for column in columns if column.step is None]
+    array = [column for column in columns if not column.is_column]
     if len(array) > 1 and is_empty([column.features[0] for column in array]):
-        return [column for column in columns if column.step is None or is_late(column)]
+        return [column for column in columns if not column.is_column or is_late(column)]
     return [column for column in columns if is_late(column)]
 
 
 def telling_columns(
-    features: matrices.Matrix, labels: np.ndarray, known: np.ndarray, columns: Sequence[Column]
-) -> list[Column]:
+    features: matrices.Matrix,
+    labels: np.ndarray,
+    known: np.ndarray,
+    columns: Sequence[FeatureBlock],
+) -> list[FeatureBlock]:
     """Those from which the labels of the nodes `known` can be read."""
     if not len(known) or not columns:
         return []
@@ -102,7 +106,7 @@ def telling_columns(
     # A feature that is nearly always 0 cannot tell the labels apart.
     fewest = min(len(own) - np.unique(own, return_counts=True)[1].max() for own in _tasks(labels))
 
-    def tells(column: Column) -> bool:
+    def tells(column: FeatureBlock) -> bool:
         if counts[column.features].sum() < fewest / 2:
             return False
         return _explained(rows[:, column.features], labels) >= _enough(labels)
@@ -110,11 +114,11 @@ def telling_columns(
     return [column for column in columns if tells(column)]
 
 
-def warning(late: Sequence[Column]) -> str:
+def warning(late: Sequence[FeatureBlock]) -> str:
     names = [column.name for column in late]
-    flag = shlex.quote(",".join(names) if len(names) <= _MARKS or late[0].step else ARRAY)
-    return (
-        f"Warning: left out {listed(names)}, as {LATE}: the nodes without a label have little or "
+    flag = shlex.quote(",".join(names) if len(names) <= _MARKS or late[0].is_column else ARRAY)
+    return Caution.of(
+        f"left out {listed(names)}, as {LATE}: the nodes without a label have little or "
         f"nothing of it. If it is known beforehand, add --keep_columns={flag}."
     )
 

@@ -7,6 +7,7 @@ import numpy as np
 from jgcn.common.errors import InputError
 from jgcn.common.wording import listed
 from jgcn.data import whole_numbers
+from jgcn.data.notes import Caution
 from jgcn.data.options import Options
 from jgcn.data.raw import RawData
 
@@ -54,7 +55,7 @@ def _without_sentinel(raw: RawData, found: np.ndarray, options: Options) -> np.n
         return found
     raw.encoding["unlabelled_values"] = [*options.unlabelled_values, mark]
     raw.notes.append(
-        f"Warning: {mark} counts as no label. If it is a value, add --keep_labels={mark}."
+        Caution.of(f"{mark} counts as no label. If it is a value, add --keep_labels={mark}.")
     )
     return np.where(found == distinct[0], np.nan, found)
 
@@ -92,8 +93,10 @@ def _check(raw: RawData, known: np.ndarray, options: Options) -> None:
         raise InputError(f"{raw.source}: {found}. Choose another --label_column.")
     if options.task == "auto" and len(distinct) <= min(_FEW_VALUES, len(known) / 2):
         raw.notes.append(
-            f"Warning: the task is regression, though the labels are only {listed(distinct)}. If "
-            "those are classes, add --task=classification."
+            Caution.of(
+                f"the task is regression, though the labels are only {listed(distinct)}. If "
+                "those are classes, add --task=classification."
+            )
         )
     elif options.task == "auto" and (distinct % 1).any():
         raw.notes.append("The labels are fractional numbers, so the task is regression.")

@@ -8,7 +8,14 @@ from pathlib import Path
 from typing import Any
 
 from jgcn.common.errors import InputError, check_choice
-from jgcn.common.settings import NORMALIZATIONS, SYMMETRIZATIONS
+from jgcn.common.settings import (
+    NORMALIZATIONS,
+    SYMMETRIZATIONS,
+    WHOLE,
+    check_fields,
+    declared,
+    option,
+)
 from jgcn.data import catalogue, recipes
 
 SCALINGS = ("none", "standard", "quantile", "binary")
@@ -16,7 +23,8 @@ TASKS = ("auto", "classification", "multilabel", "regression")
 ENCODING_VERSION = 3
 ALL_TEXT = "auto"  # As `text_columns`: every column of free text.
 NO_WEIGHTS = "none"  # As `weight_column`: every row is an edge, whatever its weight.
-UNEVEN_SCALE = "Warning: the features are of very uneven scale"  # Advice looks for this note.
+NO_SPLIT = "none"  # As `split_column`: no column is one.
+DELIMITERS = {"tab": "\t", "\\t": "\t", "space": " ", "comma": ",", "semicolon": ";"}
 
 # An encoding fixes the first group, and supplies defaults for the second.
 FIXED = (
@@ -24,59 +32,131 @@ FIXED = (
     *("scale_features", "normalize_features", "synthetic_features"),
 )
 _DEFAULTS = ("id_column", "source_column", "target_column", "weight_column", "unlabelled_values")
-_LISTS = ("exclude_columns", "text_columns", "keep_columns", "unlabelled_values", "keep_labels")
 
 PathLike = str | os.PathLike[str]
 
 
 @dataclasses.dataclass(frozen=True)
 class Options:
-    """The arguments of `load_dataset`, which documents them."""
+    """The arguments of `load_dataset`. Those that are declared as an `option` are flags too."""
 
-    dataset: PathLike = "csbm"
-    data_dir: PathLike | None = None
-    edges: PathLike | None = None
-    nodes: PathLike | None = None
-    features: PathLike | None = None
-    labels: PathLike | None = None
-    id_column: str | None = None
-    label_column: str | None = None
-    source_column: str | None = None
-    target_column: str | None = None
-    weight_column: str | None = None
-    exclude_columns: Sequence[str] = ()
-    text_columns: Sequence[str] = ()
-    unlabelled_values: Sequence[str] = ()
-    synthetic_features: str | None = None
-    symmetrize: str = "max"
-    self_loops: bool = True
-    normalization: str = "symmetric"
-    scale_features: str = "none"
-    normalize_features: bool = False
-    split: str = "auto"
-    split_seed: int = 0
+    dataset: PathLike = option(
+        "csbm",
+        "A file or folder, csbm (with options as in csbm:nodes=1000:phi=0.5:seed=1), or one of: "
+        f"{', '.join(catalogue.ENTRIES)}.",
+    )
+    data_dir: PathLike | None = option(
+        None,
+        "Where named sets are looked for, then downloaded to: a folder, or gs://…. By default "
+        "$JGCN_DATA_DIR, or else your cache folder.",
+    )
+    edges: PathLike | None = option(
+        None, "Your own edge list, adjacency matrix or graph file, in place of a data set's name."
+    )
+    nodes: PathLike | None = option(
+        None, "A table with a row per node: its id, its label and its feature columns."
+    )
+    features: PathLike | None = option(
+        None, "Node features: .npy, sparse .npz, JSON of feature indices by id, or a table."
+    )
+    labels: PathLike | None = option(
+        None, "A table of node ids and labels, if these are not in the node table."
+    )
+    delimiter: str | None = option(
+        None,
+        "What parts the fields of each text table: one character, tab, or space for any blanks. "
+        "By default it is inferred, as the next five are.",
+    )
+    header: bool | None = option(
+        None, "Whether the first row of each text table or sheet names its columns.", kind=bool
+    )
+    file_encoding: str | None = option(
+        None, "Of each text table, by Python's name for it, such as shift_jis or cp1251."
+    )
+    id_column: str | None = option(
+        None,
+        "The column of node ids: like the others a name, or a position counted from 1. For a table "
+        "without ids, row_from_0 or row_from_1.",
+    )
+    label_column: str | None = option(
+        None, "The column of classes or values, or a,b,c for several columns of 0 and 1."
+    )
+    split_column: str | None = option(
+        None, "The column that holds train, valid and test. With none, no column is a split."
+    )
+    source_column: str | None = option(None, "The column where edges start.")
+    target_column: str | None = option(None, "The column where edges end.")
+    weight_column: str | None = option(
+        None,
+        "The column of edge weights. Without it, edges are unweighted, and a row whose weight is 0 "
+        "or less is no edge. With none, every row is one.",
+    )
+    exclude_columns: Sequence[str] = option((), "Columns that must not become features.")
+    categorical_columns: Sequence[str] = option(
+        (), "Columns whose values are categories, although they look like numbers, dates or names."
+    )
+    text_columns: Sequence[str] = option(
+        (), "Columns of free text, each to become the TF-IDF of its words; or auto for all."
+    )
+    keep_columns: Sequence[str] = option(
+        (),
+        "Features although they seem to be filled in only once the label is known. Those of an "
+        "array are 'feature 1', 'feature 2' and so on, or together 'features'.",
+    )
+    unlabelled_values: Sequence[str] = option((), "Labels that mean no label, as a blank one does.")
+    keep_labels: Sequence[str] = option(
+        (), "Labels that are classes, although they look like blanks or misspellings."
+    )
+    task: str = option(
+        "auto",
+        "classification, multilabel, regression, or auto: regression if the labels are a quantity, "
+        "and multilabel if a node has several.",
+        TASKS,
+    )
+    allow_unmatched: bool = option(False, "Go on although most ids of one file are not in another.")
+    synthetic_features: str | None = option(
+        None, "Features for a graph without any: random:WIDTH, degree, constant or identity."
+    )
+    symmetrize: str = option(
+        "max",
+        "How the two directions of an edge are joined: max, sum, or none to keep them.",
+        SYMMETRIZATIONS,
+    )
+    self_loops: bool = option(True, "Give a loop to each node that has none.")
+    normalization: str = option(
+        "symmetric", "How edge weights become P: symmetric, random_walk or none.", NORMALIZATIONS
+    )
+    scale_features: str = option(
+        "none",
+        "How each feature is rescaled: none, standard (mean 0, standard deviation 1), quantile (by "
+        "rank) or binary (1 where it is not 0).",
+        SCALINGS,
+    )
+    normalize_features: bool = option(
+        False, "Divide each node's features by the sum of their absolute values."
+    )
+    split: str = option(
+        "auto",
+        "public (the data's own), full (Planetoid with all spare nodes in training), "
+        "random:0.6/0.2/0.2, per_class:20/500/1000, time:COLUMN, tuned (tunedGNN's), an .npz of "
+        "the node indices train, valid and test, or auto: public, or else random. The test part "
+        "may be 0.",
+    )
+    split_seed: int = option(0, "The seed of a random split.", WHOLE)
     encoding: Mapping[str, Any] | None = None
     for_training: bool = True
-    task: str = "auto"
     needs_features: bool = True
-    keep_columns: Sequence[str] = ()
-    keep_labels: Sequence[str] = ()
-    allow_unmatched: bool = False
 
     def __post_init__(self) -> None:
-        for name in _LISTS:
+        for name in (name for name, one in declared(Options).items() if one.kind is tuple):
             given = getattr(self, name) or ()
             items = given.split(",") if isinstance(given, str) else given
             object.__setattr__(self, name, tuple(str(item).strip() for item in items))
-        check_choice("--task", self.task, TASKS)
+        check_fields(self, "--")
         if self.encoding is not None:
             self._adopt(self.encoding)
-        check_choice("--symmetrize", self.symmetrize, SYMMETRIZATIONS)
-        check_choice("--normalization", self.normalization, NORMALIZATIONS)
-        check_choice("--scale_features", self.scale_features, SCALINGS)
+        self._check_text_format()
         recipes.parse_split(self.split)
-        if self.split_seed < 0:
-            raise InputError(f"--split_seed must be 0 or more, got {self.split_seed}.")
         if self.synthetic_features:
             recipes.parse_features(self.synthetic_features)
         self._check_source()
@@ -84,6 +164,23 @@ class Options:
         if self.task == "auto" and has_own_labels and self.entry and self.entry.shape:
             is_regression = self.entry.shape.task == "regression"
             object.__setattr__(self, "task", "regression" if is_regression else "auto")
+
+    def _check_text_format(self) -> None:
+        if self.delimiter:
+            mark = DELIMITERS.get(self.delimiter.lower(), self.delimiter)
+            if len(mark.encode()) > 1 or mark.isalnum() or mark in '"\r\n':
+                raise InputError(
+                    f"--delimiter={self.delimiter} cannot part fields. Give one mark of ASCII, or "
+                    "tab or space."
+                )
+            object.__setattr__(self, "delimiter", mark)
+        try:
+            "".encode(self.file_encoding or "utf-8")
+        except LookupError:
+            raise InputError(
+                f"--file_encoding={self.file_encoding} is not known. Give one such as utf-8, "
+                "cp1251 or shift_jis."
+            ) from None
 
     def _adopt(self, encoding: Mapping[str, Any]) -> None:
         needed = {"class_names", "num_features", *FIXED, *_DEFAULTS}

@@ -12,6 +12,7 @@ import scipy.sparse
 from jgcn.common.errors import InputError
 from jgcn.data import limits
 from jgcn.data.dataset import Split
+from jgcn.data.schema import TableSchema
 
 
 @dataclasses.dataclass
@@ -26,6 +27,8 @@ class RawData:
         class_names: the names of class indices.
         full_split: Planetoid's split with all spare nodes in training.
         times: [nodes] numbers by the name of their column, for a split by time.
+        edge_columns: [edges] each, by name.
+        schema: of the tables, whose features `assemble` fills in.
         unused_weights: [edges], that the source has and the user did not ask for.
         by_number: if a file's rows follow a node table whose ids are row numbers in another
             order, by "features" or "labels": that file's name, and each node's number from 0.
@@ -50,6 +53,8 @@ class RawData:
     full_split: Split | None = None
     times: dict[str, np.ndarray] = dataclasses.field(default_factory=dict)
     metric: str = "accuracy"
+    edge_columns: dict[str, np.ndarray] = dataclasses.field(default_factory=dict)
+    schema: tuple[TableSchema, ...] = ()
     unused_weights: np.ndarray | None = None
     by_number: dict[str, tuple[str, np.ndarray]] = dataclasses.field(default_factory=dict)
     edge_source: str = ""

@@ -54,6 +54,12 @@ def find(
     return Found(found, functools.partial(_by_masks, masks, cells, where))
 
 
+def named(name: str, cells: Callable[[int], np.ndarray], where: Callable[[int, int], str]) -> Found:
+    """As `find`, for the one column that the user has named."""
+    usual = find([name], cells, lambda _: True, where)
+    return usual or Found([0], functools.partial(_by_name, 0, cells(0), where))
+
+
 def has_parts(cells: np.ndarray) -> bool:
     return any(_key(cell) in _WORDS for cell in set(cells))
 

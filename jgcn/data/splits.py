@@ -1,5 +1,6 @@
 """Divides the labelled nodes into training, validation and test."""
 
+import dataclasses
 from collections.abc import Sequence
 
 import numpy as np
@@ -7,11 +8,11 @@ import numpy as np
 from jgcn.common.errors import InputError
 from jgcn.common.wording import count, listed
 from jgcn.data import recipes, split_files
-from jgcn.data.dataset import Dataset, Split, is_labelled, replaced, task_of
+from jgcn.data.dataset import Dataset, Split, is_labelled, task_of
+from jgcn.data.notes import Caution, DefaultSplit
 from jgcn.data.options import Options
 from jgcn.data.raw import RawData, checked_indices
 
-_NO_OWN_SPLIT = "The data has no split of its own"
 _PARTS = ("training", "validation", "test")
 _FIX = "--split=random:0.6/0.2/0.2"
 
@@ -26,7 +27,8 @@ def make_splits(
     if recipe.kind == "auto":
         recipe = recipes.parse_split("public" if raw.splits else "random")
         if not raw.splits:
-            raw.notes.append(f"{_NO_OWN_SPLIT}, so it gets --split={recipe}.")
+            note = f"The data has no split of its own, so it gets --split={recipe}."
+            raw.notes.append(DefaultSplit(note))
 
     if recipe.kind == "public":
         if not raw.splits:
@@ -63,12 +65,12 @@ def without_default_split(dataset: Dataset) -> Dataset:
     """Takes away a split that neither the data nor the user gave, and the note on it."""
     if not dataset.default_splits:
         return dataset
-    notes = tuple(note for note in dataset.notes if not note.startswith(_NO_OWN_SPLIT))
+    notes = tuple(note for note in dataset.notes if not isinstance(note, DefaultSplit))
     is_default = len(dataset.splits) == 1 and all(
         map(np.array_equal, dataset.splits[0], dataset.default_splits[0])
     )
     splits = () if is_default else dataset.splits
-    return replaced(dataset, splits=splits, default_splits=(), split=None, notes=notes)
+    return dataclasses.replace(dataset, splits=splits, default_splits=(), split=None, notes=notes)
 
 
 def note_unseen_classes(
@@ -83,9 +85,11 @@ def note_unseen_classes(
     if not is_unseen.any():
         return []
     return [
-        f"Warning: all {count(sizes[is_unseen].sum(), 'labelled node')} of "
-        f"{listed([names[k] for k in unseen[is_unseen]])} are test nodes, so no model can ever "
-        "name that class."
+        Caution.of(
+            f"all {count(sizes[is_unseen].sum(), 'labelled node')} of "
+            f"{listed([names[k] for k in unseen[is_unseen]])} are test nodes, so no model can ever "
+            "name that class."
+        )
     ]
 
 

@@ -15,7 +15,6 @@ from jgcn import theory
 from jgcn.common.capacity import cores
 from jgcn.common.errors import InputError
 from jgcn.data import Dataset
-from jgcn.data.dataset import held_features
 from jgcn.diagnosis.documents import plain
 from jgcn.graph import SparseMatrix
 from jgcn.models import registry
@@ -63,7 +62,7 @@ def examine_all(
     """On a small graph most of the time goes to compiling, so each core takes a configuration."""
     settings = [records[0]["settings"] for records in configurations]
     units = max((one["depth"] * one["width"] for one in settings), default=0)
-    cells = dataset.graph.num_nodes * (units + held_features(dataset).shape[1])
+    cells = dataset.graph.num_nodes * (units + dataset.features.shape[1])
     workers = min(execution.workers or cores(), max(_MOST_CELLS_AT_ONCE // max(cells, 1), 1))
     for records in configurations:
         model_checks.require_unchanged(records[0])

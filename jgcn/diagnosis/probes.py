@@ -9,7 +9,7 @@ import numpy as np
 import scipy.sparse
 
 from jgcn.data import Dataset, matrices
-from jgcn.data.dataset import groups_of, held_features
+from jgcn.data.dataset import groups_of
 from jgcn.diagnosis.rules import ERASED
 from jgcn.graph import Graph
 from jgcn.ops import propagate
@@ -67,7 +67,7 @@ def _averaged_features(
     dataset: Dataset, steps: Collection[int]
 ) -> Iterator[tuple[int, np.ndarray]]:
     """PᵏX over Pᵏ1: each node's weighted mean of the features, free of its degree and of scale."""
-    x = held_features(dataset)
+    x = dataset.features
     if x.shape[0] * x.shape[1] > _MOST_CELLS and x.shape[1] > _FOLDED_WIDTH:
         x = _folded(x)
     x = matrices.dense("The probes' features", x, "Use a smaller graph.")

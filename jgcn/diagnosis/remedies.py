@@ -10,8 +10,7 @@ import numpy as np
 
 from jgcn.common.errors import InputError
 from jgcn.data import Dataset
-from jgcn.data.dataset import held_features
-from jgcn.data.options import UNEVEN_SCALE
+from jgcn.data.notes import UnevenScale
 from jgcn.diagnosis import gathering, probes, rules
 from jgcn.diagnosis.cases import Case
 from jgcn.diagnosis.evidence import Evidence
@@ -120,14 +119,14 @@ def advice(cause: Cause, remedies: Sequence[Remedy], dataset: Dataset) -> str:
 
 def _is_uneven(dataset: Dataset) -> bool:
     """Uneven features can pass for any fault, and no setting of the model mends them."""
-    return any(note.startswith(UNEVEN_SCALE) for note in dataset.notes)
+    return any(isinstance(note, UnevenScale) for note in dataset.notes)
 
 
 def _suiting(
     names: Sequence[str], case: Case, e: Evidence | None, dataset: Dataset
 ) -> Iterator[Remedy]:
     model, seen = case.records[0]["model"], set()
-    unsuited = set() if held_features(dataset).shape[1] else set(_OF_OTHER_MODELS)
+    unsuited = set() if dataset.features.shape[1] else set(_OF_OTHER_MODELS)
     if case.done and not case.can_learn:
         unsuited |= ADVICE.keys() - _OF_OTHER_MODELS - _WITHOUT_TRAINING
     possible, now = _changes(case, e, dataset), {**case.settings, "model": model}
@@ -187,7 +186,7 @@ def _changes(case: Case, e: Evidence | None, dataset: Dataset) -> dict[str, dict
 
 def _regularisers(dataset: Dataset, least_decay: float) -> dict[str, float]:
     """Decay is a prior, which counts for less as labels grow, and as the features get longer."""
-    x, train = held_features(dataset), dataset.splits[0].train
+    x, train = dataset.features, dataset.splits[0].train
     rows = x[train[:1000]].astype(np.float64)
     length = float(np.sqrt((rows * rows).sum() / rows.shape[0]))
     decay = min(_DECAY_TIMES_LABELS_PER_LENGTH * length / len(train), _MOST_DECAY)

@@ -20,7 +20,6 @@ import numpy as np
 
 from jgcn.common.errors import InputError
 from jgcn.data import scaling
-from jgcn.data.dataset import held_features, replaced
 from jgcn.diagnosis.cases import Case, Record
 from jgcn.diagnosis.gathering import share_removed
 from jgcn.diagnosis.remedies import Remedy
@@ -197,9 +196,9 @@ class RemedyTrials:
     @functools.cached_property
     def _scaled(self) -> Runner:
         dataset = self._runner.dataset
-        features = held_features(dataset)
+        features = dataset.features
         scaled = scaling.apply("standard", scaling.learn("standard", features), features)
-        return self._runner.on(replaced(dataset, features=scaled))
+        return self._runner.on(dataclasses.replace(dataset, features=scaled))
 
     def _validation(self, records: Sequence[Record], stored: BySeed) -> BySeed:
         """By seed, of the runs that ended. One that diverged scores as a blind guess does.

@@ -10,7 +10,6 @@ from typing import Any
 
 from jgcn.common.errors import InputError, check_choice
 from jgcn.data import Dataset, limits
-from jgcn.data.dataset import held_features
 from jgcn.diagnosis import binary
 from jgcn.diagnosis.documents import plain
 from jgcn.diagnosis.trials import PRACTICAL, THEOREM, THEOREM_SETTINGS, Trial, held_out, measure
@@ -152,7 +151,7 @@ def _check_memory(trials: Sequence[Trial], dataset: Dataset, limit: float | None
     for trial in trials:
         if trial.setting == PRACTICAL and trial.model in THEOREM_MODELS:
             what = f"For the bound of {trial.model}, dense features"
-            limits.check_dense(what, held_features(dataset).shape, "Use --setting=theorem.")
+            limits.check_dense(what, dataset.features.shape, "Use --setting=theorem.")
         copies = 1 + min(trial.num_swaps, pairs)
         run = Run(trial.model, trial.settings)
         data, each = estimates.parts(Batch((run,), (), False, None), enough=budget / copies)
@@ -197,7 +196,7 @@ def _notes(dataset: Dataset, runs: Sequence[Run], trials: Sequence[Trial]) -> li
             notes.append(f"The theorem needs two classes. {merged}")
     if any(registry.training_defaults(registry.model_class(run.model)) for run in runs):
         notes.append("Stability is measured without DropNode or the consistency term.")
-    features = held_features(dataset).shape[1]
+    features = dataset.features.shape[1]
     if any(trial.settings["width"] < features for trial in of_theorem):
         notes.append(
             f"Three of the theorem's models are as wide as their input. So in its setting, the "

@@ -13,7 +13,6 @@ import numpy as np
 from jgcn import theory
 from jgcn.common.errors import InputError
 from jgcn.data import Dataset, Split
-from jgcn.data.dataset import held_features
 from jgcn.diagnosis import binary
 from jgcn.models import registry
 from jgcn.ops.hashing import hash_key
@@ -98,7 +97,7 @@ def _in_theorem(
     trial: Trial, dataset: Dataset, split: Split, dtype: Any
 ) -> tuple[Stability, Any, bool]:
     settings, graph = trial.settings, dataset.graph
-    x = binary.narrowed(held_features(dataset), settings["width"]).astype(dtype)
+    x = binary.narrowed(dataset.features, settings["width"]).astype(dtype)
     model = theory.TheoremModel(trial.model, settings["depth"], settings["width"], **trial.mixing())
     start, key = jax.random.split(hash_key(settings["seed"]))
     found = theory.theorem_stability(

@@ -15,7 +15,6 @@ from collections.abc import Iterable, Iterator, Mapping
 import numpy as np
 
 from jgcn.data import Dataset, structure
-from jgcn.data.dataset import held_features
 from jgcn.prediction.target import Target
 
 NAME = "forest"
@@ -35,7 +34,7 @@ def inputs(target: Target, data: Dataset, known: np.ndarray | None) -> np.ndarra
 
     No node's own label comes back to it.
     """
-    features = np.asarray(held_features(data), np.float32)
+    features = np.asarray(data.features, np.float32)
     if known is None:
         return features
     adjacency = structure.simple_adjacency(data.graph)

@@ -12,7 +12,6 @@ import scipy.special
 
 from jgcn.common.errors import InputError, check_choice
 from jgcn.data import Dataset
-from jgcn.data.dataset import held_features
 from jgcn.data.target_mean import TargetMean
 from jgcn.models import registry
 from jgcn.prediction import sources
@@ -158,7 +157,7 @@ def _objective(results: Results, run_id: str) -> Objective:
 def _restore(results: Results, run_ids: Sequence[str], dataset: Dataset) -> list[TrainedRun]:
     runs, record = restore(results, run_ids), results.records[run_ids[0]]
     features = results.datasets[record["data"]]["features"]
-    if (width := held_features(dataset).shape[1]) != features:
+    if (width := dataset.features.shape[1]) != features:
         raise InputError(
             f"{dataset.name} has {width:,} features, and run {run_ids[0]} was "
             f"trained on {features:,}. Give a graph with the same feature columns."

@@ -15,8 +15,8 @@ import pandas as pd
 from jgcn.common.errors import InputError
 from jgcn.common.settings import COVERAGE
 from jgcn.data import Dataset
-from jgcn.data.dataset import UNLABELLED, held_features, quick_fingerprint, replaced
-from jgcn.data.feature_columns import blanked
+from jgcn.data.blocks import blanked
+from jgcn.data.dataset import UNLABELLED, quick_fingerprint
 from jgcn.prediction import intervals, sources, tables
 from jgcn.prediction.conformal import too_few_labels
 from jgcn.prediction.members import PRIOR, Blend, Member
@@ -112,9 +112,13 @@ class Predictor:
         return tables.fitted_table(self.target, self.data["class_names"], rows, blend, coverage)
 
     def _rows(self, blend: Blend, data: Dataset, known: np.ndarray) -> tables.Rows:
-        data = replaced(data, features=blanked(held_features(data), self.data["blanked_features"]))
+        data = dataclasses.replace(
+            data, features=blanked(data.features, self.data["blanked_features"])
+        )
         forms = self.preprocessing
-        in_form = functools.cache(lambda name: replaced(data, features=forms[name].apply(data)))
+        in_form = functools.cache(
+            lambda name: dataclasses.replace(data, features=forms[name].apply(data))
+        )
 
         def estimates(source: str) -> np.ndarray:
             if source == PRIOR:
@@ -143,7 +147,7 @@ class Predictor:
     def _checked(self, data: Dataset) -> Dataset:
         """Another graph, with labels that mean what those of training did."""
         names, fix = list(self.data["class_names"]), sources.ENCODE_ALIKE
-        if (width := held_features(data).shape[1]) != self.data["features"]:
+        if (width := data.features.shape[1]) != self.data["features"]:
             raise InputError(
                 f"{data.name} has {width:,} features, and the predictor was fitted on "
                 f"{self.data['features']:,}. {fix}"
@@ -152,9 +156,9 @@ class Predictor:
         if not data.is_labelled.any():
             shape = data.graph.num_nodes, *self.target.objective.target_shape(len(names))
             labels = np.full(shape, np.nan if self.target.scale else np.int32(UNLABELLED))
-            return replaced(data, labels=labels, num_classes=self.target.num_classes)
+            return dataclasses.replace(data, labels=labels, num_classes=self.target.num_classes)
         is_alike = data.task == self.target.task and data.num_classes <= len(names)
         is_named_alike = list(data.class_names) == names[: len(data.class_names)]
         if not is_alike or not (is_named_alike or self.target.scale):
             raise InputError(f"{data.name} has other classes than those of training. {fix}")
-        return replaced(data, num_classes=self.target.num_classes)
+        return dataclasses.replace(data, num_classes=self.target.num_classes)

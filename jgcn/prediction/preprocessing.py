@@ -21,7 +21,6 @@ import numpy as np
 import scipy.sparse
 
 from jgcn.data import Dataset, matrices, scaling, structure
-from jgcn.data.dataset import held_features
 
 _FEWEST_WORDS, _MOST_DENSITY = 64, 0.5
 _COMPONENTS, _COMPONENTS_FOR_HOPS = 128, 32
@@ -49,7 +48,7 @@ class Preprocessing:
     arrays: dict[str, np.ndarray]
 
     def apply(self, dataset: Dataset) -> matrices.Matrix:
-        features = held_features(dataset)
+        features = dataset.features
         if self.name == "row_normalized":
             return matrices.row_normalized(features)
         if self.name == "tfidf":

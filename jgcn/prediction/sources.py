@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from jgcn.common.errors import InputError
+from jgcn.data import notes
 from jgcn.data.options import FIXED
 
 if TYPE_CHECKING:
@@ -64,9 +65,7 @@ def _encoded_alike(source: Mapping[str, Any], trained: Mapping[str, Any]) -> Dat
 
 
 def _note_other_data(dataset: Dataset, is_meant: bool) -> None:
-    for note in dataset.notes:
-        if not note.startswith("Warning:"):  # Loading has logged those.
-            _logger.info("%s", note)
+    notes.log_others(dataset.notes)
     if not is_meant:
         _logger.warning("The data has changed since training. Predicting on it as it is now.")
 

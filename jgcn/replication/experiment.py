@@ -8,7 +8,7 @@ from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
-from jgcn.common.errors import InputError
+from jgcn.common.errors import InputError, NoFeatures
 from jgcn.data import Dataset
 from jgcn.data.load import is_at_hand, load_dataset
 from jgcn.replication.checks import Check
@@ -151,7 +151,7 @@ class Experiment:
                 )
             return load_dataset(name, self.data_dir, **options)
         except InputError as error:
-            if name.startswith("ogbn") and "--synthetic_features" in str(error):
+            if name.startswith("ogbn") and isinstance(error, NoFeatures):
                 raise NotRun(f"The data folder has {name} without its node features.") from error
             raise NotRun(str(error)) from error
 

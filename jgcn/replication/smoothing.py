@@ -150,7 +150,7 @@ def _variables(data: Dataset, group: Group, trained: bool) -> tuple[Any, list[An
     model = group.model(data)
     init = jax.jit(lambda seed, graph, x: model.init(init_key(seed), graph, x))
     if not trained:
-        return model, [init(seed, data.graph, data.features) for seed in group.seeds()]
+        return model, [init(seed, data.graph, data.dense_features()) for seed in group.seeds()]
     return model, group.variables()
 
 
@@ -160,7 +160,9 @@ def _per_layer(
     """A measure of the hidden states, as [seeds, layers, …]."""
     model, variables = _variables(data, group, trained)
     states = jax.jit(functools.partial(hidden_states, model))
-    return np.array([[*map(measure, states(own, data.graph, data.features))] for own in variables])
+    return np.array(
+        [[*map(measure, states(own, data.graph, data.dense_features()))] for own in variables]
+    )
 
 
 def _kernel_norms(data: Dataset, group: Group) -> dict[str, np.ndarray]:
@@ -177,7 +179,7 @@ def _distances(data: Dataset, h: jax.Array) -> tuple[jax.Array, jax.Array]:
 
 
 def _propagated(data: Dataset, alpha: float) -> list[jax.Array]:
-    states = [jax.numpy.asarray(data.features)]
+    states = [jax.numpy.asarray(data.dense_features())]
     for _ in range(_DEPTH):
         states.append(alpha * propagate(data.graph, states[-1]) + (1 - alpha) * states[0])
     return states[1:]

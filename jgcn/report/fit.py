@@ -6,36 +6,31 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from jgcn.common.errors import InputError
 from jgcn.report import terminal
 from jgcn.report.fit_conclusion import Summary, conclusion, method, metric_of, networks, score_text
 from jgcn.report.formats import one_line
 from jgcn.report.palette import NEUTRAL, Palette, Style
+from jgcn.report.provenance import note_blocks
 from jgcn.report.section import Block, Cell, Chart, Line, Notice, Panel, Section, Source, Table
+from jgcn.results import migrations
 
 FILE, VERSION = "fit.json", 2
 _MOST_ROWS, _MOST_CONFUSED, _MOST_LINES = 15, 20, 8
 _LINE = Style("#0072B2", "-", "o")
-# What version 1 lacks. Its estimate is of nodes like the labelled ones.
-_SINCE_VERSION_2: dict[str, Any] = {
-    **dict.fromkeys(("positive_class", "without_telling", "no_estimate")),
-    **dict.fromkeys(("unseen_classes", "left_out", "telling", "kept_together"), ()),
-    **dict.fromkeys(("query_nodes", "unlabelled_nodes", "is_weighted", "too_few_labels"), 0),
-}
 
 
 def sections(source: Source) -> list[Section]:
     if not source.folder.has(FILE):
         return []
     summary = source.folder.read_json(FILE)
-    if isinstance(summary, dict) and summary.get("version", VERSION) > VERSION:
-        raise InputError(f"{source.folder.place(FILE)} is from a later release. Upgrade jgcn.")
+    if isinstance(summary, dict):
+        migrations.check_version(source.folder.place(FILE), summary, VERSION)
     if not isinstance(summary, dict) or "leaderboard" not in summary:
         source.folder.damaged.add(FILE)
         return []
-    summary = _SINCE_VERSION_2 | summary
+    summary = migrations.fit_summary(summary)
     trials = pd.DataFrame(summary["leaderboard"])
-    notes = [Notice(note) if note.startswith("Warning:") else note for note in summary["notes"]]
+    notes = note_blocks(summary["notes"])
     found = [
         Section("Expected score", [*conclusion(summary), _scores(summary), *method(summary)]),
         Section("Leaderboard", _leaderboard(summary), {"leaderboard.csv": trials}),

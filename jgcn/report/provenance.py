@@ -1,6 +1,8 @@
 """What the runs were made from: the data, the flags, the versions and the devices."""
 
+from jgcn.data.notes import Caution
 from jgcn.report.section import Block, Notice, Section, Source, Template
+from jgcn.results.migrations import typed_notes
 
 
 def section(source: Source) -> Section | None:
@@ -14,7 +16,7 @@ def section(source: Source) -> Section | None:
             f"training, {valid:,} validation and {test:,} test nodes. Its fingerprint is "
             f"{data['fingerprint']}."
         )
-        blocks += [Notice(note) if note.startswith("Warning:") else note for note in data["notes"]]
+        blocks += note_blocks(data["notes"])
     records = source.results.records.values()
     setups = dict.fromkeys(
         (record["devices"], *(f"{name} {version}" for name, version in record["versions"].items()))
@@ -30,3 +32,7 @@ def section(source: Source) -> Section | None:
         text = (source.folder.read(name) or b"").decode(errors="replace")
         blocks.append(Template("listing.html.jinja", {"name": name, "text": text}))
     return Section("Data and settings", blocks) if blocks else None
+
+
+def note_blocks(stored: list[str]) -> list[str | Notice]:
+    return [Notice(note) if isinstance(note, Caution) else note for note in typed_notes(stored)]

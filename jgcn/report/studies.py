@@ -6,9 +6,10 @@ from typing import Any, NamedTuple
 
 import pandas as pd
 
-from jgcn.data.options import UNEVEN_SCALE
+from jgcn.data.notes import UnevenScale
 from jgcn.results import tables
 from jgcn.results.collection import Results
+from jgcn.results.migrations import typed_notes
 from jgcn.results.noise import Lead, compare
 from jgcn.training.objectives import METRICS, Metric
 
@@ -72,7 +73,7 @@ def studies(results: Results) -> list[Study]:
         suffix = f"-{number}-{name}".rstrip("-") if len(groups) > 1 else ""
         own = runs.get_group((dataset, metric))
         facts = results.datasets[results.records[own["run_id"].iloc[0]]["data"]]
-        uneven = any(note.startswith(UNEVEN_SCALE) for note in facts["notes"])
+        uneven = any(isinstance(note, UnevenScale) for note in typed_notes(facts["notes"]))
         named = METRICS[metric].of_class(_positive_classes(own, facts))
         found.append(Study(dataset, named, suffix, own, summary, uneven, results))
     return found

@@ -9,7 +9,7 @@ from collections.abc import Collection, Mapping
 
 import numpy as np
 
-from jgcn.common.errors import InputError
+from jgcn.results import migrations
 from jgcn.results.folder import ResultFolder
 from jgcn.training.snapshots import Arrays, Snapshot
 
@@ -64,11 +64,9 @@ class Checkpoints:
 
     def _load(self, found: str, shapes: Mapping[str, tuple[int, ...]]) -> Snapshot | None:
         arrays = self._folder.read_arrays(found) or {}
-        if arrays.get("version", VERSION) > VERSION:
-            raise InputError(f"{self._folder.place(found)} is from a later release. Upgrade jgcn.")
+        migrations.check_version(self._folder.place(found), arrays, VERSION)
         state = {k.removeprefix("state/"): v for k, v in arrays.items() if k.startswith("state/")}
-        if arrays.get("version") == 1:
-            state |= _unknown_cross_fit(shapes)
+        state = migrations.checkpoint_state(state, int(arrays.get("version", VERSION)), shapes)
         whole = {key: array.shape for key, array in state.items()} == shapes
         if not whole or not {"curves", "seconds"} <= set(arrays):
             _logger.warning("%s is damaged, so its epochs are repeated.", self._folder.place(found))
@@ -88,9 +86,3 @@ class Checkpoints:
         if not (set(due) <= set(places) and all(f"track/{m}" in arrays for m in measures)):
             return None
         return {e: {m: arrays[f"track/{m}"][places[e]] for m in measures} for e in due}
-
-
-def _unknown_cross_fit(shapes: Mapping[str, tuple[int, ...]]) -> Arrays:
-    """Version 1 lacks it. No later epoch can make up for that, so none is taken as the best."""
-    fills = {"cross_fitted/merits": np.inf, "cross_fitted/outputs": np.nan}
-    return {key: np.full(shapes[key], fill, np.float32) for key, fill in fills.items()}

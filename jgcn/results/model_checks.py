@@ -12,7 +12,7 @@ import jax
 from jgcn.common.errors import InputError
 from jgcn.common.settings import declared
 from jgcn.data import Dataset
-from jgcn.data.dataset import as_input, held_features
+from jgcn.data.dataset import as_input
 from jgcn.data.matrices import is_vast
 from jgcn.models import registry
 from jgcn.models.config import SWITCHES
@@ -30,7 +30,7 @@ _MOST_PARAMETERS, _MOST_NODES, _MOST_DEPTH, _SMALL = 4_000_000, 100_000, 256, 32
 def case_of(run: Run, dataset: Dataset) -> dict[str, Any]:
     """What a run's check is taken at. Runs that share a compiled program share it."""
     fields = run.fields() | {"depth": min(run.settings["depth"], _MOST_DEPTH)}
-    return _case(run.model, fields, held_features(dataset).shape[1], dataset.num_classes)
+    return _case(run.model, fields, dataset.features.shape[1], dataset.num_classes)
 
 
 def default_case(model: str) -> dict[str, Any]:
@@ -115,7 +115,7 @@ def _take(
     model, ours = run.build(case["classes"]), registry.is_built_in(registry.model_class(name))
     graph, x = probe.inputs(features, precision)
     if dataset:  # Stored checks were taken on dense features, and dropout may tell.
-        sparse = registry.takes_sparse_input(model) and is_vast(held_features(dataset))
+        sparse = registry.takes_sparse_input(model) and is_vast(dataset.features)
         graph, x = dataset.graph, as_input(dataset, precision, sparse)
     elif not ours:
         shapes = jax.tree.leaves(probe.variable_shapes(model, graph, x))

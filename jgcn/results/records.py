@@ -8,7 +8,7 @@ import numpy as np
 from flax.traverse_util import flatten_dict
 
 from jgcn.data import Dataset, drift, target_mean
-from jgcn.data.dataset import groups_of, held_features
+from jgcn.data.dataset import groups_of
 from jgcn.results.run import Run
 from jgcn.training import weighted_metrics
 from jgcn.training.objectives.base import objective_for
@@ -24,7 +24,7 @@ def dataset_record(dataset: Dataset) -> Record:
         "fingerprint": dataset.fingerprint,
         "nodes": dataset.graph.num_nodes,
         "entries": dataset.graph.num_edges,
-        "features": held_features(dataset).shape[1],
+        "features": dataset.features.shape[1],
         "classes": dataset.num_classes,
         "class_names": list(dataset.class_names),
         "task": dataset.task,
@@ -36,6 +36,7 @@ def dataset_record(dataset: Dataset) -> Record:
         "target_scales": [scale(dataset.labels[split.train]) for split in dataset.splits],
         "notes": list(dataset.notes),
         "encoding": dataset.encoding,
+        "schema": [table.to_json() for table in dataset.schema],
         "profile": drift.profile(dataset),
     }
 

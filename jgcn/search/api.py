@@ -5,11 +5,12 @@ from __future__ import annotations
 import logging
 import os
 import time
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
+from jgcn.common.settings import check_names, takes_options
 from jgcn.data import Dataset
 from jgcn.results.folder import ResultFolder
-from jgcn.search.options import Options
+from jgcn.search.options import FitOptions
 
 if TYPE_CHECKING:
     from jgcn.prediction.predictor import Predictor
@@ -17,18 +18,12 @@ if TYPE_CHECKING:
 _logger = logging.getLogger(__name__)
 
 
+@takes_options(FitOptions)
 def fit(
     data: Dataset,
     time_budget: float | None = None,
     out: str | os.PathLike[str] | None = None,
-    *,
-    metric: str | None = None,
-    first_seed: int = 0,
-    max_trials: int | None = None,
-    use_valid_labels: bool = True,
-    coverage: float = 0.9,
-    workers: int | None = None,
-    positive_class: str | None = None,
+    **options: Any,
 ) -> Predictor:
     """Searches for the best models of the data's labels, and returns their calibrated ensemble.
 
@@ -39,29 +34,15 @@ def fit(
         time_budget: in seconds. By default 600, or no limit with `max_trials`.
         out: a result folder. A search that it holds resumes, and its time counts. By default no
             file is written.
-        metric: what the search optimises. By default the data's, or one that suits rare classes.
-        first_seed: of the folds and the trials. It also picks the split, if there are several.
-        max_trials: the trials after the baselines. It makes the result reproducible.
-        use_valid_labels: if False, the validation labels only choose, as benchmarks require.
-        coverage: how often a prediction set or an interval is to hold the truth.
-        workers: the trials in training at once. By default one per CPU core or accelerator.
-        positive_class: of two classes, the one that the metric scores. By default the rarer.
+        **options
     """
     started = time.monotonic()
     from jgcn.report.fit_conclusion import warnings
     from jgcn.search.fitting import fit_into
 
-    options = Options(
-        time_budget,
-        metric,
-        first_seed,
-        max_trials,
-        use_valid_labels,
-        coverage,
-        workers,
-        positive_class,
-    )
-    predictor, _ = fit_into(None if out is None else ResultFolder(out), data, options, started)
+    check_names(FitOptions, options)
+    folder = None if out is None else ResultFolder(out)
+    predictor, _ = fit_into(folder, data, FitOptions(time_budget, **options), started)
     for warning in warnings(predictor.summary):
         _logger.warning("%s", warning)
     return predictor

@@ -9,8 +9,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from jgcn.data import Dataset, Split, drift
-from jgcn.data.dataset import class_names, held_features, quick_fingerprint
-from jgcn.data.feature_columns import features_of
+from jgcn.data.blocks import features_of
+from jgcn.data.dataset import class_names, quick_fingerprint
 from jgcn.prediction import intervals, tables
 from jgcn.prediction.members import NO_SMOOTHING, PRIOR, Blend, Member, Part
 from jgcn.prediction.predictor import WITH_LABELS, WITHOUT_LABELS, Predictor
@@ -185,7 +185,7 @@ class Assembler:
             "name": dataset.name,
             "fingerprint": quick_fingerprint(dataset),
             "nodes": dataset.graph.num_nodes,
-            "features": held_features(dataset).shape[1],
+            "features": dataset.features.shape[1],
             "blanked_features": features_of(self._problem.left_out),
             "class_names": class_names(dataset),
             "synthetic_features": dataset.synthetic_features,
@@ -207,7 +207,7 @@ class Assembler:
         return Judged(choice, found, calibrated, expected)
 
     def _features(self) -> np.ndarray:
-        return np.asarray(held_features(self._trials.form(intervals.FORM)[1]))
+        return np.asarray(self._trials.form(intervals.FORM)[1].features)
 
     def _prior(self, fold: int) -> np.ndarray:
         data = self._problem.data

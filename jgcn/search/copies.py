@@ -11,7 +11,7 @@ import scipy.sparse
 import scipy.sparse.csgraph
 
 from jgcn.data import matrices
-from jgcn.data.feature_columns import Column
+from jgcn.data.blocks import FeatureBlock
 
 _DIMENSIONS, _NEIGHBOURS = 32, 10
 _MOST_LABELS_FOR_NEAR, _MOST_ASKED, _MOST_COLUMNS = 30_000, 2000, 256
@@ -40,7 +40,10 @@ def find(
 
 
 def sharing_values(
-    features: matrices.Matrix, columns: Sequence[Column], labelled: np.ndarray, query: np.ndarray
+    features: matrices.Matrix,
+    columns: Sequence[FeatureBlock],
+    labelled: np.ndarray,
+    query: np.ndarray,
 ) -> Iterator[np.ndarray]:
     """Yields [2, pairs] of labelled nodes for each column, such as a household's, that joins them.
 

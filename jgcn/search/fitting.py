@@ -16,7 +16,7 @@ from jgcn.prediction.predictor import Predictor
 from jgcn.results.folder import ResultFolder
 from jgcn.search.assembly import Assembler, Selection
 from jgcn.search.loop import Limits, Search
-from jgcn.search.options import Options
+from jgcn.search.options import FitOptions
 from jgcn.search.problem import Problem
 from jgcn.search.publishing import Publisher
 from jgcn.search.state import State
@@ -36,7 +36,11 @@ class Fitted(NamedTuple):
 
 
 def fit_into(
-    folder: ResultFolder | None, data: Dataset, options: Options, started: float, source: Any = None
+    folder: ResultFolder | None,
+    data: Dataset,
+    options: FitOptions,
+    started: float,
+    source: Any = None,
 ) -> Fitted:
     """As `fit`, with a budget that counts from `started`. `source` says how to load the data."""
     if not isinstance(data, Dataset):

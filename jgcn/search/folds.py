@@ -10,8 +10,7 @@ import scipy.sparse
 
 from jgcn.common.errors import InputError
 from jgcn.data import Dataset, Split, structure
-from jgcn.data.dataset import held_features
-from jgcn.data.feature_columns import Column
+from jgcn.data.blocks import FeatureBlock
 from jgcn.data.splits import shuffled_classes, stratified
 from jgcn.search import copies, regions
 
@@ -41,7 +40,7 @@ class Folds(NamedTuple):
 
 def make_folds(
     dataset: Dataset,
-    columns: Sequence[Column],
+    columns: Sequence[FeatureBlock],
     labelled: np.ndarray,
     query: np.ndarray,
     seed: int,
@@ -62,12 +61,12 @@ def make_folds(
     if not len(found.splits[0].valid):
         raise InputError(f"No class of {dataset.name} has two labelled nodes. Label more.")
 
-    groups = copies.find(held_features(dataset), adjacency, labelled, query)
+    groups = copies.find(dataset.features, adjacency, labelled, query)
     if dataset.groups is not None:
         groups = _merged(groups, dataset.groups)
     if 1 < len(np.unique(groups[labelled])) < len(labelled):
         found = Folds(_by_group(labelled, classes, groups, crosses, seed), groups, ("copies",))
-    for pairs in copies.sharing_values(held_features(dataset), columns, labelled, query):
+    for pairs in copies.sharing_values(dataset.features, columns, labelled, query):
         joined = _merged(groups, copies.components(pairs, count))
         is_new = len(np.unique(joined)) < len(np.unique(groups))
         if is_new and np.bincount(joined[labelled]).max() <= _LARGEST_GROUP * len(labelled):

@@ -1,41 +1,46 @@
-"""The options of a search. They are flags too, so this imports no JAX."""
+"""The options of `fit`. They are flags too, so this imports no JAX."""
 
 import dataclasses
 import math
 
-from jgcn.common.errors import check_choice
-from jgcn.common.settings import COUNT, COVERAGE, POSITIVE, WHOLE, Setting
+from jgcn.common.settings import COUNT, COVERAGE, POSITIVE, WHOLE, declared, option
 from jgcn.training.objectives import METRICS
 
 _DEFAULT_SECONDS = 600
-_DECLARED = {
-    "time_budget": Setting(float, None, POSITIVE),
-    "first_seed": Setting(int, 0, WHOLE),
-    "max_trials": Setting(int, None, WHOLE),
-    "coverage": COVERAGE,
-    "workers": Setting(int, None, COUNT),
-    "positive_class": Setting(str),
-}
 
 
 @dataclasses.dataclass(frozen=True)
-class Options:
-    """The arguments of `fit`, which documents them."""
-
-    time_budget: float | None = None
-    metric: str | None = None
-    first_seed: int = 0
-    max_trials: int | None = None
-    use_valid_labels: bool = True
-    coverage: float = 0.9
-    workers: int | None = None
-    positive_class: str | None = None
+class FitOptions:
+    time_budget: float | None = option(
+        None,
+        "From loading to the report. By default 10 minutes, or no limit with max_trials.",
+        POSITIVE,
+    )
+    metric: str | None = option(
+        None,
+        f"Of {', '.join(METRICS)}. By default the data's, or one that suits rare classes.",
+        tuple(METRICS),
+    )
+    first_seed: int = option(
+        0, "Of the folds and the trials. It also picks the split, if there are several.", WHOLE
+    )
+    max_trials: int | None = option(
+        None, "The trials after the baselines. It makes a fit reproducible.", WHOLE
+    )
+    use_valid_labels: bool = option(
+        True, "Let the final predictor draw on the validation labels too. Benchmarks forbid it."
+    )
+    coverage: float = option(COVERAGE.default, COVERAGE.help, COVERAGE.allowed)
+    workers: int | None = option(
+        None, "Trials trained at once. By default one per core or accelerator.", COUNT
+    )
+    positive_class: str | None = option(
+        None, "Of two, the class that the metric scores. By default the rarer."
+    )
 
     def __post_init__(self) -> None:
-        for name, declaration in _DECLARED.items():
+        for name, declaration in declared(FitOptions).items():
             object.__setattr__(self, name, declaration.parse(name, getattr(self, name)))
-        if self.metric is not None:
-            check_choice("metric", self.metric, METRICS)
 
     @property
     def seconds(self) -> float:

@@ -13,15 +13,8 @@ import scipy.sparse
 
 from jgcn.common.errors import InputError, check_choice
 from jgcn.data import Dataset, Split, leaks, structure, target_mean
-from jgcn.data.dataset import (
-    UNLABELLED,
-    class_names,
-    groups_of,
-    held_features,
-    quick_fingerprint,
-    replaced,
-)
-from jgcn.data.feature_columns import Column, blanked, columns_of, features_of, unkept
+from jgcn.data.blocks import FeatureBlock, blanked, columns_of, features_of, unkept
+from jgcn.data.dataset import UNLABELLED, class_names, groups_of, quick_fingerprint
 from jgcn.data.splits import without_default_split
 from jgcn.prediction.intervals import Intervals
 from jgcn.prediction.members import Blend
@@ -30,7 +23,7 @@ from jgcn.prediction.target import Target
 from jgcn.results.run import short_hash
 from jgcn.search import copies
 from jgcn.search.folds import FEWEST_LABELS, Folds, make_folds
-from jgcn.search.options import Options
+from jgcn.search.options import FitOptions
 from jgcn.training import weighted_metrics
 from jgcn.training.objectives import RANKING_METRICS
 from jgcn.training.objectives.base import objective_for
@@ -71,12 +64,12 @@ class Problem:
     positive: int
     kept_together: tuple[str, ...]
     is_stratified: bool
-    columns: list[Column]
-    left_out: list[Column]
-    telling: list[Column]
+    columns: list[FeatureBlock]
+    left_out: list[FeatureBlock]
+    telling: list[FeatureBlock]
 
     @classmethod
-    def of(cls, dataset: Dataset, options: Options) -> Problem:
+    def of(cls, dataset: Dataset, options: FitOptions) -> Problem:
         seed, use_valid_labels = options.first_seed, options.use_valid_labels
         train, valid, test = _given_split(dataset, seed)
         known, query = np.append(train, valid).astype(np.int32), _to_predict(dataset, test)
@@ -85,14 +78,14 @@ class Problem:
         labels[known] = dataset.labels[known]
 
         # Loading has looked for late columns, but the labels may have been changed since.
-        features, kept = held_features(dataset), dataset.encoding.get("keep_columns", ())
-        columns = columns_of(dataset.encoding, features.shape[1])
+        features, kept = dataset.features, dataset.encoding.get("keep_columns", ())
+        columns = columns_of(dataset.blocks)
         unknown = query if not dataset.is_labelled.all() else _NOTHING
         late = leaks.late_columns(
             features, labels, known, unknown, unkept(columns, kept), spare_none=not len(test)
         )
         features = blanked(features, features_of(late))
-        data = replaced(dataset, features=features, labels=labels, encoding={}, notes=())
+        data = dataclasses.replace(dataset, features=features, labels=labels, encoding={}, notes=())
 
         asked = query[: max(_MOST_QUERY_CELLS // data.num_classes, _MOST_QUERY_NODES // 10)][
             :_MOST_QUERY_NODES
@@ -101,14 +94,16 @@ class Problem:
             found = Folds([Split(train, valid, _NOTHING)], data.groups)
         else:
             found = make_folds(data, columns, train, asked, seed, use_valid_labels)
-        data = replaced(data, splits=tuple(found.splits), groups=found.groups, default_splits=())
+        data = dataclasses.replace(
+            data, splits=tuple(found.splits), groups=found.groups, default_splits=()
+        )
         objective, metric = objective_for(data.task), options.metric or _metric(data)
         check_choice(f"metric for {data.task}", metric, objective.metrics)
         usual = {"metric": metric, "threshold": "half", "class_weight": "none"}
         objective.checked(usual | {"positive_class": options.positive_class}, data)
         has_two = (data.task, data.num_classes) == ("classification", 2)
         return cls(
-            data=replaced(data, metric=metric),
+            data=dataclasses.replace(data, metric=metric),
             test=test,
             query=asked,
             query_size=len(query),
@@ -128,8 +123,11 @@ class Problem:
 
     def without_telling(self) -> Problem:
         """The same folds, without the columns that give the label away."""
-        features = blanked(held_features(self.data), features_of(self.telling))
-        data, left_out = replaced(self.data, features=features), [*self.left_out, *self.telling]
+        features = blanked(self.data.features, features_of(self.telling))
+        data, left_out = (
+            dataclasses.replace(self.data, features=features),
+            [*self.left_out, *self.telling],
+        )
         return dataclasses.replace(self, data=data, left_out=left_out, telling=[])
 
     @functools.cached_property
@@ -164,7 +162,7 @@ class Problem:
 
     @functools.cached_property
     def twin_keys(self) -> list[np.ndarray]:
-        return copies.twin_keys(held_features(self.data), self.adjacency)
+        return copies.twin_keys(self.data.features, self.adjacency)
 
     @property
     def settings(self) -> dict[str, Any]:
@@ -250,17 +248,17 @@ class Problem:
 
     @functools.cached_property
     def forms(self) -> tuple[str, ...]:
-        return suitable(held_features(self.data))
+        return suitable(self.data.features)
 
     @functools.cached_property
     def kind(self) -> str:
         """One of `KINDS`, each of which has its own order of the portfolio."""
         is_homophilous = not self.homophily < _HOMOPHILOUS  # Most graphs are, if labels cannot say.
-        has_features = held_features(self.data).shape[1] > 0
+        has_features = self.data.features.shape[1] > 0
         has_few = len(self.folds[0].train) < _FEW_LABELS * self.data.graph.num_nodes
         if has_few and is_homophilous and has_features:
             return "few labels"
-        if not is_bag_of_words(held_features(self.data)):
+        if not is_bag_of_words(self.data.features):
             return "table"
         return "homophilous" if is_homophilous else "heterophilous"
 

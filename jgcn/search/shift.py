@@ -14,7 +14,7 @@ import numpy as np
 import scipy.optimize
 import scipy.special
 
-from jgcn.data.dataset import held_features
+from jgcn.data.blocks import Kind
 from jgcn.search import regions
 from jgcn.search.ensemble import Choice
 from jgcn.search.problem import Problem
@@ -169,9 +169,9 @@ def _unlike(
         yield "they lie further from any label"
     if share(traits["degree"]) > _MOST_BEYOND and _explains(traits["degree"][:count], truth):
         yield _OUTSIDE.format("degree")
-    numbers = [c for c in problem.columns if len(c.features) == 1 or "mean" in (c.step or {})]
+    numbers = [c for c in problem.columns if len(c.features) == 1 or c.kind == Kind.NUMBER]
     if len(numbers) <= _MOST_COLUMNS:
-        block = held_features(data)[nodes][:, [column.features[0] for column in numbers]]
+        block = data.features[nodes][:, [column.features[0] for column in numbers]]
         for column, values in zip(
             numbers, (block if isinstance(block, np.ndarray) else block.toarray()).T, strict=True
         ):

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from jgcn.data import Dataset, leaks
-from jgcn.data.feature_columns import blanked_names
+from jgcn.data.blocks import blanked_names
 from jgcn.data.splits import note_unseen_classes, without_default_split
 from jgcn.prediction import tables
 from jgcn.prediction.members import PRIOR, Blend

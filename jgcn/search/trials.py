@@ -11,7 +11,6 @@ import numpy as np
 
 from jgcn.common.errors import InputError
 from jgcn.data import Dataset
-from jgcn.data.dataset import held_features
 from jgcn.prediction.loading import target_scale
 from jgcn.prediction.members import Member
 from jgcn.prediction.preprocessing import Preprocessing
@@ -163,7 +162,7 @@ class Trials:
 
     def _named(self, data: Dataset, name: str, **changes: Any) -> Dataset:
         fields: Any = {f.name: vars(data).get(f.name) for f in dataclasses.fields(Dataset)}
-        fields |= {"features": held_features(data), "name": f"{self.problem.data.name} ({name})"}
+        fields |= {"features": data.features, "name": f"{self.problem.data.name} ({name})"}
         return _Form(**(fields | changes), origin=self._origin(name))
 
     def _origin(self, name: str) -> str:

@@ -12,9 +12,10 @@ import flax.linen as nn
 
 from jgcn.data import Dataset
 from jgcn.results import tables
+from jgcn.results.collection import Results
 from jgcn.results.folder import ResultFolder
 from jgcn.sweep.execution import Execution
-from jgcn.sweep.grid import Grid
+from jgcn.sweep.grid import Best, Grid
 from jgcn.sweep.runner import Runner
 
 if TYPE_CHECKING:
@@ -32,6 +33,7 @@ def run_sweep(
     first_seed: int = 0,
     precision: str = "float32",
     out: str | os.PathLike[str] | None = None,
+    best_from: str | os.PathLike[str] | None = None,
     **settings: Any,
 ) -> pd.DataFrame:
     """Trains models × depths × settings × seeds, and returns a row per run, as in `runs.csv`.
@@ -46,6 +48,8 @@ def run_sweep(
         precision: "float32", "float64" or "bfloat16".
         out: a result folder. Runs that it holds are not trained again, and those that were
             interrupted resume. By default no file is written.
+        best_from: a result folder. Each model and depth takes its settings of best mean validation
+            score from there, but for those that this call gives a single value.
         **settings: named as the flags are. Those of a run, such as `dropout` or `learning_rate`,
             take a value or a list. `batching`, `implementation`, `remat`, `workers`,
             `memory_limit`, `track`, `track_every`, `checkpoint_every`, `graph_shards`, `job` and
@@ -63,9 +67,16 @@ def run_sweep(
     if "track_every" in how and not how.get("track"):
         _logger.warning("track_every has no effect without track.")
     folder = None if out is None else ResultFolder(out)
-    results = Runner(dataset, Execution(**how), folder).run(grid.runs())
+    runs = grid.runs(None if best_from is None else best_settings(best_from))
+    results = Runner(dataset, Execution(**how), folder).run(runs)
     if results.failure:
         _logger.warning("%s", results.failure)
     if stuck := tables.with_one_answer(results.summary):
         _logger.warning("Warning: every node gets the same answer from %s.", stuck)
     return results.runs
+
+
+def best_settings(folder: str | os.PathLike[str]) -> Best:
+    earlier = Results.load([folder])
+    earlier.warn_of_damage()
+    return earlier.best_settings()

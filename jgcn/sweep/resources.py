@@ -8,7 +8,6 @@ import jax
 
 from jgcn.data import Dataset
 from jgcn.data.catalogue import Shape
-from jgcn.data.dataset import held_features
 from jgcn.distributed import placement
 from jgcn.distributed.devices import DeviceGroup, Hardware
 from jgcn.models import registry
@@ -23,7 +22,7 @@ from jgcn.training.objectives.base import objective_for
 
 
 def shape_of(dataset: Dataset) -> Shape:
-    sizes = dataset.graph.num_nodes, dataset.graph.num_edges, held_features(dataset).shape[1]
+    sizes = dataset.graph.num_nodes, dataset.graph.num_edges, dataset.features.shape[1]
     return Shape(*sizes, dataset.num_classes, dataset.task, max(len(dataset.splits), 1))
 
 

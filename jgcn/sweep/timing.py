@@ -10,7 +10,6 @@ import scipy.sparse
 
 from jgcn.data import Dataset, matrices
 from jgcn.data.catalogue import Shape
-from jgcn.data.dataset import held_features
 from jgcn.graph.sparse import SPARSE_BELOW
 from jgcn.sweep.batch import Batch
 from jgcn.sweep.plan import Plan, deal
@@ -23,7 +22,7 @@ _START_AND_REPORT = 15.0
 
 
 def stored_features(dataset: Dataset) -> int:
-    return matrices.count_nonzero(held_features(dataset))
+    return matrices.count_nonzero(dataset.features)
 
 
 def epoch_seconds(model: str, settings: Mapping[str, Any], shape: Shape, stored: int) -> float:

@@ -10,7 +10,7 @@ import numpy as np
 
 from jgcn.common.errors import InputError
 from jgcn.data import Dataset, Split
-from jgcn.data.dataset import as_input, groups_of, held_features
+from jgcn.data.dataset import as_input, groups_of
 from jgcn.data.matrices import is_vast
 from jgcn.graph import Graph
 from jgcn.ops.rows import hops_to
@@ -93,7 +93,7 @@ class DeviceData(NamedTuple):
     def for_platform(cls, dataset: Dataset, dtype: Any, allow_sparse: bool) -> "DeviceData":
         """Lists of nodes and sparse features save a CPU work. Elsewhere they cost scatters."""
         on_cpu = jax.default_backend() == "cpu"
-        sparse = allow_sparse and (on_cpu or is_vast(held_features(dataset)))
+        sparse = allow_sparse and (on_cpu or is_vast(dataset.features))
         return cls.from_dataset(dataset, dtype, sparse, masks=not on_cpu)
 
     def unpadded(self) -> "DeviceData":

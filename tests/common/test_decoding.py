@@ -17,7 +17,7 @@ LINES = st.lists(st.lists(st.sampled_from(WORDS), min_size=1, max_size=4), min_s
 @given(lines=LINES)
 @example(lines=[["€"], ["3.5", "id", "id"], ["3.5"]])
 def test_text_comes_back(encoding, lines):
-    text = "".join(";".join(words) + "\n" for words in lines)
+    text = "id;name\n" + "".join(";".join(words) + "\n" for words in lines)
     assert decode(text.encode(encoding))[0] == text
 
 
@@ -25,9 +25,10 @@ def test_marks_of_joined_files_are_dropped():
     assert decode(2 * (codecs.BOM_UTF8 + "é\n".encode("cp1252"))) == ("é\né\n", "cp1252")
 
 
-@pytest.mark.parametrize("content", [b"a,b\nc,d\n\0\0\0\0", b"ab,\0cd\nx\n!", b"a\x81\n"])
-def test_other_bytes_are_not_text(content):
-    assert decode(content) is None
+def test_a_given_encoding_is_taken():
+    assert decode("Москва\n".encode("cp1251"), "windows-1251") == ("Москва\n", "cp1251")
+    with pytest.raises(UnicodeError):
+        decode("é\n".encode("cp1252"), "utf-8")
 
 
 def test_the_cache_is_where_it_was(monkeypatch, tmp_path):

@@ -37,14 +37,14 @@ def test_missing_numbers_become_the_mean_and_are_marked(load, blank):
         [1, 1, 1, 0, 0.75, 0.75],
         [0, 0, 0, 0, 1, 1],
     ]
-    np.testing.assert_array_equal(data.features.T, expected)
+    np.testing.assert_array_equal(data.dense_features().T, expected)
     new = load(size=[5, blank] * 3, flag=[blank, 0] * 3, options=stored(data))
-    np.testing.assert_array_equal(new.features[:2], [[3, 0, 0.75, 1], [0, 1, 0, 0]])
+    np.testing.assert_array_equal(new.dense_features()[:2], [[3, 0, 0.75, 1], [0, 1, 0, 0]])
 
 
 def test_a_number_that_training_never_missed_gets_its_mean(load):
     new = load(size=[None, 4] * 3, options=stored(load(size=[1, 3] * 3)))
-    np.testing.assert_array_equal(new.features.ravel(), [0, 2] * 3)
+    np.testing.assert_array_equal(new.dense_features().ravel(), [0, 2] * 3)
     assert "was full in training" in " ".join(new.notes)
 
 
@@ -66,22 +66,26 @@ VECTORS = np.random.default_rng(0).normal(size=(6, 30)).round(3)
 )
 def test_a_vector_in_a_cell(load, spell):
     data = load(v=list(map(spell, VECTORS)))
-    np.testing.assert_allclose(data.features, VECTORS, rtol=1e-6)
+    np.testing.assert_allclose(data.dense_features(), VECTORS, rtol=1e-6)
     assert load(v=list(VECTORS), parquet=True, options=stored(data)).fingerprint == data.fingerprint
 
 
 @pytest.mark.parametrize("parquet", [False, True])
 def test_lists(load, parquet):
     vectors = load(v=[[1.5, 2], None, [2.5, 0]] * 2, parquet=parquet)
-    np.testing.assert_array_equal(vectors.features[:3], [[1.5, 2, 0], [2, 1, 1], [2.5, 0, 0]])
+    np.testing.assert_array_equal(
+        vectors.dense_features()[:3], [[1.5, 2, 0], [2, 1, 1], [2.5, 0, 0]]
+    )
     flags = load(v=[[0, 1, 0], [1, 1, 0]] * 3, parquet=parquet)
-    np.testing.assert_array_equal(flags.features[:2], [[0, 1, 0], [1, 1, 0]])
+    np.testing.assert_array_equal(flags.dense_features()[:2], [[0, 1, 0], [1, 1, 0]])
     indices = load(v=[[3], [0, 2], []] * 2, parquet=parquet)
-    np.testing.assert_array_equal(indices.features[:3], [[0, 0, 0, 1], [1, 0, 1, 0], [0] * 4])
+    np.testing.assert_array_equal(
+        indices.dense_features()[:3], [[0, 0, 0, 1], [1, 0, 1, 0], [0] * 4]
+    )
     codes = load(v=[[10**9], [7, 10**9]] * 3, parquet=parquet)
-    np.testing.assert_array_equal(codes.features[:2], [[0, 1], [1, 1]])
+    np.testing.assert_array_equal(codes.dense_features()[:2], [[0, 1], [1, 1]])
     tags = load(v=[["red ash"], ["oak", "red ash"], []] * 2, parquet=parquet)
-    np.testing.assert_array_equal(tags.features[:3], [[0, 1], [1, 1], [0, 0]])
+    np.testing.assert_array_equal(tags.dense_features()[:3], [[0, 1], [1, 1], [0, 0]])
 
 
 @pytest.mark.parametrize(
@@ -107,9 +111,9 @@ def test_text_becomes_tf_idf(load):
     counts = np.array([[0, 1, 2], [1, 1, 0], [1, 0, 0], [0, 0, 1], [0, 1, 0], [0, 0, 0]])
     weights = counts * [1 + math.log(7 / (1 + nodes)) for nodes in (2, 3, 2)]
     expected = weights / np.maximum(np.linalg.norm(weights, axis=1, keepdims=True), 1e-9)
-    np.testing.assert_allclose(data.features, expected, rtol=1e-6)
+    np.testing.assert_allclose(data.dense_features(), expected, rtol=1e-6)
     new = load(bio=["ash yew"] * 6, options=stored(data))
-    np.testing.assert_array_equal(new.features[0], [1, 0, 0])
+    np.testing.assert_array_equal(new.dense_features()[0], [1, 0, 0])
 
 
 SPELLINGS = [
@@ -201,4 +205,4 @@ def test_an_encoding_of_version_1_keeps_its_meaning(load):
         options={"encoding": encoding},
     )
     assert data.labels.tolist() == [0, 1, 2] * 2
-    np.testing.assert_array_equal(data.features[:2], [[1, 0, -1], [0, 1, -0.5]])
+    np.testing.assert_array_equal(data.dense_features()[:2], [[1, 0, -1], [0, 1, -0.5]])

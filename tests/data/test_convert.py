@@ -23,7 +23,7 @@ def test_arrays_take_masks_or_indices_and_any_labels():
     assert (data.class_names, data.labels.tolist()) == (("a", "b"), [1, 0, -1, 0, 1, -1])
     splits = [[part.tolist() for part in split] for split in data.splits]
     assert splits == [[[0, 1], [3], [4]], [[4, 3], [1], [0]]]
-    np.testing.assert_array_equal(data.features, np.eye(6))
+    np.testing.assert_array_equal(data.dense_features(), np.eye(6))
     assert from_arrays([0], [1], np.eye(6), np.eye(2)[LABELS]).labels.tolist() == LABELS
 
 
@@ -62,7 +62,7 @@ def test_networkx():
     np.testing.assert_array_equal(
         data.graph.operator.to_scipy().toarray(), nx.to_numpy_array(graph)
     )
-    assert (data.node_ids[33], data.features[33].tolist()) == (("member", 33), [33, 1, 2])
+    assert (data.node_ids[33], data.dense_features()[33].tolist()) == (("member", 33), [33, 1, 2])
     assert data.class_names[data.labels[33]] == "Officer"
     with pytest.raises(InputError, match="has None as 'age'"):
         from_networkx(graph, "age", "club")
@@ -84,7 +84,7 @@ def test_pyg(edges_of):
     data = from_pyg(theirs, symmetrize="none")
     assert edges_of(data) == {(0, 1): 2, (2, 5): 3}
     assert [part.tolist() for part in data.splits[1]] == [[2, 3], [0, 1], [4, 5]]
-    np.testing.assert_array_equal(data.features, np.eye(6))
+    np.testing.assert_array_equal(data.dense_features(), np.eye(6))
 
 
 @pytest.mark.parametrize(
@@ -125,7 +125,7 @@ def test_ogb_files_and_objects_match_its_loader(tmp_path, monkeypatch, edges_of,
         from_ogb(theirs, symmetrize="none"),
     ):
         assert set(edges_of(data)) == {(a, b) for a, b in graph["edge_index"].T.tolist() if a != b}
-        np.testing.assert_allclose(data.features, features, rtol=1e-6)
+        np.testing.assert_allclose(data.dense_features(), features, rtol=1e-6)
         np.testing.assert_array_equal(data.labels, labels.squeeze())
         for part, nodes in theirs.get_idx_split().items():
             np.testing.assert_array_equal(getattr(data.splits[0], part), nodes)

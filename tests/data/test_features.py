@@ -14,7 +14,6 @@ from sklearn.preprocessing import StandardScaler
 
 from jgcn.common.errors import InputError
 from jgcn.data import describe, from_arrays, limits, load_dataset
-from jgcn.data.dataset import held_features
 
 FORMS = [np.asarray, scipy.sparse.csr_array, scipy.sparse.coo_matrix]
 
@@ -48,8 +47,8 @@ def test_the_fingerprint_is_that_of_the_dense_numbers(form, shape):
     for normalize, expected in ((False, x), (True, x / np.where(sums > 0, sums, 1))):
         data = load(form(x), normalize_features=normalize)
         assert data.fingerprint == released_fingerprint(data, expected)
-        assert scipy.sparse.issparse(held_features(data)) == (form is not np.asarray)
-        np.testing.assert_array_equal(data.features, expected, strict=True)
+        assert scipy.sparse.issparse(data.features) == (form is not np.asarray)
+        np.testing.assert_array_equal(data.dense_features(), expected, strict=True)
 
 
 def test_repeats_add_up_and_stored_zeros_do_not_count():
@@ -57,11 +56,11 @@ def test_repeats_add_up_and_stored_zeros_do_not_count():
     given = scipy.sparse.csr_array(parts, (4, 2))
     data = load(given)
     assert describe(data)["feature_nonzeros"] == 2
-    assert data.features.tolist() == [[0, 3], [5, 0], [0, 0], [0, 0]]
+    assert data.dense_features().tolist() == [[0, 3], [5, 0], [0, 0], [0, 0]]
     assert given.nnz == 4
 
 
-def test_dense_features_are_made_on_demand_and_can_be_edited():
+def test_the_fingerprint_follows_edits_in_place():
     x = numbers(density=0.05)
     data = load(scipy.sparse.csr_array(x))
     before = data.fingerprint
@@ -69,10 +68,9 @@ def test_dense_features_are_made_on_demand_and_can_be_edited():
         assert dataclasses.replace(twin, name="other").fingerprint == before
     data.labels[0] = 1
     assert data.fingerprint == released_fingerprint(data, x) != before
-    data.features[0, 0] = x[0, 0] = 7
+    data.features.data[0] = x.flat[np.flatnonzero(x)[0]] = 7
     assert data.fingerprint == released_fingerprint(data, x)
     np.testing.assert_array_equal(data.x.to_scipy().toarray(), x)
-    assert not hasattr(data, "feature")
 
 
 def test_vast_features_are_never_made_dense(monkeypatch):
@@ -85,7 +83,7 @@ def test_vast_features_are_never_made_dense(monkeypatch):
     assert dataclasses.replace(data, features=x.tocsc() / 2).fingerprint == data.fingerprint
     assert dataclasses.replace(data, features=x).fingerprint != data.fingerprint
     with pytest.raises(InputError, match=r"40\.0 GB.*data\.x"):
-        _ = data.features
+        data.dense_features()
     identity = load(x, synthetic_features="identity").x.to_scipy()
     assert (identity != scipy.sparse.eye_array(50_000)).nnz == 0
 
@@ -109,7 +107,9 @@ def test_scaling_full_features(form):
         "binary": x != 0,
     }
     for kind, values in expected.items():
-        np.testing.assert_allclose(load(form(x), scale_features=kind).features, values, atol=1e-6)
+        np.testing.assert_allclose(
+            load(form(x), scale_features=kind).dense_features(), values, atol=1e-6
+        )
 
 
 @pytest.mark.parametrize("form", FORMS)
@@ -123,13 +123,13 @@ def test_scaling_keeps_the_zeros_of_sparse_columns(form):
     quantile[:, 0] = (np.arange(60) + 0.5) / 60
     for kind, values in {"standard": standard, "quantile": quantile}.items():
         data = load(form(x), scale_features=kind)
-        assert scipy.sparse.issparse(held_features(data))
-        np.testing.assert_allclose(data.features, values, atol=1e-6)
+        assert scipy.sparse.issparse(data.features)
+        np.testing.assert_allclose(data.dense_features(), values, atol=1e-6)
 
 
 def test_quantiles_of_many_values_are_close():
     x = np.random.default_rng(0).lognormal(0, 3, (5000, 2))
-    found = load(x, scale_features="quantile").features
+    found = load(x, scale_features="quantile").dense_features()
     np.testing.assert_allclose(found, scipy.stats.rankdata(x, axis=0) / 5000, atol=0.011)
 
 
@@ -141,14 +141,14 @@ def test_an_encoding_scales_other_nodes_as_in_training(kind, density):
     encoding = json.loads(json.dumps(data.encoding, allow_nan=False))
     assert load(x, encoding=encoding).fingerprint == data.fingerprint
     other = load(scipy.sparse.csr_array(x[:5]), encoding=encoding)
-    np.testing.assert_array_equal(other.features, data.features[:5])
+    np.testing.assert_array_equal(other.dense_features(), data.dense_features()[:5])
 
 
 def test_an_encoding_of_version_1_scales_nothing():
     x = numbers()
     encoding = load(x).encoding | {"version": 1}
     del encoding["scale_features"]
-    np.testing.assert_array_equal(load(x, encoding=encoding).features, x)
+    np.testing.assert_array_equal(load(x, encoding=encoding).dense_features(), x)
 
 
 @pytest.mark.parametrize("form", FORMS)
@@ -172,7 +172,7 @@ def test_a_whole_graph_takes_more_features_from_an_array(tmp_path):
     )
     scipy.sparse.save_npz(path, scipy.sparse.csr_array(more))
     data = load_dataset(graph, features=path)
-    np.testing.assert_array_equal(data.features, np.hstack([own, more]))
+    np.testing.assert_array_equal(data.dense_features(), np.hstack([own, more]))
     assert (
         load_dataset(graph, features=path, encoding=data.encoding).fingerprint == data.fingerprint
     )

@@ -140,7 +140,7 @@ def test_every_format_gives_the_same_graph(tmp_path, edges_of, writer):
     writer(tmp_path)
     data = load_dataset(tmp_path, symmetrize="none")
     assert sorted((int(a), int(b)) for a, b in edges_of(data)) == EDGES
-    np.testing.assert_array_equal(data.features, FEATURES)
+    np.testing.assert_array_equal(data.dense_features(), FEATURES)
     np.testing.assert_array_equal(data.labels, LABELS)
     if writer in (heterophilous, geom_gcn, geom_gcn_lists, planetoid, planetoid_5, ogb):
         assert [part.tolist() for part in data.splits[0]] == [[0, 1], [2, 3], [4, 5]]
@@ -206,8 +206,8 @@ def test_damaged_files_load_soundly_or_are_refused(tmp_path, monkeypatch, writer
         except InputError:
             refused += 1
         else:
-            assert np.isfinite(data.features).all()
-            assert len(data.features) == len(data.labels) == data.graph.num_nodes
+            assert np.isfinite(data.dense_features()).all()
+            assert len(data.dense_features()) == len(data.labels) == data.graph.num_nodes
             assert data.labels.max() < data.num_classes
             json.dumps(describe(data), allow_nan=False)
         path.write_bytes(content)

@@ -18,7 +18,7 @@ def test_csbm_defaults_are_the_notebooks():
     within, between = recipe.edge_probabilities
     assert (within - between) * 800 / 2 / np.sqrt(5) == pytest.approx(1.457738, abs=1e-6)
     assert recipe.mu == pytest.approx(1.303840, abs=1e-6)
-    assert (data.features.shape, data.features.dtype) == ((800, 1000), np.float32)
+    assert (data.features.shape, data.dense_features().dtype) == ((800, 1000), np.float32)
     assert list(map(len, data.splits[0])) == [600, 100, 100]
     assert data.fingerprint == load_dataset("csbm:seed=0").fingerprint
     assert data.fingerprint != load_dataset("csbm:seed=1").fingerprint
@@ -35,9 +35,9 @@ def test_csbm_has_the_models_moments(phi):
     facts = describe(data)
     assert facts["mean_degree"] == pytest.approx(d, rel=0.02)
     assert facts["edge_homophily"] == pytest.approx((1 + lam / np.sqrt(d)) / 2, abs=0.01)
-    signal = (2 * data.labels - 1) @ data.features / n
+    signal = (2 * data.labels - 1) @ data.dense_features() / n
     assert signal @ signal == pytest.approx((mu + 1) / n, rel=0.3)
-    assert data.features.var() == pytest.approx(1 / p, rel=0.01)
+    assert data.dense_features().var() == pytest.approx(1 / p, rel=0.01)
 
 
 @hypothesis.settings(max_examples=200)
@@ -77,13 +77,13 @@ def test_per_class_split_copes_with_a_class_of_two():
 
 def test_feature_options():
     star = {"senders": [0] * 5, "receivers": range(1, 6), "labels": [0, 1] * 3 + [0]}
-    degree = from_arrays(**star, synthetic_features="degree").features
+    degree = from_arrays(**star, synthetic_features="degree").dense_features()
     assert degree[:, :-1].argmax(axis=1).tolist() == [2, 1, 1, 1, 1, 1, 0]
     np.testing.assert_array_equal(
-        from_arrays(**star, synthetic_features="identity").features, np.eye(7)
+        from_arrays(**star, synthetic_features="identity").dense_features(), np.eye(7)
     )
     given = np.array([[1, 3], [0, 0], [-1, 1]] + [[2, 2]] * 4, np.float32)
-    rows = from_arrays(**star, features=given, normalize_features=True).features[:3]
+    rows = from_arrays(**star, features=given, normalize_features=True).dense_features()[:3]
     np.testing.assert_array_equal(rows, [[0.25, 0.75], [0, 0], [-0.5, 0.5]])
     assert given[0, 1] == 3
 

@@ -68,12 +68,15 @@ def test_matlab_features_labels_and_columns(write):
     variables = {"Network": PATH, "Attributes": PATH[:, :4], "Label": [[1], [2]] * 3}
     data = look(write("g.mat", matlab(variables)))
     assert (data.class_names, data.labels.tolist()) == (("1", "2"), [0, 1] * 3)
-    np.testing.assert_array_equal(data.features, np.eye(6, 4, k=1))
+    np.testing.assert_array_equal(data.dense_features(), np.eye(6, 4, k=1))
     info = np.array([[1, 0], [1, 1], [2, 0]] * 2)
     data = look(
         write("g.mat", matlab({"A": PATH, "local_info": info})), label_column="local_info_1"
     )
-    assert (data.labels.tolist(), data.features.ravel().tolist()) == ([0, 0, 1] * 2, [0, 1, 0] * 2)
+    assert (data.labels.tolist(), data.dense_features().ravel().tolist()) == (
+        [0, 0, 1] * 2,
+        [0, 1, 0] * 2,
+    )
     assert describe(look(write("g.mat", matlab({"Problem": {"A": PATH}}))))["edges"] == 5
 
 

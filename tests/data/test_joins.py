@@ -80,7 +80,7 @@ def test_arrays_alone(write, tmp_path, first):
     np.save(tmp_path / "edge_index.npy", np.transpose(RING) + first)
     data = load_dataset(tmp_path)
     assert (describe(data)["edges"], data.labels.tolist()) == (SIZE, [0, 1, 2] * 4)
-    np.testing.assert_array_equal(data.features, np.eye(SIZE))
+    np.testing.assert_array_equal(data.dense_features(), np.eye(SIZE))
 
 
 @pytest.mark.parametrize("top", ["", "head,relation,tail\n"])
@@ -122,7 +122,7 @@ def test_a_folder_and_flags_give_the_same_and_say_what_is_unread(write, tmp_path
     write("extra.csv", "a,b\n")
     write("README.txt", "Hello")
     data = load_dataset(tmp_path, label_column="page_type")
-    np.testing.assert_array_equal(data.features, np.eye(5)[np.arange(SIZE) % 5])
+    np.testing.assert_array_equal(data.dense_features(), np.eye(5)[np.arange(SIZE) % 5])
     assert data.fingerprint == load_dataset(**files, label_column="page_type").fingerprint
     assert [note for note in data.notes if "not read" in note][0].startswith(
         "Warning: not read: 'extra.csv'."
@@ -140,7 +140,7 @@ def test_features_by_id(write, kind):
         path = write("x.json", json.dumps(dict(enumerate(cells.tolist()))))
     files = {"edges": write("e.csv", lines(RING)), "features": path, "for_training": False}
     data = load_dataset(**files)
-    np.testing.assert_array_equal(data.features, features)
+    np.testing.assert_array_equal(data.dense_features(), features)
     assert load_dataset(**files, encoding=data.encoding).fingerprint == data.fingerprint
 
 

@@ -98,7 +98,7 @@ def test_linqs_and_npz_agree_on_citeseer(data_dir, edges_of):
     npz = load_dataset(data_dir / "npz/ppnp_citeseer.npz", symmetrize="none")
     order = [linqs.node_ids.tolist().index(node) for node in npz.node_ids]
     assert edges_of(linqs) == edges_of(npz)
-    np.testing.assert_array_equal(linqs.features[order], npz.features)
+    np.testing.assert_array_equal(linqs.dense_features()[order], npz.dense_features())
     np.testing.assert_array_equal(linqs.labels[order], npz.labels)
 
 
@@ -107,7 +107,7 @@ def test_planetoid_matches_pyg(data_dir, edges_of):
     theirs = io.read_planetoid_data(str(data_dir / "planetoid"), "citeseer")
     ours = load_dataset("citeseer", data_dir)
     labelled = ours.labels >= 0
-    np.testing.assert_array_equal(ours.features, theirs.x.numpy())
+    np.testing.assert_array_equal(ours.dense_features(), theirs.x.numpy())
     np.testing.assert_array_equal(ours.labels[labelled], theirs.y.numpy()[labelled])
     assert set(edges_of(ours)) == set(map(tuple, theirs.edge_index.T.tolist()))
     masks = (theirs.train_mask, theirs.val_mask, theirs.test_mask)

@@ -92,7 +92,7 @@ def test_saved_forms_mean_the_same(load, edges_of, file, form):
     assert data.class_names == ("art", "café")
     assert data.labels.tolist() == [1, 0, 0, 1, 0, 1, -1]
     expected = [(AGES - AGES.mean()) / AGES.std(), [1, 0, 1, 0, 1, 1, 0], [0, 1, 0, 1, 0, 0, 0]]
-    np.testing.assert_allclose(data.features.T, expected, rtol=1e-6)
+    np.testing.assert_allclose(data.dense_features().T, expected, rtol=1e-6)
 
 
 @pytest.mark.parametrize(
@@ -213,7 +213,7 @@ def test_feature_files(tmp_path, write, kind):
         scipy.sparse.save_npz(path, scipy.sparse.csr_array(features).asformat(kind))
     labels = write("l.txt", "".join(f"{k} {k % 2}\n" for k in reversed(range(6))))
     data = load_dataset(edges=write("e.txt", "5 4\n0 1\n"), labels=labels, features=path)
-    np.testing.assert_array_equal(data.features, features)
+    np.testing.assert_array_equal(data.dense_features(), features)
     assert data.labels.tolist() == [0, 1] * 3
 
 
@@ -262,7 +262,7 @@ def test_encoding_repeats_itself_on_a_new_graph(load, edges_of):
     files = ("source,target,weight\na,b,3\n", "Region,id,extra,age\nsouth,a,1,30\neast,b,2,41\n")
     new = load(*files, encoding=encoding, label_column=None)
     np.testing.assert_array_equal(
-        new.features, [trained.features[1], [trained.features[2, 0], 0, 0]]
+        new.dense_features(), [trained.dense_features()[1], [trained.dense_features()[2, 0], 0, 0]]
     )
     assert (new.class_names, new.labels.tolist(), new.splits) == (trained.class_names, [-1, -1], ())
     assert edges_of(new) == {("a", "b"): 3}

@@ -1,6 +1,7 @@
 """`fit` from a user's files to predictions. Compiling takes long, so the tests share a fit."""
 
 import contextlib
+import dataclasses
 import json
 import re
 import shlex
@@ -13,7 +14,6 @@ import pytest
 
 import jgcn
 from experiments import fit, predict, report
-from jgcn.data.dataset import replaced
 from jgcn.search import loop
 
 DOCS = Path(__file__).parents[2] / "docs"
@@ -237,7 +237,7 @@ def test_regression_has_intervals_in_the_targets_units():
     data = jgcn.load_dataset("csbm:nodes=3000:features=8", split="random:0.3/0.35/0.35")
     signal = np.asarray(jgcn.propagate(data.graph, data.features))[:, 0]
     values = 1000 + 50 * signal / signal.std() + np.random.default_rng(0).normal(0, 20, 3000)
-    data = replaced(data, labels=values, num_classes=1, metric="r2", class_names=())
+    data = dataclasses.replace(data, labels=values, num_classes=1, metric="r2", class_names=())
     predictor = jgcn.fit(data, max_trials=2, coverage=0.8)
     table = predictor.predict().iloc[data.splits[0].test]
     assert list(table) == ["id", "value", "lower", "upper", "known_label"]
@@ -251,7 +251,9 @@ def test_regression_has_intervals_in_the_targets_units():
 def test_several_labels_per_node(tmp_path):
     data = jgcn.load_dataset("csbm:nodes=1500:features=8", split="random:0.3/0.4/0.3")
     labels = np.stack([data.labels, data.features[:, 1] > 0, data.features[:, 2] > 0.2], 1)
-    data = replaced(data, labels=labels.astype("i"), num_classes=3, class_names=tuple("abc"))
+    data = dataclasses.replace(
+        data, labels=labels.astype("i"), num_classes=3, class_names=tuple("abc")
+    )
     predictor = jgcn.fit(data, out=tmp_path, max_trials=1, metric="micro_f1")
     table = predictor.predict().iloc[data.splits[0].test]
     pairs = zip(table["known_label"], table["prediction_set"], strict=True)

@@ -1,9 +1,10 @@
+import dataclasses
+
 import numpy as np
 import pytest
 import sklearn.tree
 
 import jgcn
-from jgcn.data.dataset import replaced
 from jgcn.prediction import forest
 from jgcn.prediction.preprocessing import Preprocessing
 from jgcn.prediction.target import Target
@@ -62,14 +63,16 @@ def test_the_label_columns_are_means_over_other_known_nodes():
     ]
     found = forest.inputs(TWO, data, known)
     np.testing.assert_allclose(found, np.hstack([data.features, *expected]), atol=1e-5)
-    others = replaced(data, labels=np.where(np.arange(200) % 2, 1 - data.labels, data.labels))
+    others = dataclasses.replace(
+        data, labels=np.where(np.arange(200) % 2, 1 - data.labels, data.labels)
+    )
     np.testing.assert_array_equal(forest.inputs(TWO, others, known), found)
 
 
 @pytest.mark.parametrize(("columns", "kept"), [(0, 0), (8, 8), (150, 32)])
 def test_the_form_has_the_means_over_one_and_two_hops(columns, kept):
     data = jgcn.load_dataset("csbm:nodes=200:features=150")
-    data = replaced(data, features=np.asarray(data.features)[:, :columns])
+    data = dataclasses.replace(data, features=np.asarray(data.features)[:, :columns])
     own, near, far = np.split(Preprocessing("hops", {}).apply(data), 3, axis=1)
     assert own.shape == (200, kept + 9)
     step = walk(data)[1]

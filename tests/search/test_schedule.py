@@ -9,11 +9,10 @@ import scipy.sparse
 
 import jgcn
 from benchmarks.fit import portfolio as choice
-from jgcn.data.dataset import replaced
 from jgcn.search import portfolio
 from jgcn.search.candidates import BASELINES, CANDIDATES
 from jgcn.search.costs import Costs
-from jgcn.search.options import Options
+from jgcn.search.options import FitOptions
 from jgcn.search.problem import KINDS, Problem
 from jgcn.search.schedule import Schedule, Time
 from jgcn.search.variations import vary
@@ -28,7 +27,7 @@ def load(options="", **flags):
 
 @pytest.fixture(scope="module")
 def problem():
-    return Problem.of(load(), Options(use_valid_labels=False))
+    return Problem.of(load(), FitOptions(use_valid_labels=False))
 
 
 def simulate(problem, curve, budget=None, max_trials=None, each=0.05):
@@ -103,20 +102,20 @@ def test_a_portfolio_covers_each_graph_before_it_repeats_itself():
 
 def test_the_kind_of_graph_is_measured():
     def kind(data):
-        return Problem.of(data, Options(use_valid_labels=False)).kind
+        return Problem.of(data, FitOptions(use_valid_labels=False)).kind
 
     words = scipy.sparse.random_array((400, 100), density=0.05, rng=0, dtype="f")
     alike, unlike = load(":phi=0.8"), load(":phi=-0.8")
     assert kind(alike) == "table"
-    assert kind(replaced(alike, features=words)) == "homophilous"
-    assert kind(replaced(unlike, features=words)) == "heterophilous"
+    assert kind(dataclasses.replace(alike, features=words)) == "homophilous"
+    assert kind(dataclasses.replace(unlike, features=words)) == "heterophilous"
     assert kind(load(":phi=0.8", split="per_class:10/200/100")) == "few labels"
 
 
 def test_homophily_is_the_adjusted_homophily():
     data = load(":phi=0.5", split="random:0.5/0.5/0")
     expected = jgcn.data.describe(data)["adjusted_homophily"]
-    assert Problem.of(data, Options(use_valid_labels=False)).homophily == pytest.approx(
+    assert Problem.of(data, FitOptions(use_valid_labels=False)).homophily == pytest.approx(
         expected, abs=1e-4
     )
 
@@ -124,30 +123,30 @@ def test_homophily_is_the_adjusted_homophily():
 @pytest.mark.parametrize(("classes", "metric"), [(2, "roc_auc"), (3, "macro_f1")])
 def test_rare_classes_get_a_fitting_metric(classes, metric):
     labels = np.where(np.arange(400) % 10 == 0, 1 + np.arange(400) // 10 % (classes - 1), 0)
-    data = replaced(load(), labels=labels, num_classes=classes, splits=())
-    assert Problem.of(data, Options()).data.metric == metric
-    assert Problem.of(data, Options(metric="accuracy")).data.metric == "accuracy"
+    data = dataclasses.replace(load(), labels=labels, num_classes=classes, splits=())
+    assert Problem.of(data, FitOptions()).data.metric == metric
+    assert Problem.of(data, FitOptions(metric="accuracy")).data.metric == "accuracy"
 
 
 def test_no_label_is_set_aside_unless_the_data_has_a_split():
     own = load(split="random:0.5/0.2/0.3")
-    problem = Problem.of(own, Options())
+    problem = Problem.of(own, FitOptions())
     assert np.array_equal(problem.test, own.splits[0].test)
     assert not problem.data.is_labelled[problem.test].any()
 
-    whole = Problem.of(replaced(own, splits=()), Options())
+    whole = Problem.of(dataclasses.replace(own, splits=()), FitOptions())
     assert len(whole.folds) == 5 and sorted(whole.held_out) == list(range(400))
     for train, valid, test in whole.folds:
         assert sorted([*train, *valid]) == list(range(400)) and not len(test)
-    kept = Problem.of(replaced(own, splits=()), Options(use_valid_labels=False))
+    kept = Problem.of(dataclasses.replace(own, splits=()), FitOptions(use_valid_labels=False))
     assert (len(kept.known), len(kept.held_out), len(kept.test)) == (320, 80, 0)
 
 
 def test_refits_that_would_double_the_labels_each_hold_half_of_them_out():
-    (whole,) = Problem.of(load(split="random:0.5/0.2/0.3"), Options()).refit_folds
+    (whole,) = Problem.of(load(split="random:0.5/0.2/0.3"), FitOptions()).refit_folds
     assert (len(whole.train), len(whole.valid)) == (280, 0)
     data = load(split="random:0.2/0.5/0.3")
-    problem, (train, valid, _) = Problem.of(data, Options()), data.splits[0]
+    problem, (train, valid, _) = Problem.of(data, FitOptions()), data.splits[0]
     first, second = halves = problem.refit_folds
     assert sorted([*first.valid, *second.valid]) == sorted(valid)
     for fold in halves:
@@ -156,4 +155,4 @@ def test_refits_that_would_double_the_labels_each_hold_half_of_them_out():
         )
     rows = problem.held_out_rows([np.arange(400), -np.arange(400)], halves)
     assert np.array_equal(rows, np.where(np.isin(valid, first.valid), valid, -valid))
-    assert not Problem.of(data, Options(use_valid_labels=False)).refit_folds
+    assert not Problem.of(data, FitOptions(use_valid_labels=False)).refit_folds

@@ -1,3 +1,4 @@
+import dataclasses
 import itertools
 import types
 
@@ -5,10 +6,9 @@ import numpy as np
 import pytest
 
 import jgcn
-from jgcn.data.dataset import replaced
 from jgcn.results.folder import ResultFolder
 from jgcn.search.candidates import BASELINES, Candidate
-from jgcn.search.options import Options
+from jgcn.search.options import FitOptions
 from jgcn.search.problem import Problem
 from jgcn.search.trial import Stopped, Trial, Worker
 from jgcn.search.trials import Trials
@@ -17,8 +17,10 @@ from jgcn.sweep.execution import Execution
 
 def trials_on(features, folder, has_split=True, **execution):
     data = jgcn.load_dataset("csbm:nodes=200")
-    data = replaced(data, features=features.astype("f"), splits=tuple(data.splits) * has_split)
-    return Trials(Problem.of(data, Options()), folder, Execution(**execution))
+    data = dataclasses.replace(
+        data, features=features.astype("f"), splits=tuple(data.splits) * has_split
+    )
+    return Trials(Problem.of(data, FitOptions()), folder, Execution(**execution))
 
 
 @pytest.mark.parametrize("width", [3, 5])

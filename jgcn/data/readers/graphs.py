@@ -11,10 +11,11 @@ import scipy.sparse
 from jgcn.common.errors import InputError
 from jgcn.common.wording import listed
 from jgcn.data import files, limits, text
+from jgcn.data.notes import Caution
 from jgcn.data.options import Options
 from jgcn.data.raw import dense
 from jgcn.data.readers import matrix_files
-from jgcn.data.tables import edges, layout, values
+from jgcn.data.tables import edges, layout, stacked, values
 from jgcn.data.tables.base import Table, key
 from jgcn.data.tables.delimited import TextTable
 from jgcn.data.tables.table import open_table
@@ -70,19 +71,24 @@ def open_graph(path: Path, options: Options, notes: list[str]) -> GraphFile:
         return _from_markup(path, kind, options, notes)
 
     asked = (options.source_column, options.target_column, options.weights)
-    if not any(asked[:2]) and (rows := _two_rows(path, start)) is not None:
+    is_declared = any(asked[:2]) or options.delimiter or options.header
+    if not is_declared and (rows := _two_rows(path, start)) is not None:
         notes.append(
             f"Read {path.name} as an edge_index: sources in one row, and targets in the next."
         )
         return GraphFile(Table(path, pd.DataFrame(rows.T), has_header=False))
     own: list[str] = []
-    table = open_table(path, "edges", (*asked, *edges.NAMES), own)
+    table = open_table(path, "edges", options, (*asked, *edges.NAMES), own)
     if isinstance(table, TextTable) and not any(asked[:2]) and _lists_neighbours(table):
         notes.append(
             f"Read {path.name} as an adjacency list: each row has a node and its neighbours."
         )
         return _from_markup(path, "adjlist", options, notes)
     notes += own
+    if isinstance(table, TextTable) and (parts := stacked.nodes_and_edges(table)):
+        notes.append(f"Read the rows of {path.name} that have no ends as nodes.")
+        nodes, links = parts
+        return GraphFile(links, values.texts(nodes.read([0])[0]), nodes)
     if not any(asked[:2]) and (square := _from_square(table)):
         notes.append(f"Read {path.name} as an adjacency matrix.")
         return square
@@ -184,7 +190,7 @@ def _from_matlab(path: Path, notes: list[str]) -> GraphFile:
                 for k, c in enumerate(matrix.T)
             }
     if unread:
-        notes.append(f"Warning: the variables {listed(unread)} of {path.name} were not read.")
+        notes.append(Caution.of(f"the variables {listed(unread)} of {path.name} were not read."))
     if scipy.sparse.issparse(features):
         features = scipy.sparse.csr_array(features)
     return graph._replace(

@@ -30,6 +30,20 @@ _MEMORY_PER_BYTE = 12
 _GEPHI_DRAWING = {"x", "y", "size", "r", "g", "b"}
 
 
+class _GraphMLReader(nx.GraphMLReader):
+    """Reads the graph within any node. NetworkX's own does so for yEd's groups alone."""
+
+    def add_node(self, graph: Any, element: Any, *others: Any) -> None:
+        if element.find(f"{{{self.NS_GRAPHML}}}graph") is not None:
+            element.set("yfiles.foldertype", "group")
+        super().add_node(graph, element, *others)
+
+    def add_edge(self, graph: Any, element: Any, *others: Any) -> None:
+        if element.find(f"{{{self.NS_GRAPHML}}}graph") is not None:
+            raise nx.NetworkXError("an edge holds a graph of its own")
+        super().add_edge(graph, element, *others)
+
+
 def read(path: Path, kind: str, notes: list[str]) -> Any:
     """Returns the NetworkX graph in a file of a `kind` from `READERS`."""
     content = files.read_bytes(path) if kind == "xml" else text.read_text(path, notes)
@@ -61,7 +75,7 @@ def _xml(path: Path, content: bytes) -> Any:
         )
     # NetworkX ignores the default of a key for "all".
     content = content.replace(b' for="all"', b' for="node"')
-    graphs = list(nx.GraphMLReader(force_multigraph=True)(string=content))
+    graphs = list(_GraphMLReader(force_multigraph=True)(string=content))
     if len(graphs) != 1:
         raise InputError(f"{path} holds {len(graphs)} graphs. Save one graph in a file.")
     for _, facts in graphs[0].nodes(data=True):

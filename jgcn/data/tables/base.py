@@ -3,7 +3,7 @@
 import functools
 import re
 import unicodedata
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -11,6 +11,7 @@ import pandas as pd
 
 from jgcn.common.errors import InputError
 from jgcn.common.wording import listed
+from jgcn.data.schema import ColumnSchema, Role, TableSchema, TextFormat
 
 CHUNK_CELLS = 2**21
 
@@ -26,17 +27,33 @@ class Table:
 
     Attributes:
         names: a name per column; without a header, its position counted from 1.
-        has_semicolons: whether they part the fields, which suggests decimal commas.
+        is_header_open: whether the first row is data only as far as this file shows, so that
+            other files may still show it to be a header.
+        text: how it was cut into cells, if it is delimited text.
     """
 
-    has_semicolons = False
+    text: TextFormat | None = None
 
     def __init__(self, path: Path, frame: pd.DataFrame, has_header: bool = True) -> None:
-        self.path, self.has_header = path, has_header
+        self.path, self.has_header, self.is_header_open = path, has_header, not has_header
         self.names = [
             str(name).strip() if has_header else str(k + 1) for k, name in enumerate(frame)
         ]
         self._frame = frame.set_axis(range(frame.shape[1]), axis=1).reset_index(drop=True)
+
+    @property
+    def has_semicolons(self) -> bool:
+        """Whether they part the fields, which suggests decimal commas."""
+        return self.text is not None and self.text.delimiter == ";"
+
+    def schema(self, part: str, roles: Mapping[int, Role], otherwise: Role) -> TableSchema:
+        """`roles` are by position."""
+        columns = (ColumnSchema(name, roles.get(k, otherwise)) for k, name in enumerate(self.names))
+        return TableSchema(self.path.name, part, self.has_header, self.text, tuple(columns))
+
+    def padded_columns(self) -> list[int]:
+        """Those that `chunks` would give as numbers, though some are written with a 0 in front."""
+        return []
 
     def chunks(self, as_text: Collection[int], text_type: str = "O") -> Iterator[pd.DataFrame]:
         """Yields the rows. Columns in `as_text` keep their spelling; others may become numbers.

@@ -10,14 +10,19 @@ import pandas as pd
 from jgcn.common.errors import InputError
 from jgcn.common.wording import listed
 from jgcn.data import spellings
+from jgcn.data.blocks import Kind
 from jgcn.data.features import FREE_TEXT
+from jgcn.data.notes import Caution
 from jgcn.data.options import ALL_TEXT, Options
 from jgcn.data.raw import RawData
+from jgcn.data.schema import Role
 from jgcn.data.tables import dates, encoders, ids, lists, values
 from jgcn.data.tables.base import key
 from jgcn.data.tables.nodes import NodeTable
 
 MAX_CATEGORIES = 1000
+_FLAGS = {Kind.TEXT: "--text_columns", Kind.CATEGORIES: "--categorical_columns"}
+_OF_CODES = re.compile("zip(code)?|post(al)?code|plz|fips")
 
 
 def make_plans(
@@ -25,24 +30,29 @@ def make_plans(
 ) -> dict[str, encoders.Plan]:
     """Returns each table's plan. Adds the plans to `data.encoding`, with what they leave out."""
     for nodes, position in _find(tables, options.exclude_columns, "--exclude_columns"):
-        nodes.taken.setdefault(position, "excluded")
+        nodes.taken.setdefault(position, Role.EXCLUDED)
     takes_all_text = options.text_columns == (ALL_TEXT,)
-    texts = [] if takes_all_text else _find(tables, options.text_columns, "--text_columns")
-    for nodes, position in texts:
-        if position in nodes.taken and nodes.taken[position] != "the ids":
-            raise InputError(
-                f"{nodes.table.path}: column {nodes.table.names[position]!r} is "
-                f"{nodes.taken[position]}. Leave it out of --text_columns."
-            )
-        nodes.taken.pop(position, None)
+    declared: dict[str, dict[int, Kind]] = {role: {} for role in tables}
+    for kind, names in (
+        (Kind.TEXT, () if takes_all_text else options.text_columns),
+        (Kind.CATEGORIES, options.categorical_columns),
+    ):
+        for nodes, position in _find(tables, names, _FLAGS[kind]):
+            role = nodes.taken.pop(position, None)
+            if other := declared[nodes.role].get(position) or (role != Role.ID and role):
+                raise InputError(
+                    f"{nodes.table.path}: column {nodes.table.names[position]!r} is {other}. Leave "
+                    f"it out of {_FLAGS[kind]}."
+                )
+            declared[nodes.role][position] = kind
 
     plans = data.encoding["columns"] = {}
     left_out = data.encoding["left_out_columns"] = {}
-    for role, nodes in tables.items() if not options.synthetic_features else ():
-        own = [position for holder, position in texts if holder is nodes]
-        for k in set(nodes.frame) - set(nodes.taken) - set(own) if role == "labels" else ():
-            nodes.taken[k] = "in the label file, not in --nodes"
-        plans[role], reasons = _make_plan(nodes, own, takes_all_text, data.notes)
+    for part, nodes in tables.items() if not options.synthetic_features else ():
+        own = declared[part]
+        for k in set(nodes.frame) - set(nodes.taken) - set(own) if part == "labels" else ():
+            nodes.taken[k] = Role.BESIDE_LABELS
+        plans[part], reasons = _make_plan(nodes, own, takes_all_text, data.notes)
         left_out |= reasons
     return plans
 
@@ -61,11 +71,11 @@ def _find(
 
 
 def _make_plan(
-    nodes: NodeTable, text_columns: list[int], takes_all_text: bool, notes: list[str]
+    nodes: NodeTable, declared: dict[int, Kind], takes_all_text: bool, notes: list[str]
 ) -> tuple[encoders.Plan, dict[str, str]]:
     """Returns the plan, and the reason for each column that it leaves out."""
     table, plan = nodes.table, []
-    left_out = {table.names[k]: job for k, job in sorted(nodes.taken.items())}
+    left_out = {table.names[k]: role.value for k, role in sorted(nodes.taken.items())}
     if nodes.role != "labels" and (repeats := pd.Index(table.names).duplicated()).any():
         name = table.names[np.argmax(repeats)]
         raise InputError(f"{table.path} has several columns called {name!r}. Rename them.")
@@ -74,19 +84,23 @@ def _make_plan(
         if position in nodes.taken:
             continue
         column = nodes.frame[position]
-        step = FREE_TEXT if position in text_columns else _step(nodes, column)
-        if step == FREE_TEXT and (takes_all_text or position in text_columns):
+        kind = declared.get(position)
+        if kind == Kind.CATEGORIES:
+            step = _categories(values.texts(column))
+        else:
+            step = FREE_TEXT if kind else _step(nodes, column)
+        if step == FREE_TEXT and (takes_all_text or kind):
             step = encoders.fit_text(column)
-        if isinstance(step, str) and position in text_columns:
+        if isinstance(step, str) and kind:
             raise InputError(
-                f"{table.path}: column {name!r} has {step}. Leave it out of --text_columns."
+                f"{table.path}: column {name!r} has {step}. Leave it out of {_FLAGS[kind]}."
             )
         if isinstance(step, str):
             left_out[name] = step
             continue
         plan.append({"name": name, **step})
         if alike := spellings.look_alike(step.get("categories", ())):
-            notes.append(f"Warning: in column {name!r}, {listed(alike)} count as different.")
+            notes.append(Caution.of(f"in column {name!r}, {listed(alike)} count as different."))
         if "length" in step or "indices" in step:
             how = (
                 f"vectors of {step['length']:,}" if "length" in step else "lists of feature indices"
@@ -110,6 +124,8 @@ def _step(nodes: NodeTable, column: pd.Series) -> dict[str, Any] | str:
         # Eight digits may be a date, and no other number is.
         if (column.dtype.kind not in "biuf" or filled.min() >= 1e7) and dates.are_dates(column):
             return "dates"
+        if _are_codes(name, column):
+            return _categories(values.texts(column))
         if len(filled) and values.is_numeric(column):
             cells = values.finite_numbers(table, column, encoders.fix(name), may_lack=True)
             return "identifiers" if _identifies(name, cells) else encoders.fit_numbers(cells)
@@ -131,7 +147,25 @@ def _step(nodes: NodeTable, column: pd.Series) -> dict[str, Any] | str:
             if any(re.search(r"\w \w+ \w", c) for c in categories)
             else f"more than {MAX_CATEGORIES:,} categories"
         )
-    return {"categories": sorted(set(categories) - spellings.commonest(cells).keys())}
+    return _categories(cells)
+
+
+def _categories(cells: np.ndarray) -> dict[str, Any]:
+    return {"categories": sorted(set(cells) - {""} - spellings.commonest(cells).keys())}
+
+
+def _are_codes(name: str, column: pd.Series) -> bool:
+    """Whether digits name recurring groups: they are equally long, some with a 0 in front."""
+    is_named = bool(_OF_CODES.fullmatch(key(name)))
+    if column.dtype.kind in "biuf" and not is_named:
+        return False
+    cells = values.texts(column)
+    codes = {cell for cell in set(cells) if cell.lower() not in values.MISSING}
+    if not codes or len(codes) > MAX_CATEGORIES or not all(map(str.isdecimal, codes)):
+        return False
+    lengths = set(map(len, codes))
+    is_padded = len(lengths) == 1 and min(lengths) > 3 and min(codes).startswith("0")
+    return (is_named or is_padded) and not values.is_mostly_distinct(cells)
 
 
 def _identifies(name: str, cells: np.ndarray) -> bool:

@@ -13,38 +13,41 @@ import pandas as pd
 from jgcn.common.errors import InputError
 from jgcn.common.wording import count
 from jgcn.data import files, limits
+from jgcn.data.notes import Caution
+from jgcn.data.schema import TextFormat
 from jgcn.data.tables import base, layout
 
 _BLOCK_BYTES = 2**20
+_PADDED = re.compile("0[0-9]{3,}")
+_PADDED_CELL = re.compile(rb"0(?<![-+.:/0-9A-Za-z]0)[0-9]{3}")
 
 
 class TextTable(base.Table):
-    """See `find_layout`. If `ragged`, rows without a header may have any number of fields."""
+    """Text in UTF-8, read by its layout. `encoding` is the file's own, and None for a sheet.
+
+    If `ragged`, rows without a header may have any number of fields.
+    """
 
     def __init__(
         self,
         path: Path,
         content: bytes,
-        names: Collection[str],
+        found: layout.Layout,
+        encoding: str | None,
+        ragged: bool,
         notes: list[str],
-        has_header: bool = False,
-        delimiter: str | None = None,
-        ragged: bool = False,
     ) -> None:
-        with files.reading(path):
-            found = layout.find_layout(content, names, has_header, delimiter)
-        if found is None:
-            raise InputError(
-                f"{path} has no rows, only comments. Quote any id that begins with '#'."
-            )
-        self.path, self.layout = path, found
-        self.has_header, self.has_semicolons = found.header is not None, found.delimiter == ";"
+        self.path, self.layout, self.has_header = path, found, found.header is not None
+        self.is_header_open = not (self.has_header or found.is_declared)
+        if encoding:
+            above_rows = found.first_line - self.has_header
+            self.text = TextFormat(encoding, found.delimiter, max(above_rows, 0))
         if found.titles:
             notes.append(
                 f"Skipped {count(len(found.titles), 'title row')} at the top of {path.name}."
             )
             if len(found.titles[-1].cells) == found.width:
-                notes[-1] = f"Warning: s{notes[-1][1:]} If that is data, put a header above it."
+                notes[-1] = Caution.of(f"s{notes[-1][1:]} If that is data, put a header above it.")
 
         stream = io.BytesIO(content)
         above = [line for line in itertools.islice(stream, found.first_line) if line.strip()]
@@ -58,6 +61,13 @@ class TextTable(base.Table):
         if self._is_ragged:
             self.layout = found = found._replace(width=max(map(self._fields, body.splitlines())))
         self.names = found.header or [str(k + 1) for k in range(found.width - found.margin)]
+
+    def padded_columns(self) -> list[int]:
+        rows = (row.cells[self.layout.margin :] for row in self.layout.sample)
+        found = {k for cells in rows for k, cell in enumerate(cells) if _PADDED.fullmatch(cell)}
+        if not found and _PADDED_CELL.search(self.body):  # Beyond the sample.
+            return list(range(len(self.names)))
+        return sorted(k for k in found if k < len(self.names))
 
     def _fields(self, line: bytes) -> int:
         mark = (
@@ -85,8 +95,11 @@ class TextTable(base.Table):
             k for k in comments if layout.has_shape(marked[k], found.delimiter, found.width)
         ]:
             notes.append(
-                f"Warning: {count(len(shaped), 'comment line')} of {self.path.name} could be rows, "
-                f"such as line {found.first_line + shaped[0] + 1}. If so, quote their first cells."
+                Caution.of(
+                    f"{count(len(shaped), 'comment line')} of {self.path.name} could be rows, "
+                    f"such as line {found.first_line + shaped[0] + 1}. If so, quote their "
+                    "first cells."
+                )
             )
         for k in comments:
             lines[k] = b""

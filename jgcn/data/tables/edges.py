@@ -11,22 +11,24 @@ import pandas as pd
 from jgcn.common.errors import InputError
 from jgcn.common.wording import listed
 from jgcn.data import files
+from jgcn.data.notes import Caution
 from jgcn.data.options import Options
+from jgcn.data.schema import Role, TableSchema
 from jgcn.data.tables import numbering, values
 from jgcn.data.tables.base import Table, key
 from jgcn.data.tables.layout import is_number
 
-_SOURCES = (
+SOURCES = (
     *("source", "src", "from", "sender", "source_id", "from_id", "FromNodeId", "node1", "id1"),
     *("start_id", "src_id", "vertex1"),
 )
-_TARGETS = (
+TARGETS = (
     *("target", "dst", "to", "receiver", "target_id", "to_id", "ToNodeId", "node2", "id2"),
     *("end_id", "dest", "destination", "dst_id", "vertex2"),
 )
 _WEIGHTS = ("weight", "weights")
 _ANY_WEIGHT = re.compile(".*weights?|w|wt|strength|sign|count|similarity|correlation")
-NAMES = (*_SOURCES, *_TARGETS, *_WEIGHTS, "relation", "interaction", "predicate")
+NAMES = (*SOURCES, *TARGETS, *_WEIGHTS, "relation", "interaction", "predicate")
 
 
 class EdgeList(NamedTuple):
@@ -35,21 +37,40 @@ class EdgeList(NamedTuple):
     Attributes:
         ends: [edges, 2] of positions in `ids`.
         weights: also those that the user did not ask for, which may have NaN.
+        columns: all but the ends, by name.
+        is_header_open: as a `Table` has it.
         is_guess: whether other columns could have been the ends.
     """
 
     ids: np.ndarray
     ends: np.ndarray
     weights: np.ndarray | None
-    has_header: bool
+    columns: dict[str, np.ndarray]
+    schema: TableSchema
+    is_header_open: bool
     is_guess: bool
 
     @property
     def sure_ids(self) -> np.ndarray:
         """The ids, less those of a first row that may be a header: text that never recurs."""
-        if self.has_header or len(self.ends) < 2 or any(map(is_number, self.ids[:2])):
+        if not self.is_header_open or len(self.ends) < 2 or any(map(is_number, self.ids[:2])):
             return self.ids
         return self.ids[2:] if self.ends[1:].min() == 2 == self.ends[0, 1] + 1 else self.ids
+
+    def take(self, rows: slice) -> "EdgeList":
+        """These rows, and the ids that they name."""
+        codes, kept = pd.factorize(self.ends[rows].ravel())
+        return self._replace(
+            ids=self.ids[kept],
+            ends=codes.astype(np.int32).reshape(-1, 2),
+            weights=None if self.weights is None else self.weights[rows],
+            columns={name: column[rows] for name, column in self.columns.items()},
+        )
+
+    def below_header(self) -> "EdgeList":
+        """Takes the first row for a header."""
+        schema = self.schema._replace(has_header=True)
+        return self.take(slice(1, None))._replace(schema=schema, is_header_open=False)
 
 
 def read_edges(table: Table, options: Options, notes: list[str]) -> EdgeList:
@@ -60,19 +81,32 @@ def read_edges(table: Table, options: Options, notes: list[str]) -> EdgeList:
     used = (*columns, asked, table.lookup(_WEIGHTS), *table.row_labels)
     if unread := [name for k, name in enumerate(table.names) if k not in used]:
         notes.append(f"Columns of the edges that are not used: {listed(unread)}.")
+    roles = dict.fromkeys(table.row_labels, Role.ROW_NUMBER)
+    roles |= {} if asked is None else {asked: Role.WEIGHT}
+    roles |= {columns[0]: Role.SOURCE, columns[1]: Role.TARGET}
 
-    codes, spellings, weights = _scan(table, columns, weight, asked is not None)
+    codes, spellings, weights, others = _scan(table, columns, weight, asked is not None)
     ids = np.array(values.cleaned(spellings), object)
     if ids.tolist() != spellings:  # Several spellings may now be one id.
         merged, ids = pd.factorize(ids)
         codes = merged.astype(np.int32)[codes]
-    ends = codes.reshape(-1, 2)
-    if len(ends) > 1 and (word := _total(ids, ends)):
+    schema = table.schema("edges", roles, otherwise=Role.OF_EDGES)
+    edges = EdgeList(
+        ids, codes.reshape(-1, 2), weights, others, schema, table.is_header_open, is_guess
+    )
+    if len(edges.ends) > 1 and (word := _total(edges.ids, edges.ends)):
         notes.append(f"Skipped the row {word!r} at the end of {table.path.name}.")
-        ends = ends[:-1]
-        ids, weights = ids[: ends.max() + 1], None if weights is None else weights[:-1]
-    if not table.has_header and len(ends) > 8:
-        ids, ends, weights = _without_first_row(table, ids, ends, weights, notes)
+        edges = edges.take(slice(-1))
+    if table.is_header_open and len(edges.ends) > 8 and _starts_with_header(table, edges, notes):
+        edges = edges.below_header()
+    _check_ends(table, edges, columns)
+    if asked is None and weight is not None and edges.weights is not None:
+        return edges._replace(weights=_unasked(table, weight, edges.weights, len(edges.ids), notes))
+    return edges
+
+
+def _check_ends(table: Table, edges: EdgeList, columns: list[int]) -> None:
+    ids, ends, is_guess = edges.ids, edges.ends, edges.is_guess
     first = ids[ends[0]] if len(ends) else ["", ""]
     if re.fullmatch(r"[(\[][^)\]]*", first[0]) and re.fullmatch(r"[^(\[]*[)\]],?", first[1]):
         raise InputError(
@@ -83,39 +117,48 @@ def read_edges(table: Table, options: Options, notes: list[str]) -> EdgeList:
             f"{table.path} looks like a matrix, but is not square: its first two columns hold only "
             f"{listed(ids)}. Give a row per edge, or name --source_column and --target_column."
         )
+    if is_guess and table.has_header and len(table.names) > 4 and _is_no_graph(edges):
+        raise InputError(
+            f"{table.path}: no two of its columns look like the ends of edges. Give a column to "
+            "each end, and name them with --source_column and --target_column."
+        )
 
     def where(index: int) -> str:
         row, side = divmod(int(np.argmax(ends == index)), 2)
         return table.where(row, columns[side])
 
     values.check_ids(ids, where)
-    if asked is None and weight is not None and weights is not None:
-        weights = _unasked(table, weight, weights, len(ids), notes)
-    return EdgeList(ids, ends, weights, table.has_header, is_guess)
 
 
-def _without_first_row(
-    table: Table, ids: np.ndarray, ends: np.ndarray, weights: np.ndarray | None, notes: list[str]
-) -> tuple[np.ndarray, np.ndarray, np.ndarray | None]:
-    """Drops a first row that counts the nodes and edges, or that is pandas' header `0,1`."""
+def _is_no_graph(edges: EdgeList) -> bool:
+    """Whether each end is one value throughout, or else a new one on every row."""
+    rows = len(edges.ends)
+    sizes = [np.count_nonzero(np.bincount(side)) for side in edges.ends.T]
+    return rows > 2 and set(sizes) <= {1, rows} and sum(sizes) == len(edges.ids)
+
+
+def _starts_with_header(table: Table, edges: EdgeList, notes: list[str]) -> bool:
+    """Whether the first row counts the nodes and edges, or is pandas' header `0,1`."""
+    ids, ends = edges.ids, edges.ends
     first = ids[ends[0]].tolist()
     is_counts = first[1] == str(len(ends) - 1) and first[0].isdecimal()
     if not is_counts and first != ["0", "1"]:
-        return ids, ends, weights
-    codes, kept = pd.factorize(ends[1:].ravel())
-    counts_nodes = is_counts and 0 <= int(first[0]) - len(kept) <= len(kept) / 4
-    is_above_names = len(kept) == len(ids) - 2 and not is_number(ids[-1])
+        return False
+    nodes = np.count_nonzero(np.bincount(ends[1:].ravel()))
+    counts_nodes = is_counts and 0 <= int(first[0]) - nodes <= nodes / 4
+    is_above_names = nodes == len(ids) - 2 and not is_number(ids[-1])
     if counts_nodes or is_above_names:
         notes.append(f"Took the first row of {table.path.name}, {listed(first)}, as its header.")
-        weights = None if weights is None else weights[1:]
-        return ids[kept], codes.astype(np.int32).reshape(-1, 2), weights
+        return True
     sources = pd.to_numeric(ids[ends[:9, 0]], errors="coerce")
     if first == ["0", "1"] and table.path.suffix == ".csv" and (np.diff(sources) < 0).any():
         notes.append(
-            f"Warning: the first row of {table.path.name}, 0 and 1, was read as an edge. If it "
-            "is pandas' header, delete it."
+            Caution.of(
+                f"the first row of {table.path.name}, 0 and 1, was read as an edge. If it "
+                "is pandas' header, add --header."
+            )
         )
-    return ids, ends, weights
+    return False
 
 
 def _total(ids: np.ndarray, ends: np.ndarray) -> str | None:
@@ -166,8 +209,8 @@ def _end_columns(
     ends = [
         table.find(asked, flag) if asked else table.lookup(usual)
         for asked, flag, usual in (
-            (options.source_column, "--source_column", _SOURCES),
-            (options.target_column, "--target_column", _TARGETS),
+            (options.source_column, "--source_column", SOURCES),
+            (options.target_column, "--target_column", TARGETS),
         )
     ]
     taken = (*ends, weight, table.lookup(_WEIGHTS))
@@ -177,8 +220,8 @@ def _end_columns(
     if len(spare) < ends.count(None) or (ends[0] is not None and ends[0] == ends[1]):
         raise InputError(
             f"{table.path} needs two columns of node ids, for where edges start and end. Part them "
-            "by commas, semicolons, tabs or spaces, and name them with --source_column and "
-            "--target_column."
+            "by commas, semicolons, tabs or spaces, or give --delimiter; and name them with "
+            "--source_column and --target_column."
         )
     is_guess = None in ends and len(spare) > ends.count(None)
     top = _top(table) if is_guess and ends == [None, None] else None
@@ -192,9 +235,11 @@ def _end_columns(
     if is_guess and not is_usual:
         lists = "" if table.has_header else ", or call the file .adjlist if it lists neighbours"
         notes.append(
-            f"Warning: edges were taken to run from {table.names[source]!r} to "
-            f"{table.names[target]!r}. If they do not, give --source_column and --target_column"
-            f"{lists}."
+            Caution.of(
+                f"edges were taken to run from {table.names[source]!r} to "
+                f"{table.names[target]!r}. If they do not, give --source_column and --target_column"
+                f"{lists}."
+            )
         )
     return [source, target], is_guess
 
@@ -224,23 +269,28 @@ def _other_column(top: pd.DataFrame, columns: list[int]) -> int | None:
 
 def _scan(
     table: Table, columns: list[int], weight: int | None, is_asked: bool
-) -> tuple[np.ndarray, list, np.ndarray | None]:
-    """Returns each end's position among the ids as spelt, those ids, and the weights."""
+) -> tuple[np.ndarray, list, np.ndarray | None, dict[str, np.ndarray]]:
+    """Returns each end's position among the ids as spelt, those ids, the weights and the rest."""
+    others = [k for k in range(len(table.names)) if k not in (*columns, *table.row_labels)]
 
     def scan(numbers: numbering.ByHash | numbering.ByValue, text_type: str) -> tuple:
         codes, weights = [np.zeros(0, np.int32)], [np.zeros(0)]
+        rest: dict[int, list[np.ndarray]] = {k: [] for k in others}
         with concurrent.futures.ThreadPoolExecutor(1) as parser:
             chunks = table.chunks(columns, text_type)
             ahead = parser.submit(next, chunks, None)  # Parsing takes about as long as numbering.
             while (frame := ahead.result()) is not None:
                 ahead = parser.submit(next, chunks, None)
                 codes.append(numbers.add([frame[column].to_numpy() for column in columns]))
+                for k, parts in rest.items():
+                    parts.append(frame[k].to_numpy())
                 if weight is not None:
                     weights.append((_weights if is_asked else _signs)(table, frame[weight]))
         return (
             np.concatenate(codes),
             numbers.distinct(),
             None if weight is None else np.hstack(weights),
+            {table.names[k]: np.concatenate(parts) for k, parts in rest.items() if parts},
         )
 
     for text_type in ("S16", "S48"):

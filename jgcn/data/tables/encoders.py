@@ -22,6 +22,7 @@ import scipy.sparse
 from jgcn.common.errors import InputError
 from jgcn.common.wording import count, listed
 from jgcn.data import limits, spellings
+from jgcn.data.notes import Caution
 from jgcn.data.tables import lists, values
 from jgcn.data.tables.base import Table
 
@@ -110,9 +111,11 @@ def _numbers(table: Table, column: pd.Series, step: Step, notes: list[str]) -> n
         cells = np.where(missing, np.array(step.get("fill", mean)), cells)
         if not step.get("indicator"):
             notes.append(
-                f"Warning: column {step['name']!r} was full in training, and is missing on "
-                f"{count(missing.any(axis=1).sum(), 'node')}. They get "
-                f"{'its mean' if 'mean' in step else 'zeros'}."
+                Caution.of(
+                    f"column {step['name']!r} was full in training, and is missing on "
+                    f"{count(missing.any(axis=1).sum(), 'node')}. They get "
+                    f"{'its mean' if 'mean' in step else 'zeros'}."
+                )
             )
     block = ((cells - mean) / step.get("scale", 1)).astype(np.float32)
     return (
@@ -137,9 +140,11 @@ def _multi_hot(table: Table, column: pd.Series, step: Step, notes: list[str]) ->
     owners = np.repeat(np.arange(len(rows)), list(map(len, rows)))
     if (unseen := codes < 0).any():
         notes.append(
-            f"Warning: column {step['name']!r} has values that training did not see, on "
-            f"{count(len(set(owners[unseen])), 'node')}. They count as blank: "
-            f"{listed(pd.unique(items[unseen]), 3)}."
+            Caution.of(
+                f"column {step['name']!r} has values that training did not see, on "
+                f"{count(len(set(owners[unseen])), 'node')}. They count as blank: "
+                f"{listed(pd.unique(items[unseen]), 3)}."
+            )
         )
     return lists.multi_hot(owners, codes, (len(rows), len(known)))
 

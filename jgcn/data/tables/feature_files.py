@@ -12,6 +12,7 @@ import scipy.sparse
 from jgcn.common.errors import InputError
 from jgcn.common.wording import count, listed
 from jgcn.data import files, text
+from jgcn.data.notes import Caution
 from jgcn.data.raw import dense
 from jgcn.data.readers import matrix_files
 from jgcn.data.tables import lists, values
@@ -70,12 +71,14 @@ class Entries:
             )
         if len(absent):
             notes.append(
-                f"Warning: the features of {count(len(absent), 'node')} are not listed, and count "
-                f"as 0: {listed(absent, 3)}."
+                Caution.of(
+                    f"the features of {count(len(absent), 'node')} are not listed, and count "
+                    f"as 0: {listed(absent, 3)}."
+                )
             )
         if needed > shape[1]:
             notes.append(
-                f"Warning: dropped feature indices from {width} up, which training did not see."
+                Caution.of(f"dropped feature indices from {width} up, which training did not see.")
             )
         rows, columns = positions[self._rows], self._columns
         if self.cells is None:

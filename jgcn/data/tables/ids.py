@@ -43,6 +43,21 @@ def numbered(size: int, first: int) -> np.ndarray:
     return (np.arange(size) + first).astype(str).astype(object)
 
 
+def numbered_as(size: int, ids: set[str], first: int | None) -> tuple[np.ndarray, int | None]:
+    """Numbers rows as other files' `ids` do: from 0 or from 1, and with as many zeros in front.
+
+    Also returns where they start, or `first` if the ids do not show it. None then counts from 0.
+    """
+    spellings = {int(i): i for i in ids if i.isascii() and i.isdecimal() and len(i) < 19}
+    if (0 in spellings) != (size in spellings):
+        first = int(size in spellings)
+    widths = {len(i) for i in spellings.values() if len(i) > 1 and i[0] == "0"}
+    width = widths.pop() if len(widths) == 1 else 0
+    is_padded = width and all(len(i) >= width for i in ids)
+    rows = numbered(size, first or 0)
+    return (np.char.zfill(rows.astype(str), width).astype(object) if is_padded else rows), first
+
+
 def note_order(path: Path, order: np.ndarray, notes: list[str]) -> np.ndarray | None:
     """Says that a file's rows follow the node table. Returns them by id, if they could go so."""
     notes.append(f"Row k of {path.name} goes to the k-th row of the node table.")

@@ -13,12 +13,14 @@ from jgcn.common.wording import count, listed
 from jgcn.data import checks, matrices, recipes
 from jgcn.data.dataset import Split
 from jgcn.data.labels import natural_order
-from jgcn.data.options import Options, PathLike
+from jgcn.data.notes import Caution
+from jgcn.data.options import NO_SPLIT, Options, PathLike
 from jgcn.data.raw import RawData
 from jgcn.data.readers.graphs import GraphFile, open_graph
+from jgcn.data.schema import Role
 from jgcn.data.tables import columns, encoders, feature_files, targets, values
 from jgcn.data.tables.edges import EdgeList, read_edges
-from jgcn.data.tables.ids import note_order, numbered
+from jgcn.data.tables.ids import note_order, numbered_as
 from jgcn.data.tables.nodes import LABELS, NodeTable
 
 Tables = dict[str, NodeTable]
@@ -95,6 +97,7 @@ def read(options: Options) -> RawData:
         blocks.append(entries.matrix(ids, (options.encoding or {}).get("num_indices"), notes))
         data.encoding |= {"num_indices": blocks[-1].shape[1], "vectors": entries.cells is not None}
     data.features = matrices.side_by_side(blocks)
+    data.schema = (edges.schema, *(nodes.schema() for nodes in tables.values()))
     return data
 
 
@@ -136,26 +139,24 @@ def _open(options: Options, notes: list[str]) -> _Files:
 
 def _counted_as(matrix: GraphFile, ids: set[str], notes: list[str]) -> GraphFile:
     """Numbers a matrix's rows from 0 or from 1, as the other files' `ids` do."""
-    size, first = len(matrix.ids), int(matrix.first or 0)
-    if ("0" in ids) != (str(size) in ids):
-        first = int(str(size) in ids)
+    rows, first = numbered_as(len(matrix.ids), ids, matrix.first)
     notes.append(f"The rows of {matrix.edges.path.name} are nodes counted from {first}.")
-    return matrix._replace(ids=numbered(size, first), first=first)
+    return matrix._replace(ids=rows, first=first)
 
 
 def _row_numbers(
     path: Path, size: int, ids: set[str], options: Options, notes: list[str]
 ) -> pd.Index:
     """The ids of an array's rows, where no table lists the nodes."""
-    first = int(str(size) in ids and "0" not in ids)
+    rows, first = numbered_as(size, ids, None)
     if first:
         notes.append(f"Row k of {path.name} is node k, counted from 1.")
-    elif ids and "0" not in ids and not options.encoding and ids <= set(numbered(size, 1)):
+    elif first is None and ids and not options.encoding and ids <= set(rows[1:]):
         raise InputError(
             f"The rows of {path} may count from 0 or from 1, since no file names a node 0 or "
             f"{size}. List the nodes in their order with --nodes."
         )
-    return _index(numbered(size, first))
+    return _index(rows)
 
 
 def _all_ids(
@@ -182,6 +183,7 @@ def _with_edges(
     kept = (senders >= 0) & (receivers >= 0) if (positions < 0).any() else slice(None)
     data = RawData(str(source), len(ids), senders[kept], receivers[kept], notes=notes)
     data.weights = None if edges.weights is None else edges.weights[kept]
+    data.edge_columns = {name: column[kept] for name, column in edges.columns.items()}
     data.node_ids = ids.to_numpy(object)
     data.undirected, data.guessed_ends = graph.undirected, edges.is_guess
     data.edge_source = str(graph.edges.path)
@@ -212,7 +214,7 @@ def _labels(
         return "", None
     nodes = tables[roles[0]]
     labels = targets.read_labels(nodes, options, notes)
-    taken = [k for k, job in nodes.taken.items() if job == "the labels"]
+    taken = [k for k, job in nodes.taken.items() if job == Role.LABEL]
     for k in taken if nodes.table.has_header else ():
         for other in tables.values():
             _keep_out(nodes, k, other)
@@ -220,7 +222,7 @@ def _labels(
         problem = f"Give --label_column one of {listed(nodes.table.names, 30)}."
         if options.for_training:
             raise InputError(f"{nodes.table.path} has no obvious labels. {problem}")
-        notes.append(f"Warning: there are no obvious labels. {problem}")
+        notes.append(Caution.of(f"there are no obvious labels. {problem}"))
     return nodes.role, labels
 
 
@@ -234,7 +236,7 @@ def _keep_out(nodes: NodeTable, position: int, other: NodeTable) -> None:
         pairs = zip(other.ids, values.texts(other.frame[column]), strict=True)
         if any(own.get(node, cell) not in (cell, "") for node, cell in pairs):
             return
-    other.taken.setdefault(column, "the labels")
+    other.taken.setdefault(column, Role.LABEL)
 
 
 def _without_header(
@@ -246,15 +248,14 @@ def _without_header(
         return edges
     if not named:
         notes.append(
-            f"Warning: the first row, {listed(first)}, was read as an edge. If it is a header, "
-            "name its columns with --source_column and --target_column."
+            Caution.of(
+                f"the first row, {listed(first)}, was read as an edge. If it is a header, "
+                "name its columns with --source_column and --target_column."
+            )
         )
         return edges
     notes.append(f"Took the first row of {path.name}, {listed(first)}, as its header.")
-    weights = None if edges.weights is None else edges.weights[1:]
-    return edges._replace(
-        ids=edges.ids[2:], ends=edges.ends[1:] - 2, weights=weights, has_header=True
-    )
+    return edges.below_header()
 
 
 def _rows(nodes: NodeTable, ids: pd.Index, needs_all: bool = False) -> np.ndarray:
@@ -277,6 +278,12 @@ def _add_split(
     data: RawData, tables: Tables, rows: dict[str, np.ndarray], options: Options
 ) -> None:
     """Takes the split and the time from whichever table has them."""
+    asked = options.split_column
+    if asked and asked != NO_SPLIT and not options.encoding:
+        holders = [n for n in tables.values() if n.table.lookup([asked]) is not None]
+        if not (holders := holders or list(tables.values())):
+            raise InputError("--split_column needs a node table. Give one with --nodes.")
+        holders[0].split_column = holders[0].table.find(asked, "--split_column")
     time_column = recipes.parse_split(options.split).column
     for role, nodes in tables.items():
         if split := nodes.split():

@@ -39,6 +39,7 @@ class Layout(NamedTuple):
         margin: the number of blank fields that each row begins with.
         titles: the rows above the table.
         sample: the first rows of data.
+        is_declared: whether the user has said if there is a header.
     """
 
     delimiter: str
@@ -48,6 +49,27 @@ class Layout(NamedTuple):
     margin: int
     titles: list[Row]
     sample: list[Row]
+    is_declared: bool = False
+
+    @property
+    def has_uneven_rows(self) -> bool:
+        """Whether so many differ in length that it is no slip."""
+        lengths = [len(row.cells) for row in self.sample]
+        return len(set(lengths)) > 2 and lengths.count(_commonest(lengths)) < 0.8 * len(lengths)
+
+
+class Hints(NamedTuple):
+    """What is known of a table before it is looked at.
+
+    Attributes:
+        names: keys of the column names that mark a row as the header.
+        leans_to_header: what to assume if the first row looks like those below it.
+    """
+
+    names: Collection[str]
+    delimiter: str | None = None
+    header: bool | None = None
+    leans_to_header: bool = False
 
 
 def is_number(cell: str) -> bool:
@@ -116,16 +138,14 @@ def is_comment(line: str, delimiter: str, sample: Sequence[Row]) -> bool:
     return not any(has_shape(line, delimiter, width) for width in widths)
 
 
-def find_layout(
-    content: bytes, names: Collection[str], has_header: bool, declared: str | None
-) -> Layout | None:
-    """Reads the top of a table. Returns None if it has only comments.
+def find_layout(content: bytes, hints: Hints) -> Layout | None:
+    """Reads the top of a table. Returns None if it has only comments."""
+    found = _inferred(content, hints)
+    return found and found._replace(is_declared=hints.header is not None)
 
-    Args:
-        names: keys of the column names that mark a row as the header.
-        has_header: what to assume if the first row looks like those below it.
-        declared: the delimiter, if it is known.
-    """
+
+def _inferred(content: bytes, hints: Hints) -> Layout | None:
+    names, declared = hints.names, hints.delimiter
     stream = (line.decode().rstrip("\n") for line in io.BytesIO(content))
     lines: list[str] = []
     comments, filled = {}, 0
@@ -133,7 +153,7 @@ def find_layout(
         if filled == _SAMPLE_LINES:
             break
         if not filled and (match := re.fullmatch(r'(?i)"?sep=([,;|\t ])"?[,;]*', line)):
-            declared, line = match[1], ""
+            declared, line = declared or match[1], ""
         elif not filled and line.strip() and _PREAMBLE.match(line):
             comments[len(lines)], line = line, ""
         lines.append(line)
@@ -154,19 +174,20 @@ def find_layout(
     if not (sample := [row for row in sample if row.start not in comments]):
         return None
 
-    first = _named_header(sample, names)
-    if not first and _has_row_names(sample, lines, names):
+    first = 0 if hints.header is False else _named_header(sample, names)
+    if not first and hints.header is not False and _has_row_names(sample, lines, names):
         top = sample[0]
         return Layout(
             delimiter, ["", *top.cells], top.start + 1, len(top.cells) + 1, 0, [], sample[1:]
         )
-    is_header = first is not None
+    is_header = first is not None or bool(hints.header)
     first = _count_titles(sample, delimiter) if first is None else first
     top, titles = sample[first], sample[:first]
     margin = min(
         next(k for k, cell in enumerate(row.cells) if cell) for row in [top, *sample[-50:]]
     )
-    if is_header or _looks_like_header(sample[first:], margin, has_header):
+    is_header = is_header or _looks_like_header(sample[first:], margin, hints.leans_to_header)
+    if is_header and hints.header is not False:
         below = top.start + 1 + "".join(top.cells).count("\n")
         return Layout(
             delimiter,
@@ -183,9 +204,13 @@ def find_layout(
     # SNAP and numpy.savetxt write the header as the last comment.
     above = [comments[k].lstrip("#%/ ") for k in sorted(comments) if k < top.start][-1:]
     header = next((row.cells for row in rows([*above, ""], delimiter)), [])
-    is_named = len(header) == width - margin and (
-        any(key(cell) in names for cell in header)
-        or (delimiter == "\t" and not any(map(is_number, header)))
+    is_named = (
+        hints.header is None
+        and len(header) == width - margin
+        and (
+            any(key(cell) in names for cell in header)
+            or (delimiter == "\t" and not any(map(is_number, header)))
+        )
     )
     start = top.start if titles or any(content.split(b"\n", top.start)[:-1]) else 0
     return Layout(

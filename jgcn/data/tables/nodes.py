@@ -10,8 +10,10 @@ from jgcn.common.errors import InputError
 from jgcn.common.wording import count
 from jgcn.data import split_columns
 from jgcn.data.dataset import Split
+from jgcn.data.notes import Caution
 from jgcn.data.options import Options
-from jgcn.data.tables import dates, ids, values
+from jgcn.data.schema import Role, TableSchema
+from jgcn.data.tables import dates, ids, stacked, values
 from jgcn.data.tables.base import Table, key
 from jgcn.data.tables.layout import is_number
 from jgcn.data.tables.table import open_table
@@ -27,11 +29,14 @@ class NodeTable:
         ids: [rows] of text. `identify` finds them.
         id_column: where they are from, as --id_column would say it.
         by_number: as `RawData.by_number`, if its rows follow the node table.
-        taken: the job of each special column, by position.
+        taken: the role of each special column, by position.
+        split_column: the one that the user has named as the split, if this table has it.
     """
 
     id_column: str
     by_number: np.ndarray | None = None
+    split_column: int | None = None
+    taken: dict[int, Role]
 
     def __init__(
         self,
@@ -48,11 +53,15 @@ class NodeTable:
             self._read(source)
             return
         names = (options.id_column, options.label_column, *ids.NAMES, *LABELS, "split", "name")
-        self._read(open_table(source, role, names, notes))
+        table = open_table(source, role, options, names, notes)
+        if role == "labels" and (pairs := stacked.memberships(table, graph_ids)):
+            notes.append(f"Read each row of {source.name} as a label, followed by its nodes.")
+            table = pairs
+        self._read(table)
         first = values.texts(self.frame[self._likely[0]].iloc[:1])[0]
-        if not self.table.has_header and not is_number(first) and first not in graph_ids:
+        if self.table.is_header_open and not is_number(first) and first not in graph_ids:
             # All cells are text, so only the graph can tell that the first row names no node.
-            self._read(open_table(source, role, names, [], has_header=True))
+            self._read(open_table(source, role, options, names, [], leans_to_header=True))
             if self.table.has_header:
                 notes.append(f"Took the first row of {source.name} as its header.")
 
@@ -73,7 +82,8 @@ class NodeTable:
             self._likely = ids.likely_columns(table, self._stored)
         self.frame = table.read(self._text_columns(self._likely))
         sizes = [str(len(self.frame) - 1), str(len(table.names) - 1), ""]
-        if values.texts(self.frame.iloc[0, :3]).tolist() == sizes:  # As word2vec begins.
+        is_sizes = values.texts(self.frame.iloc[0, :3]).tolist() == sizes  # As word2vec begins.
+        if is_sizes and self._options.header is not False:
             self.frame = self.frame.iloc[1:]
 
     def _text_columns(self, id_columns: list[int]) -> list[int]:
@@ -83,10 +93,12 @@ class NodeTable:
         asked = self._options.label_column or encoding.get("label_column")
         wanted = {key(str(name)) for name in (asked, *LABELS)}
         wanted |= {key(step["name"]) for step in steps if "categories" in step}
+        wanted |= {key(name) for name in self._options.categorical_columns}
+        spelt = {*id_columns, *self.table.padded_columns()}
         return [
             k
             for k, name in enumerate(names)
-            if len(names) <= 4 or k in id_columns or key(name) in wanted or str(k + 1) in wanted
+            if len(names) <= 4 or k in spelt or key(name) in wanted or str(k + 1) in wanted
         ]
 
     @property
@@ -113,7 +125,7 @@ class NodeTable:
             order: the node table's ids, which a file of as many rows and no ids follows.
         """
         table, asked = self.table, self._options.id_column
-        self.taken = dict.fromkeys(table.row_labels, "a row number")
+        self.taken = dict.fromkeys(table.row_labels, Role.ROW_NUMBER)
         reading: ids.Reading
         if self._is_given or self._is_asked:
             reading = str(asked) if self._is_asked and asked in ids.BY_ROW else self._likely[0]
@@ -145,7 +157,7 @@ class NodeTable:
             return
         if reading not in self._likely:
             self.frame = table.read(self._text_columns([reading]))
-        self.id_column, self.taken[reading] = table.names[reading], "the ids"
+        self.id_column, self.taken[reading] = table.names[reading], Role.ID
         self.ids = values.texts(self.frame[reading])
         self._drop_footer(graph_ids)
         # One NA may be Namibia.
@@ -153,9 +165,11 @@ class NodeTable:
         lacking[repeated] = [cell.lower() in values.MISSING for cell in self.ids[repeated]]
         if lacking.any() and not lacking.all():
             self._notes.append(
-                f"Warning: dropped {count(lacking.sum(), 'row')} without an id in "
-                f"{table.path.name}, "
-                f"the first on {table.place(self.frame.index[np.argmax(lacking)])}."
+                Caution.of(
+                    f"dropped {count(lacking.sum(), 'row')} without an id in "
+                    f"{table.path.name}, "
+                    f"the first on {table.place(self.frame.index[np.argmax(lacking)])}."
+                )
             )
             self.keep(np.flatnonzero(~lacking))
         values.check_ids(self.ids, lambda row: table.where(self.frame.index[row], reading))
@@ -187,7 +201,7 @@ class NodeTable:
         needed = ends[1] + 1 - first if ends else 0
         is_counting = values.texts(self.frame.iloc[0]).tolist() == list(map(str, range(width)))
         if (
-            not self.table.has_header
+            self.table.is_header_open
             and is_counting
             and (width > 2 or len(self.frame) == needed + 1)
         ):
@@ -242,19 +256,25 @@ class NodeTable:
             column = frame[free[position]].iloc[:: 1 + len(frame) // 2000]
             return column.dtype.kind == "O" and split_columns.has_parts(values.texts(column))
 
-        found = split_columns.find(
-            [table.names[k] for k in free],
-            cells,
-            may_name_parts,
-            lambda row, position: table.where(frame.index[row], free[position]),
-        )
+        def where(row: int, position: int) -> str:
+            return table.where(frame.index[row], free[position])
+
+        found = None
+        if self.split_column is not None:
+            free = [self.split_column]
+            found = split_columns.named(table.names[self.split_column], cells, where)
+        elif not self._options.split_column:
+            found = split_columns.find([table.names[k] for k in free], cells, may_name_parts, where)
         if found is None:
             return None
-        self.taken |= {free[position]: "the split" for position in found.columns}
+        self.taken |= {free[position]: Role.SPLIT for position in found.columns}
         return found.read() if self._options.split in ("auto", "public") else None
+
+    def schema(self) -> TableSchema:
+        return self.table.schema(self.role, self.taken, otherwise=Role.LEFT_OUT)
 
     def times(self, name: str) -> np.ndarray | None:
         if (column := self.table.lookup([name])) is None:
             return None
-        self.taken[column] = "the split's time"
+        self.taken[column] = Role.TIME
         return dates.times(self.table, self.frame[column])

@@ -12,8 +12,11 @@ import pandas as pd
 from jgcn.common.errors import InputError
 from jgcn.common.wording import listed
 from jgcn.data import arrays, files, limits, text
+from jgcn.data.notes import Caution
+from jgcn.data.options import Options
 from jgcn.data.tables.base import Table, key
 from jgcn.data.tables.delimited import TextTable
+from jgcn.data.tables.layout import Hints, find_layout
 
 _SHEETS = {
     "edges": "edge|link|connection",
@@ -24,9 +27,14 @@ _SHEETS = {
 
 
 def open_table(
-    path: Path, role: str, names: Sequence[str | None], notes: list[str], has_header: bool = False
+    path: Path,
+    role: str,
+    options: Options,
+    names: Sequence[str | None],
+    notes: list[str],
+    leans_to_header: bool = False,
 ) -> Table:
-    """Opens the table of the flag `role`. `names` mark a header; `has_header` settles a doubt."""
+    """Opens the table of the flag `role`. `names` are those of columns that mark a header."""
     start = files.read_bytes(path, 6)
     if start.startswith(b"PAR1"):
         return Table(path, _parquet(path))
@@ -34,14 +42,22 @@ def open_table(
         array = arrays.read_npy(path)
         with files.reading(path):
             return Table(path, pd.DataFrame(array), has_header=bool(array.dtype.names))
-    delimiter = "," if files.is_workbook(path) else None
-    content = _sheet(path, role, notes) if delimiter else text.read_text(path, notes)
-    if not delimiter and re.match(rb'\s*(\{\s*"|\[\s*[{[])', content[:256]):
-        return _json(path, content)
+    delimiter, encoding = options.delimiter, None
+    if files.is_workbook(path):
+        content, delimiter = _sheet(path, role, notes), ","
+    else:
+        content, encoding = text.read_encoded(path, options.file_encoding, notes)
+        if not delimiter and re.match(rb'\s*(\{\s*"|\[\s*[{[])', content[:256]):
+            return _json(path, content)
     if content[:9].lower() == b"*vertices":  # Pajek's partitions begin so.
         content = b"%" + content[9:]
     keys = {key(str(name)) for name in names if name and not str(name).isdecimal()}
-    return TextTable(path, content, keys, notes, has_header, delimiter, ragged=role == "labels")
+    with files.reading(path):
+        layout = find_layout(content, Hints(keys, delimiter, options.header, leans_to_header))
+    if layout is None:
+        raise InputError(f"{path} has no rows, only comments. Quote any id that begins with '#'.")
+    is_ragged = role == "labels" or (role == "edges" and layout.has_uneven_rows)
+    return TextTable(path, content, layout, encoding, is_ragged, notes)
 
 
 def _json(path: Path, content: bytes) -> Table:
@@ -137,7 +153,9 @@ def _sheet(path: Path, role: str, notes: list[str]) -> bytes:
         notes.append(f"Read the sheet {name!r} of {path.name} as --{role}.")
     if others := [other for other in dict.fromkeys(fitting + unnamed) if other != name]:
         notes.append(
-            f"Warning: {path.name} also has the sheets {listed(others)}. To read one of them "
-            f"instead, call it {role!r}."
+            Caution.of(
+                f"{path.name} also has the sheets {listed(others)}. To read one of them "
+                f"instead, call it {role!r}."
+            )
         )
     return found[name].to_csv(header=False, index=False, lineterminator="\n").encode()

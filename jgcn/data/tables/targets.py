@@ -11,9 +11,12 @@ from jgcn.common.wording import count, listed
 from jgcn.data import limits, spellings
 from jgcn.data.labels import missing_marks, natural_order
 from jgcn.data.options import Options
+from jgcn.data.schema import Role
 from jgcn.data.tables import lists, values
 from jgcn.data.tables.base import key
 from jgcn.data.tables.nodes import LABELS, NodeTable
+
+_OF_FEATURES = re.compile("(node)?(feat(ure)?|attr(ibute)?|embedding|vector|word)s?")
 
 
 class Labels(NamedTuple):
@@ -46,12 +49,12 @@ def read_labels(nodes: NodeTable, options: Options, notes: list[str]) -> Labels 
         return None
     name = ",".join(table.names[k] for k in columns)
     for k in columns:
-        if nodes.taken.get(k) == "the ids":
+        if nodes.taken.get(k) == Role.ID:
             raise InputError(
                 f"{table.path}: column {table.names[k]!r} cannot hold both ids and labels. Name "
                 "another with --id_column or --label_column."
             )
-        nodes.taken[k] = "the labels"
+        nodes.taken[k] = Role.LABEL
     if not asked:
         where = f"column{'s' * (len(columns) > 1)} {listed([table.names[k] for k in columns])}"
         notes.append(f"The labels are from {where}. --label_column chooses another.")
@@ -160,11 +163,20 @@ def _find(nodes: NodeTable, asked: str, required: bool) -> list[int]:
 def _guess(nodes: NodeTable, options: Options) -> list[int]:
     """Takes the one column with a label's usual name, or else the only ones that could be."""
     table, frame = nodes.table, nodes.frame
-    others = {key(name) for name in (*options.exclude_columns, *options.text_columns)}
+    others = {
+        key(name)
+        for name in (
+            *options.exclude_columns,
+            *options.text_columns,
+            *options.categorical_columns,
+            options.split_column or "",
+        )
+    } - {""}
     others = others if table.has_header or nodes.role != "labels" else set()
     free = [
         k for k, name in enumerate(table.names) if k not in nodes.taken and key(name) not in others
     ]
+    free = [k for k in free if nodes.role == "labels" or not _is_no_label(nodes, k)]
     named = [k for k in free if key(table.names[k]) in LABELS[:-1]]
     if nodes.role == "labels" and len(free) > 1 and not named:
         if _are_flags(nodes, free):
@@ -192,6 +204,15 @@ def _guess(nodes: NodeTable, options: Options) -> list[int]:
         if found:
             return []
     return free if nodes.role == "labels" and len(free) == 1 and options.for_training else []
+
+
+def _is_no_label(nodes: NodeTable, position: int) -> bool:
+    """Whether its name makes it features; or, as a `y` beside a like `x`, a coordinate."""
+    table, frame = nodes.table, nodes.frame
+    if (name := key(table.names[position])) != "y":
+        return bool(_OF_FEATURES.fullmatch(name))
+    x = table.lookup(["x"])
+    return x is not None and values.is_numeric(frame[x]) and _are_fractions(frame[position])
 
 
 def _is_target(column: pd.Series, options: Options) -> bool:

@@ -28,6 +28,7 @@ _WHOLE = re.compile(r"(-?(?:0|[1-9][0-9]*))[.,]0+")
 _FRACTION = re.compile(r"-?[0-9]+[.,][0-9]*[1-9][0-9]*")
 _ROUNDED = re.compile(r"[0-9]([.,][0-9]+)?[eE]\+[0-9]{2}")
 _AS_SAVETXT = re.compile(r"-?[0-9]\.[0-9]{18}e\+(0[0-9]|1[0-4])")  # Exact, unlike 1E+12.
+_SHORTENED = re.compile(r"[1-9](\.[0-9]+)?e\+(0[0-9]|1[0-4])")
 _AS_FORMULA = re.compile(r'="(.*)"')
 _EXPONENT = r"([eE][-+]?[0-9]+)?"
 _WITH_POINT = re.compile(
@@ -50,10 +51,21 @@ def cleaned(values: Iterable[object]) -> list[str]:
         texts = [match[1] if (match := _AS_FORMULA.fullmatch(t)) else t for t in texts]
     if "e+" in joined:
         texts = [as_text(float(t)) if _AS_SAVETXT.fullmatch(t) else t for t in texts]
+        texts = _without_exponents(texts)
     # Among ids such as 1.5, the id 1.0 is itself.
     if (".0" in joined or ",0" in joined) and not any(map(_FRACTION.fullmatch, texts)):
         texts = [match[1] if (match := _WHOLE.fullmatch(t)) else t for t in texts]
     return texts
+
+
+def _without_exponents(texts: list[str]) -> list[str]:
+    """R writes 100000 as 1e+05. What rounds does so from a million on, and all that are as long."""
+    if not any(map(_SHORTENED.fullmatch, texts)):
+        return texts
+    longest = max([6, *(len(text) for text in texts if text.isdecimal())])
+    whole = {t: as_text(float(t)) for t in set(texts) if _SHORTENED.fullmatch(t)}
+    exact = {t: full for t, full in whole.items() if full.isdecimal() and len(full) <= longest}
+    return [exact.get(text, text) for text in texts]
 
 
 def _distinct(column: pd.Series) -> tuple[np.ndarray, np.ndarray]:

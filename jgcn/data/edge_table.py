@@ -1,0 +1,68 @@
+"""`EdgeTable`: the edges as the data has them, from which P is derived."""
+
+from __future__ import annotations
+
+import dataclasses
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from jgcn.graph import Graph
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class EdgeTable:
+    """A row per stored edge, with its direction. Repeated edges stay apart.
+
+    Attributes:
+        senders: [rows] node indices.
+        receivers: [rows] node indices.
+        is_directed: False where the format says that each row stands for both directions.
+        weights: [rows], if P is weighted.
+        columns: all else that the rows hold, by name: numbers, or text as it was written.
+        is_tie: [rows], unless all are. P leaves the others out, such as a rating of 0 or less.
+
+    >>> edges = EdgeTable(np.array([0, 1]), np.array([1, 2]), is_tie=np.array([True, False]))
+    >>> edges.to_graph(3, symmetrize="none", self_loops=False).receivers.tolist()
+    [1]
+    """
+
+    senders: np.ndarray
+    receivers: np.ndarray
+    is_directed: bool = True
+    weights: np.ndarray | None = None
+    columns: Mapping[str, np.ndarray] = dataclasses.field(default_factory=dict)
+    is_tie: np.ndarray | None = None
+
+    @classmethod
+    def of(cls, graph: Graph) -> EdgeTable:
+        """Those that a finished graph still knows: its loops too, and no repeats."""
+        senders, receivers, weights = map(
+            np.asarray, (graph.senders, graph.receivers, graph.weights)
+        )
+        return cls(senders, receivers, weights=weights)
+
+    def __len__(self) -> int:
+        return len(self.senders)
+
+    def take(self, rows: np.ndarray | slice) -> EdgeTable:
+        """These rows, by position or by a mask."""
+        return EdgeTable(
+            senders=self.senders[rows],
+            receivers=self.receivers[rows],
+            is_directed=self.is_directed,
+            weights=None if self.weights is None else self.weights[rows],
+            columns={name: values[rows] for name, values in self.columns.items()},
+            is_tie=None if self.is_tie is None else self.is_tie[rows],
+        )
+
+    def ties(self) -> EdgeTable:
+        return self if self.is_tie is None else self.take(self.is_tie)
+
+    def to_graph(self, num_nodes: int, symmetrize: str = "max", **options: Any) -> Graph:
+        """With the options of `Graph.from_edges`."""
+        ties, symmetrize = self.ties(), symmetrize if self.is_directed else "max"
+        return Graph.from_edges(
+            ties.senders, ties.receivers, num_nodes, ties.weights, symmetrize, **options
+        )
