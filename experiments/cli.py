@@ -149,11 +149,11 @@ def _logging_to_stderr() -> Iterator[None]:
 
 
 @contextlib.contextmanager
-def quiet(name: str) -> Iterator[None]:
-    """Lets the logger of this name give warnings only."""
+def quiet(name: str, least: int = logging.WARNING) -> Iterator[None]:
+    """Lets the logger of this name give only records of that level or above."""
     logger = logging.getLogger(name)
     level = logger.level
-    logger.setLevel(logging.WARNING)
+    logger.setLevel(least)
     try:
         yield
     finally:

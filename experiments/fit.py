@@ -38,12 +38,14 @@ def define(flag_values: flags.FlagValues) -> None:
 
 def main(flag_values: flags.FlagValues) -> None:
     started, seconds = time.monotonic(), sweep_flags.duration(flag_values, "time_budget")
-    options = FitOptions(**option_flags.values(flag_values, FitOptions) | {"time_budget": seconds})
+    given = option_flags.values(flag_values, FitOptions)
+    given["time_budget"] = seconds
+    options = FitOptions(**given)
     data_flags.check(flag_values)
     with runtime.configured_jax(flag_values.platform), cli.quiet("jgcn.sweep.batches"):
+        from jgcn.fitting.searching import fit_into
         from jgcn.report.fit import print_fit
         from jgcn.results.folder import ResultFolder
-        from jgcn.search.fitting import fit_into
 
         folder = ResultFolder(sweep_flags.out(flag_values, "-fit"))
         dataset = _load(flag_values)

@@ -19,16 +19,14 @@ from experiments import cli, data_flags, runtime
 from jgcn.common.errors import InputError
 from jgcn.common.settings import COVERAGE
 from jgcn.common.storage import replace_file
-from jgcn.prediction import sources
+from jgcn.common.wording import count
+from jgcn.prediction.training_data import PATHS
 
 if TYPE_CHECKING:
-    import numpy as np
     import pandas as pd
 
-    from jgcn.data import Dataset
-    from jgcn.results.folder import ResultFolder
 
-_OF_RUNS = ("run_id", "model", "depth", "average_seeds", "embeddings")
+_CHOICE = ("run_id", "model", "depth", "average_seeds")
 _HEADERS = {
     "output": (b"id,class,p_", b"id,value\n", b"id,value,lower,"),
     "embeddings": (b"id,embedding_0",),
@@ -61,97 +59,39 @@ def define(flag_values: flags.FlagValues) -> None:
 def main(flag_values: flags.FlagValues) -> None:
     if not flag_values["results"].value:
         raise InputError("--results is missing. Give the result folder of a fit or a sweep.")
-    if flag_values.run_id and (flag_values.model or flag_values.depth is not None):
-        raise InputError("--run_id names one run. Leave out --model and --depth.")
     given = {n: flag_values[n].value for n in data_flags.NAMES if flag_values[n].present}
-    new_graph = "dataset" in given or "edges" in given
-    if new_graph:
+    if "dataset" in given or "edges" in given:
         data_flags.check(flag_values)
     targets = {name: Path(path) for name in _HEADERS if (path := flag_values[name].value)}
     _check_targets(targets, given)
     if flag_values.coverage is not None:
         COVERAGE.check("--coverage", flag_values.coverage)
 
-    from jgcn.results.folder import PREDICTOR, ResultFolder
-
-    folder = ResultFolder.existing(flag_values.results)
-    of_runs = [name for name in _OF_RUNS if flag_values[name].value != flag_values[name].default]
-    if folder.has(PREDICTOR) and not of_runs:
-        _with_predictor(folder, flag_values, given, new_graph, targets)
-    elif folder.has(PREDICTOR) and not folder.has("plan.json"):
-        raise InputError(
-            f"{folder.path} holds an ensemble, and no sweep. Leave out --{of_runs[0]}."
-        )
-    elif flag_values.coverage is not None:
-        raise InputError(
-            "Only the predictor of a fit has sets and intervals. Leave out --coverage."
-        )
-    else:
-        _with_runs(flag_values, given, new_graph, targets)
-
-
-def _with_predictor(
-    folder: ResultFolder,
-    flag_values: flags.FlagValues,
-    given: dict[str, Any],
-    new_graph: bool,
-    targets: dict[str, Path],
-) -> None:
     with runtime.configured_jax():
-        from jgcn.prediction import predictor_file
+        from jgcn.prediction.api import load_predictor
 
-        predictor, dataset = predictor_file.load(folder), None
-        if (trained := predictor.data)["source"] or given:
-            source = given if new_graph else sources.stored_source(trained, given)
-            _check_targets(targets, source)
-            dataset = sources.load(source, trained, new_graph, of_fit=True)
-        table = predictor.predict(dataset, flag_values.coverage, flag_values.allow_shift)
-    name = dataset.name if dataset else trained["name"]
-    _logger.info("Predicted %s nodes of %s with the fitted ensemble.", f"{len(table):,}", name)
-    _write(targets.get("output"), table)
-
-
-def _with_runs(
-    flag_values: flags.FlagValues, given: dict[str, Any], new_graph: bool, targets: dict[str, Path]
-) -> None:
-    from jgcn.results.collection import Results
-
-    results = Results.load([flag_values.results], all_runs=bool(flag_values.run_id))
-    results.warn_of_damage()
-
-    from jgcn.prediction import predict as prediction
-    from jgcn.prediction.tables import run_table
-
-    choice = (flag_values.run_id or None, flag_values.model or None, flag_values.depth)
-    run_ids = prediction.choose_runs(results, *choice, flag_values.average_seeds)
-    record = results.records[run_ids[0]]
-    trained = results.datasets[record["data"]]
-    source = given if new_graph else sources.stored_source(trained, given)
-    _check_targets(targets, source)
-    with runtime.configured_jax(precision=record["settings"]["precision"]):
-        dataset = sources.load(source, trained, new_graph)
-        found = prediction.predict(results, run_ids, dataset, flag_values.allow_shift)
+        choice = {name: getattr(flag_values, name) for name in _CHOICE}
+        predictor = load_predictor(
+            flag_values.results, **choice, from_sweep="embeddings" in targets
+        )
+        training, data = predictor.training, None
+        if given or training.source:
+            _check_targets(targets, training.flags(given))
+            data = predictor.load_data(**given)
+        table = predictor.predict(data, flag_values.coverage, flag_values.allow_shift)
         if "embeddings" in targets:
-            vectors = prediction.embed(results, run_ids[0], dataset)
-            _write(targets["embeddings"], _embeddings(dataset, vectors))
-
-    _logger.info(
-        "Predicted %s nodes of %s with run %s (%s, depth %d, seed %d)%s.",
-        *(f"{dataset.graph.num_nodes:,}", dataset.name, run_ids[0], record["model"]),
-        *(record["settings"]["depth"], record["settings"]["seed"]),
-        f", averaged over {len(run_ids)} seeds" * (len(run_ids) > 1),
-    )
-    if found.threshold is not None:
-        second = trained["class_names"][1]
-        _logger.info("Validation chose %r above a probability of %.6g.", second, found.threshold)
-    _write(targets.get("output"), run_table(dataset, trained["class_names"], found))
+            with cli.quiet("jgcn.prediction", logging.ERROR):  # Predicting has said it all.
+                _write(targets["embeddings"], predictor.embeddings(data, allow_shift=True))
+    name, nodes = (data or training).name, count(len(table), "node")
+    _logger.info("Predicted %s of %s with %s.", nodes, name, predictor.model.title)
+    _write(targets.get("output"), table)
 
 
 def _check_targets(targets: dict[str, Path], source: dict[str, Any]) -> None:
     """Only our own earlier output is replaced: some formats read files that no flag names."""
     if len({path.resolve() for path in targets.values()}) < len(targets):
         raise InputError("--output and --embeddings name the same file. Give each its own.")
-    inputs = [Path(source[name]).expanduser() for name in sources.PATHS if source.get(name)]
+    inputs = [Path(source[name]).expanduser() for name in PATHS if source.get(name)]
     for name, path in targets.items():
         if _is_parquet(path) and not importlib.util.find_spec("pyarrow"):
             raise InputError(f"--{name}={path} needs pyarrow. Install jgcn[parquet].")
@@ -184,14 +124,6 @@ def _first_bytes(path: Path) -> bytes:
         return ",".join(pyarrow.parquet.read_schema(path).names).encode() + b"\n"
     except pyarrow.ArrowException:
         return start
-
-
-def _embeddings(dataset: Dataset, vectors: np.ndarray) -> pd.DataFrame:
-    import pandas as pd
-
-    table = pd.DataFrame(vectors).add_prefix("embedding_")
-    table.insert(0, "id", dataset.node_ids)
-    return table
 
 
 def _write(path: Path | None, table: pd.DataFrame) -> None:

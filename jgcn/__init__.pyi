@@ -5,6 +5,7 @@ from . import theory as theory
 from .common.errors import InputError as InputError
 from .data import Dataset as Dataset
 from .data import load_dataset as load_dataset
+from .fitting.api import fit as fit
 from .graph import Graph as Graph
 from .graph import SparseMatrix as SparseMatrix
 from .models import APPNP as APPNP
@@ -28,10 +29,10 @@ from .models import register_model as register_model
 from .ops import active_implementation as active_implementation
 from .ops import edge_softmax as edge_softmax
 from .ops import propagate as propagate
+from .prediction.api import load_predictor as load_predictor
 from .prediction.api import predict as predict
 from .prediction.loading import load_run as load_run
 from .report.api import load_report as load_report
-from .search.api import fit as fit
 from .sweep.api import run_sweep as run_sweep
 from .training.api import train as train
 from .training.trained import TrainedRun as TrainedRun

@@ -2,6 +2,7 @@
 
 import ast
 import graphlib
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -25,9 +26,9 @@ LAYERS = [
     {"distributed"},
     {"sweep"},
     {"prediction"},
-    {"diagnosis"},
+    {"diagnosis", "replication", "search"},
     {"report"},
-    {"replication", "search"},
+    {"fitting"},
     {"console", "__init__"},
 ]
 LEVEL = {part: level for level, parts in enumerate(LAYERS) for part in parts}
@@ -80,8 +81,8 @@ def forbidden_in_models(source):
         and not name.startswith(tuple(f"jgcn.ops.{start}" for start in allowed))
     ]
     used = {node.attr for node in ast.walk(ast.parse(source)) if isinstance(node, ast.Attribute)}
-    private = {name for name in (*dir(Executor), *Executor.__annotations__) if name[0] == "_"}
-    secrets = private - set(dir(object)) | {"default_backend", "implementation", "takes_kernel"}
+    private = {n for n in (*dir(Executor), *Executor.__annotations__) if re.match("_[a-z]", n)}
+    secrets = private | {"default_backend", "implementation", "takes_kernel"}
     return found + sorted((used | {n.rpartition(".")[2] for n in imported(source)}) & secrets)
 
 

@@ -44,8 +44,8 @@ def study(graph: str, names: list[str], data: Path, work: Path) -> None:
         trial = trials.train(trial, trial.candidate.epochs // 4)
         while not trial.error and trial.epochs < _MOST_EPOCHS:
             is_young = trial.epochs < trial.candidate.epochs
-            seen.append(trial.steady)
-            is_promising = trial.steady + trial.gain >= max(seen)
+            seen.append(trial.smoothed_score)
+            is_promising = trial.smoothed_score + trial.gain >= max(seen)
             affordable = int(
                 _MOST_SECONDS * (5 if is_promising else 1) * trial.epochs / trial.seconds
             )
@@ -61,7 +61,7 @@ def study(graph: str, names: list[str], data: Path, work: Path) -> None:
             if trial.error:
                 print(f"{trial.name} on {graph}: {trial.error}", file=sys.stderr)
                 continue
-            scores = (f"{value:.4f}" for value in (trial.score, trial.steady, trial.gain))
+            scores = (f"{value:.4f}" for value in (trial.score, trial.smoothed_score, trial.gain))
             times = (f"{value:.1f}" for value in (trial.seconds, trial.spent))
             rows: list[Any] = [] if TRIALS.exists() else [_COLUMNS]
             rows.append((graph, problem.kind, trial.name, trial.epochs, *scores, *times))

@@ -115,7 +115,9 @@ def _download(url: str, target: Path) -> None:
                 name, downloader=pooch.HTTPDownloader(bar, 2**18, timeout=_TIMEOUT_SECONDS)
             )
     except requests.HTTPError as error:
-        raise _Failure(f"the server answered {error.response.status_code}") from error
+        raise _Failure(
+            f"the server answered {getattr(error.response, 'status_code', '')}"
+        ) from error
     except requests.RequestException as error:
         raise _Failure("the connection could not be made, or broke off") from error
     except ValueError as error:

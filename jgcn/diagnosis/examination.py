@@ -15,7 +15,6 @@ from jgcn import theory
 from jgcn.common.capacity import cores
 from jgcn.common.errors import InputError
 from jgcn.data import Dataset
-from jgcn.diagnosis.documents import plain
 from jgcn.graph import SparseMatrix
 from jgcn.models import registry
 from jgcn.models.inspection import layer_kernels
@@ -23,6 +22,7 @@ from jgcn.models.roles import role_of
 from jgcn.ops.hashing import hash_key
 from jgcn.results import model_checks
 from jgcn.results.collection import Results
+from jgcn.results.documents import plain
 from jgcn.results.run import Run, short_hash
 from jgcn.sweep.execution import Execution
 from jgcn.sweep.job import OnProgress

@@ -14,19 +14,18 @@ from jgcn.common.errors import InputError
 from jgcn.data import Dataset
 from jgcn.diagnosis import gathering, messages, probes, remedies, rules
 from jgcn.diagnosis.cases import Case, cases_of
-from jgcn.diagnosis.documents import plain
 from jgcn.diagnosis.evidence import Evidence
 from jgcn.diagnosis.examination import examine_all
 from jgcn.diagnosis.remedy_trials import RemedyTrials
 from jgcn.results.collection import Results
+from jgcn.results.documents import DIAGNOSIS, plain
 from jgcn.results.folder import ResultFolder
 from jgcn.results.run import Run
 from jgcn.sweep.execution import Execution
-from jgcn.sweep.job import OnProgress
+from jgcn.sweep.job import Job, OnProgress
 from jgcn.sweep.runner import Runner
 from jgcn.training.objectives.base import objective_for
 
-FILE, VERSION = "diagnosis.json", 1
 _logger = logging.getLogger(__name__)
 
 # Shows a phase, given its title and what it counts.
@@ -100,10 +99,10 @@ class Diagnosis:
             findings.append(self._finding(case, own, cause, advised, layers.get(index, {})))
             if cause.verdict != rules.GOOD and cause is not rules.Cause.NO_RUNS:
                 failing[index] = case, advised
-        document = {"version": VERSION, "dataset": dataset.name, "data": dataset.fingerprint}
+        document = DIAGNOSIS.versioned({"dataset": dataset.name, "data": dataset.fingerprint})
         if advice_seconds is not None:
             # The verdicts are kept even if trying their advice is interrupted.
-            self._folder.write_json(FILE, plain(document | {"findings": findings}))
+            DIAGNOSIS.write(self._folder, plain(document | {"findings": findings}))
             document["tried_advice"] = True
             runner = Runner(dataset, self._execution, self._folder.subfolder("remedies"))
             order = sorted(failing, key=lambda index: -(findings[index]["cost"] or math.inf))
@@ -113,7 +112,7 @@ class Diagnosis:
             for index, outcome in zip(order, outcomes, strict=True):
                 findings[index] |= outcome.as_finding()
         document = plain(document | {"findings": findings})
-        self._folder.write_json(FILE, document)
+        DIAGNOSIS.write(self._folder, document)
         return document
 
     def _gathered(self, cases: Sequence[Case]) -> tuple[dict[int, Evidence], dict[int, Any]]:
@@ -141,25 +140,26 @@ class Diagnosis:
         self, cases: Sequence[Case], evidence: dict[int, Evidence], epochs: int | None
     ) -> dict[int, Evidence]:
         """The evidence of the cases that do not fit, after one seed of each was trained further."""
-        by_precision: dict[str, dict[int, Run]] = {}
+        due: dict[int, Run] = {}
         for index, own in evidence.items():
             case = cases[index]
             fits = rules.fits(gathering.as_shares(own, case))
             is_due = not fits and case.can_learn and not rules.mostly_diverged(case.seeds)
             if is_due and (run := gathering.longer_run(self._found, case, epochs)):
-                by_precision.setdefault(run.settings["precision"], {})[index] = run
-        runner, extended = (
-            Runner(self._dataset, self._execution, self._folder.subfolder("longer")),
-            {},
-        )
-        for runs in by_precision.values():
-            job = runner.plan(list(runs.values()))
+                due[index] = run
+
+        def execute(job: Job) -> Results:
             with self._show("Training longer what does not fit", "runs") as on_progress:
-                longer = job.run(on_progress)
-            for index, run in runs.items():
-                given = evidence[index], self._found, cases[index]
-                extended[index] = gathering.with_longer_run(*given, longer, job.run_id(run))
-        return extended
+                return job.run(on_progress)
+
+        runner = Runner(self._dataset, self._execution, self._folder.subfolder("longer"))
+        groups = runner.train([[run] for run in due.values()], execute)
+        return {
+            index: gathering.with_longer_run(
+                evidence[index], self._found, cases[index], longer, run_id
+            )
+            for index, (longer, (run_id,)) in zip(due, groups, strict=True)
+        }
 
     def _finding(
         self,

@@ -17,7 +17,7 @@ from jgcn.diagnosis.evidence import Evidence
 from jgcn.diagnosis.rules import Cause
 from jgcn.models import registry
 from jgcn.results.run import Run
-from jgcn.sweep.grid import Grid, default_settings
+from jgcn.sweep.grid import Grid, ModelSpec, default_settings
 from jgcn.training.config import TRAINING_SETTINGS
 
 _MOST, _USUAL_RATE, _MOST_DECAY = 4, 0.01, 0.1
@@ -78,7 +78,7 @@ class Remedy(NamedTuple):
     """A configuration to train. `model` is an item of `--models`."""
 
     advice: str
-    model: str
+    model: ModelSpec
     depth: int
     precision: str
     scales_features: bool = False
@@ -137,8 +137,8 @@ def _suiting(
         changes = dict(found)
         other = changes.pop("model", model)
         depth = changes.pop("depth", case.depth)
-        text = _specification(other, case, changes, dataset)
-        remedy = Remedy(ADVICE[name], text, depth, case.settings["precision"], name == "scale")
+        spec = _specification(other, case, changes, dataset)
+        remedy = Remedy(ADVICE[name], spec, depth, case.settings["precision"], name == "scale")
         try:
             remedy.runs([0])
         except InputError:  # The model has no such setting.
@@ -198,7 +198,9 @@ def _rounded(value: float) -> float:
     return float(f"{value:.3g}")
 
 
-def _specification(model: str, case: Case, changes: Mapping[str, Any], dataset: Dataset) -> str:
+def _specification(
+    model: str, case: Case, changes: Mapping[str, Any], dataset: Dataset
+) -> ModelSpec:
     """Names all that differs from the defaults, or from the sweep's other rows of the model.
 
     Another model takes over the width, and how the case was trained.
@@ -214,4 +216,4 @@ def _specification(model: str, case: Case, changes: Mapping[str, Any], dataset: 
         for name, value in settings.items()
         if name in defaults and value is not None and (value != defaults[name] or name in named)
     }
-    return ":".join([model, *(f"{name}={value}" for name, value in {**kept, **changes}.items())])
+    return ModelSpec.of(model, **{**kept, **changes})

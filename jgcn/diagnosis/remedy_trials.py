@@ -26,7 +26,7 @@ from jgcn.diagnosis.remedies import Remedy
 from jgcn.distributed.devices import Hardware
 from jgcn.results.noise import BySeed, Validation, compare
 from jgcn.results.run import Run
-from jgcn.sweep.job import OnProgress
+from jgcn.sweep.job import Job, OnProgress
 from jgcn.sweep.runner import Runner
 from jgcn.training import weighted_metrics
 from jgcn.training.objectives import METRICS
@@ -161,30 +161,29 @@ class RemedyTrials:
 
     def _train(self, trials: Sequence[tuple[Remedy | None, list[Run]]]) -> list[BySeed]:
         """Each trial's scores, or none if it was stopped or failed. They share jobs."""
-        jobs: dict[tuple[bool, str], list[int]] = {}
-        for index, (remedy, runs) in enumerate(trials):
-            key = bool(remedy and remedy.scales_features), runs[0].settings["precision"]
-            jobs.setdefault(key, []).append(index)
         found: list[BySeed] = [{} for _ in trials]
-        for (scales, _), indices in jobs.items():
+        scales = [bool(remedy and remedy.scales_features) for remedy, _ in trials]
+        for is_scaled in dict.fromkeys(scales):
             if self._stopping.is_set():
                 break
-            runner = self._scaled if scales else self._runner
+            indices = [index for index, own in enumerate(scales) if own == is_scaled]
+            counted = sum(trials[index][0] is not None for index in indices)  # Not a case's own.
+            execute = functools.partial(
+                Job.run, on_progress=functools.partial(self._report, counted)
+            )
+            runner = self._scaled if is_scaled else self._runner
             try:
-                job = runner.plan([run for i in indices for run in trials[i][1]], self._stopping)
+                groups = runner.train([trials[i][1] for i in indices], execute, self._stopping)
             except InputError:  # One of them would not fit the memory.
                 for index in indices if len(indices) > 1 else ():
                     (found[index],) = self._train([trials[index]])
                 continue
-            counted = sum(trials[index][0] is not None for index in indices)  # Not a case's own.
-            results = job.run(functools.partial(self._report, counted))
-            for index in indices:
+            for index, group in zip(indices, groups, strict=True):
                 remedy, runs = trials[index]
-                run_ids = [i for i in map(job.run_id, runs) if i in results.records]
-                own = [results.records[run_id] for run_id in run_ids]
-                if len(scores := self._validation(own, results.validation(run_ids))) == len(runs):
+                scores = self._validation(group.records, group.results.validation(group.run_ids))
+                if len(scores) == len(runs):
                     found[index] = scores
-                    seconds = (one["result"].get("seconds") or 0 for one in own)
+                    seconds = (one["result"].get("seconds") or 0 for one in group.records)
                     self._run_seconds[remedy] = max(seconds)
         return found
 

@@ -11,11 +11,11 @@ from typing import Any
 from jgcn.common.errors import InputError, check_choice
 from jgcn.data import Dataset, limits
 from jgcn.diagnosis import binary
-from jgcn.diagnosis.documents import plain
 from jgcn.diagnosis.trials import PRACTICAL, THEOREM, THEOREM_SETTINGS, Trial, held_out, measure
 from jgcn.distributed import memory
 from jgcn.distributed.devices import Hardware
 from jgcn.models import registry
+from jgcn.results.documents import STABILITY, plain
 from jgcn.results.folder import ResultFolder
 from jgcn.results.run import Run, short_hash
 from jgcn.results.tables import variant_names
@@ -28,7 +28,6 @@ from jgcn.theory.bounds import THEOREM_MODELS
 from jgcn.training.config import METHODS, TRAINING_SETTINGS
 from jgcn.training.objectives.base import objective_for
 
-FILE, VERSION = "stability.json", 1
 # Every run here takes all its steps on the plain mean loss, and none is scored or selected.
 _UNUSED = ("patience", "stop_rule", "min_epochs", "select", "metric", "class_weight", "threshold")
 _logger = logging.getLogger(__name__)
@@ -89,7 +88,7 @@ def compare_stability(
     folder = None if out is None else ResultFolder(out)
     versions, fingerprint = ModelVersions(runs, dataset, folder), dataset.fingerprint
     trials = {
-        short_hash([VERSION, fingerprint, versions[trial.model], vars(trial)]): trial
+        short_hash([STABILITY.version, fingerprint, versions[trial.model], vars(trial)]): trial
         for trial in _trials(runs, chosen, num_swaps, margin)
     }
     stored = {key: folder and folder.read_json(f"stability/{key}.json") for key in trials}
@@ -105,7 +104,7 @@ def compare_stability(
         if folder:
             folder.write_json(f"stability/{key}.json", stored[key])
     document = {
-        "version": VERSION,
+        "version": STABILITY.version,
         "dataset": dataset.name,
         "data": fingerprint,
         "notes": _notes(dataset, runs, list(trials.values())),
@@ -115,7 +114,7 @@ def compare_stability(
         ],
     }
     if folder:
-        folder.write_json(FILE, document)
+        STABILITY.write(folder, document)
     return document
 
 

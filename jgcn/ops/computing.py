@@ -23,7 +23,7 @@ def compute(layer: Layer, plan: Plan, rows: NeededRows, nodes: jax.Array | None)
 
     factors = [aggregated(k, term.inputs, is_last=False) for k, term in enumerate(layer.terms)]
     if plan.fusion == Fusion.ALL:
-        kernel = jnp.vstack([term.kernel for term in layer.terms])  # type: ignore[arg-type]
+        kernel = jnp.vstack([term.kernel for term in layer.terms if term.kernel is not None])
         others = jnp.hstack(factors[1:]) if factors[1:] else None
         h = _fused(layer, rows, factors[0], kernel, others)
     else:
@@ -62,7 +62,8 @@ def _products(layer: Layer, plan: Plan, factors: list[Any]) -> list[Any]:
     """H·W for each term, or H for one without a kernel."""
     found = []
     for positions, is_wide in zip(plan.products, plan.is_wide, strict=True):
-        h, kernels = factors[positions[0]], list[Any](layer.terms[k].kernel for k in positions)
+        h = factors[positions[0]]
+        kernels: list[Any] = [layer.terms[k].kernel for k in positions]
         multiply = fused_wide.product if is_wide else matmul
         if len(kernels) > 1:
             found += jnp.split(multiply(h, jnp.hstack(kernels)), len(kernels), axis=1)

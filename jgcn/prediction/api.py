@@ -1,21 +1,57 @@
-"""Predicting from Python, with any result folder."""
+"""Predicting with any result folder."""
 
 from __future__ import annotations
 
 import os
 from typing import TYPE_CHECKING
 
-import jax
-
 from jgcn.common.errors import InputError
 from jgcn.data import Dataset
-from jgcn.prediction import predict as runs
-from jgcn.prediction import sources
 from jgcn.results.collection import Results
 from jgcn.results.folder import PREDICTOR, ResultFolder
 
 if TYPE_CHECKING:
     import pandas as pd
+
+    from jgcn.prediction.predictor import Predictor
+
+
+def load_predictor(
+    folder: str | os.PathLike[str],
+    *,
+    run_id: str | None = None,
+    model: str | None = None,
+    depth: int | None = None,
+    average_seeds: bool = False,
+    from_sweep: bool = False,
+) -> Predictor:
+    """Returns the predictor that `fit` left in a result folder, or else a sweep's best run.
+
+    Args:
+        folder: a result folder.
+        run_id: a run from `runs.csv`, in place of the best by validation.
+        model: takes the best run of this model or variant.
+        depth: takes the best run of this depth.
+        average_seeds: averages the probabilities over the run's seeds.
+        from_sweep: takes a run although the folder also holds a fit, as the four above do.
+    """
+    from jgcn.prediction import predictor_file, sweep_runs
+
+    if run_id and (model or depth is not None):
+        raise InputError("--run_id names one run. Leave out --model and --depth.")
+    opened = ResultFolder.existing(folder)
+    if opened.has(PREDICTOR):
+        if not (run_id or model or depth is not None or average_seeds or from_sweep):
+            return predictor_file.load(opened)
+        if not opened.has("plan.json"):
+            raise InputError(
+                f"{opened.path} holds an ensemble, and no sweep. Leave out --run_id, --model, "
+                "--depth, --average_seeds and --embeddings."
+            )
+    results = Results.load([folder], all_runs=bool(run_id))
+    results.warn_of_damage()
+    run_ids = sweep_runs.choose_runs(results, run_id or None, model or None, depth, average_seeds)
+    return sweep_runs.predictor_of(results, run_ids)
 
 
 def predict(
@@ -29,22 +65,4 @@ def predict(
             whose files are read again if a command made the folder.
         allow_shift: goes on although some columns are far from those of training.
     """
-    from jgcn.prediction import predictor_file, tables
-
-    if (opened := ResultFolder.existing(folder)).has(PREDICTOR):
-        predictor = predictor_file.load(opened)
-        if data is None and (trained := predictor.data)["source"]:
-            data = sources.load(sources.stored_source(trained, {}), trained, of_fit=True)
-        return predictor.predict(data, allow_shift=allow_shift)
-    results = Results.load([folder])
-    results.warn_of_damage()
-    record = results.records[runs.choose_runs(results)[0]]
-    trained = results.datasets[record["data"]]
-    with jax.enable_x64(record["settings"]["precision"] == "float64"):
-        if data is None:
-            if not trained.get("source"):
-                raise InputError(f"{folder} does not say where its graph is. Pass it as `data`.")
-            data = sources.load(sources.stored_source(trained, {}), trained)
-        sources.check_encoding(data, trained["encoding"])
-        found = runs.predict(results, [record["run_id"]], data, allow_shift)
-    return tables.run_table(data, trained["class_names"], found)
+    return load_predictor(folder).predict(data, allow_shift=allow_shift)

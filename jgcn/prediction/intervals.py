@@ -9,9 +9,9 @@ import numpy as np
 
 from jgcn.data.target_mean import TargetMean
 from jgcn.data.target_scale import TargetScale
-from jgcn.prediction import forest
+from jgcn.prediction import trees
 
-FORM = "hops"  # Of the features that the spread is learned from.
+FEATURES = "hops"  # The transform that the spread is learned from.
 _TREES, _SMALLEST_LEAF, _MOST_LEAVES = 10, 15, 100  # For each block of held-out nodes.
 _EVEN_SHARE = 0.05  # Of the mean error, which every node's spread has.
 _FEWEST_LABELS, _PILED_UP = 10, 0.02
@@ -30,7 +30,7 @@ class Intervals(NamedTuple):
 
     limits: tuple[float, float] = (-math.inf, math.inf)
     mean: TargetMean | None = None
-    spread: forest.Forest | None = None
+    spread: trees.Forest | None = None
 
     def values(self, scale: TargetScale, estimates: np.ndarray) -> np.ndarray:
         values = scale.unscaled(estimates[:, 0])
@@ -39,7 +39,7 @@ class Intervals(NamedTuple):
     def spreads(self, features: np.ndarray | None, estimates: np.ndarray) -> np.ndarray:
         if self.spread is None or features is None:
             return np.ones(len(estimates), np.float32)
-        return forest.estimates(self.spread, _inputs(features, estimates))[:, 0]
+        return trees.estimates(self.spread, _inputs(features, estimates))[:, 0]
 
     def ends(
         self, scale: TargetScale, estimates: np.ndarray, margins: np.ndarray
@@ -76,19 +76,19 @@ def limits_of(labels: np.ndarray) -> tuple[float, float]:
 
 def fit_spread(
     features: np.ndarray, estimates: np.ndarray, errors: np.ndarray, blocks: np.ndarray
-) -> tuple[forest.Forest | None, np.ndarray]:
+) -> tuple[trees.Forest | None, np.ndarray]:
     """Returns the forest, and each held-out node's spread by trees that did not see its block."""
     if len(errors) < 4 * _SMALLEST_LEAF or not errors.any() or not np.ptp(blocks):
         return None, np.ones(len(errors), np.float32)
     inputs, crossed, every = _inputs(features, estimates), np.empty_like(errors), []
     goal = (errors + _EVEN_SHARE * errors.mean())[:, None]
-    smallest = max(_SMALLEST_LEAF, min(len(errors), forest.MOST_ROWS) // _MOST_LEAVES)
+    smallest = max(_SMALLEST_LEAF, min(len(errors), trees.MOST_ROWS) // _MOST_LEAVES)
     for block in np.unique(blocks):
         is_own = blocks == block
-        trees = forest.trees(inputs[~is_own], goal[~is_own], int(block), range(_TREES), smallest)
-        every.append(forest.joined(trees))
-        crossed[is_own] = forest.estimates(every[-1], inputs[is_own])[:, 0]
-    return forest.joined(every), crossed
+        grown = trees.grow(inputs[~is_own], goal[~is_own], int(block), range(_TREES), smallest)
+        every.append(trees.joined(grown))
+        crossed[is_own] = trees.estimates(every[-1], inputs[is_own])[:, 0]
+    return trees.joined(every), crossed
 
 
 def _inputs(features: np.ndarray, estimates: np.ndarray) -> np.ndarray:

@@ -9,7 +9,7 @@ from jgcn.data.target_scale import TargetScale
 from jgcn.results import model_checks
 from jgcn.results.collection import Results
 from jgcn.results.run import Run, short_hash
-from jgcn.training.trained import Fit, TrainedRun
+from jgcn.training.trained import OutputRule, TrainedRun
 
 
 def load_run(folder: str | os.PathLike[str], run_id: str | None = None) -> TrainedRun:
@@ -50,6 +50,6 @@ def rebuild(
 ) -> TrainedRun:
     """`scale` is a `TargetScale` as it is stored, or None."""
     run = Run(record["model"], record["settings"])
-    fit = Fit(task, run.config(), scale and TargetScale(*scale))
+    fit = OutputRule(task, run.config(), scale and TargetScale(*scale))
     model = run.build(classes)
     return TrainedRun(model, variables, record["settings"], record["result"], curves, fit)

@@ -7,8 +7,7 @@ import numpy as np
 import pandas as pd
 
 from jgcn.data import Dataset
-from jgcn.prediction.members import Blend
-from jgcn.prediction.predict import Prediction
+from jgcn.prediction.blend import Blend
 from jgcn.prediction.target import Target
 
 
@@ -25,14 +24,7 @@ def node_ids(dataset: Dataset) -> np.ndarray:
     return np.arange(dataset.graph.num_nodes) if dataset.node_ids is None else dataset.node_ids
 
 
-def run_table(dataset: Dataset, names: Sequence[str], found: Prediction) -> pd.DataFrame:
-    """The table of a sweep's run."""
-    if found.chosen is None or found.probabilities is None:
-        return pd.DataFrame({"id": node_ids(dataset), "value": found.classes})
-    return _class_table(node_ids(dataset), names, found.chosen, found.probabilities)
-
-
-def _class_table(
+def class_table(
     ids: np.ndarray, names: Sequence[str], chosen: np.ndarray, probabilities: np.ndarray
 ) -> pd.DataFrame:
     table = pd.DataFrame(probabilities, columns=[f"p_{name}" for name in names])
@@ -76,7 +68,7 @@ def fitted_table(
             {"id": ids, "value": value, "lower": lower, "upper": upper, "known_label": labels}
         )
     objective, answers = target.objective, target.answers(estimates, blend.offsets)
-    table = _class_table(ids, names, objective.indicators(answers, len(names)), estimates)
+    table = class_table(ids, names, objective.indicators(answers, len(names)), estimates)
     known = joined(names, objective.indicators(labels, len(names)))
     known[labels.reshape(len(labels), -1)[:, 0] < 0] = None
     allowed = joined(names, sets(target, blend, estimates, answers, coverage))

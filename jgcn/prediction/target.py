@@ -12,6 +12,7 @@ import numpy as np
 import scipy.optimize
 import scipy.special
 
+from jgcn.data.dataset import UNLABELLED
 from jgcn.data.target_scale import TargetScale
 from jgcn.training.objectives.base import Objective, objective_for
 
@@ -51,6 +52,10 @@ class Target:
         if self.scale:
             return self.of_predictions(labels[:, None])
         return self.objective.indicators(labels, self.num_classes).astype(np.float32)
+
+    def no_labels(self, nodes: int) -> np.ndarray:
+        shape = nodes, *self.objective.target_shape(self.num_classes)
+        return np.full(shape, np.int32(UNLABELLED) if self.objective.has_classes else np.nan)
 
     def answers(self, estimates: np.ndarray, offsets: np.ndarray) -> np.ndarray:
         """Shaped as labels are. `offsets` are added to each class's log-probability."""

@@ -6,11 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from jgcn.diagnosis.documents import plain
 from jgcn.replication import checks, fitting, gaps, ogb, remedies, smoothing
 from jgcn.replication.experiment import Claim, Experiment, Finding, NotRun
-from jgcn.report.replication import VERSION, document_name
-from jgcn.report.section import Panel
+from jgcn.results import documents
+from jgcn.results.documents import plain
+from jgcn.results.figures import Panel
 
 CLAIMS = [claim for module in (fitting, smoothing, gaps, remedies, ogb) for claim in module.CLAIMS]
 _logger = logging.getLogger(__name__)
@@ -22,11 +22,11 @@ def replicate(experiment: Experiment, numbers: Iterable[int]) -> None:
     for claim in (claim for number in numbers for claim in CLAIMS if claim.number == number):
         _logger.info("Claim %d: %s.", claim.number, claim.text)
         found = _document(claim, experiment)
-        name = f"claims/{document_name(found)}.json"
-        if not found["checks"] and (experiment.folder.read_json(name) or {}).get("checks"):
+        document = documents.claim(documents.claim_name(found))
+        if not found["checks"] and (document.read(experiment.folder) or {}).get("checks"):
             _logger.warning("%s The earlier finding stays.", found["reason"])
         else:
-            experiment.folder.write_json(name, plain(found))
+            document.write(experiment.folder, plain(found))
 
 
 def _document(claim: Claim, experiment: Experiment) -> dict[str, Any]:
@@ -40,7 +40,6 @@ def _document(claim: Claim, experiment: Experiment) -> dict[str, Any]:
     except NotRun as error:
         finding, verdict, reason, cuts = Finding([], [], error.table), "not run", str(error), []
     return {
-        "version": VERSION,
         "number": claim.number,
         **({"other_graph": claim.other_graph} if claim.other_graph else {}),
         "claim": claim.text,

@@ -12,8 +12,8 @@ from jgcn.common.errors import InputError, NoFeatures
 from jgcn.data import Dataset
 from jgcn.data.load import is_at_hand, load_dataset
 from jgcn.replication.checks import Check
-from jgcn.report.section import Panel
 from jgcn.results.collection import Results
+from jgcn.results.figures import Panel
 from jgcn.results.folder import ResultFolder
 from jgcn.results.run import Run
 from jgcn.sweep.execution import Execution
@@ -59,7 +59,7 @@ class Claim(NamedTuple):
 
 
 @dataclasses.dataclass(frozen=True)
-class Group:
+class Seeds:
     """The seeds of one configuration, in order. What a diverged run lacks is NaN."""
 
     results: Results
@@ -163,7 +163,7 @@ class Experiment:
         seeds: Iterable[int],
         track: tuple[str, ...] = (),
         **settings: Any,
-    ) -> dict[tuple[str, int], Group]:
+    ) -> dict[tuple[str, int], Seeds]:
         """Trains what is missing. `models` maps a label to a text that `--models` would take."""
         grids = {
             (label, depth): Grid([model], [depth], SMALL_GRAPHS | settings, list(seeds)).runs(
@@ -180,14 +180,13 @@ class Experiment:
         if not runner or runner.dataset is not dataset or runner.execution != execution:
             runner = self._runner = Runner(dataset, execution, folder)
         try:
-            job = runner.plan([run for runs in grids.values() for run in runs])
+            groups = runner.train(list(grids.values()), self.execute)
         except InputError as error:
             raise NotRun(f"On {dataset.name}, {error}") from error
-        results = self.execute(job)
-        for record in results.records.values():
+        for record in (record for group in groups for record in group.records):
             if record["result"]["status"] == "failed":
                 raise RunFailed(f"{record['model']} failed: {record['result']['error']}")
-        return {key: Group(results, [*map(job.run_id, runs)]) for key, runs in grids.items()}
+        return {key: Seeds(*group) for key, group in zip(grids, groups, strict=True)}
 
     def _sized(self, *values: Item) -> Item:
         return values[SIZES.index(self.size)]

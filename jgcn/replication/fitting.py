@@ -3,9 +3,9 @@
 import numpy as np
 
 from jgcn.replication.checks import Check, greater
-from jgcn.replication.experiment import TITLES, Claim, Experiment, Finding, Group
+from jgcn.replication.experiment import TITLES, Claim, Experiment, Finding, Seeds
 from jgcn.replication.plots import lines
-from jgcn.report.section import Panel
+from jgcn.results.figures import Panel
 
 FITS = 0.95  # The training accuracy that counts as a fit.
 _VARIANTS = {"ResGCN": "resgcn", "APPNP": "appnp:propagation_weight=0.8", "GCNII": "gcnii"}
@@ -59,12 +59,12 @@ def _tutorial_gcn(experiment: Experiment) -> Finding:
     return Finding(checks, _panels(by_depth), table)
 
 
-def _fits(subject: str, groups: list[Group], paper: str = "") -> Check:
+def _fits(subject: str, groups: list[Seeds], paper: str = "") -> Check:
     peaks = np.min([group.series("train_score").max(axis=1) for group in groups], axis=0)
     return greater(f"{subject} passes a training accuracy of {FITS}", peaks, FITS, paper)
 
 
-def _slower_and_worse(by_depth: dict[int, Group]) -> list[Check]:
+def _slower_and_worse(by_depth: dict[int, Seeds]) -> list[Check]:
     shallow, deep = min(by_depth), max(by_depth)
     return [
         greater(
@@ -80,13 +80,13 @@ def _slower_and_worse(by_depth: dict[int, Group]) -> list[Check]:
     ]
 
 
-def _epochs_to_fit(group: Group) -> np.ndarray:
+def _epochs_to_fit(group: Seeds) -> np.ndarray:
     """A run that never fits counts as fitting one epoch after its last."""
     unfit = np.maximum.accumulate(group.series("train_score"), axis=1) <= FITS
     return np.where(np.isfinite(group.value("valid_score")), unfit.sum(axis=1) + 1, np.nan)
 
 
-def _panels(by_depth: dict[int, Group]) -> list[Panel]:
+def _panels(by_depth: dict[int, Seeds]) -> list[Panel]:
     return [
         Panel(
             "GCN on Cora",

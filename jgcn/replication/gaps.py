@@ -6,9 +6,9 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 
 from jgcn.replication.checks import Check, greater, spread
-from jgcn.replication.experiment import TITLES, Claim, Experiment, Finding, Group
+from jgcn.replication.experiment import TITLES, Claim, Experiment, Finding, Seeds
 from jgcn.replication.plots import lines
-from jgcn.report.section import Panel
+from jgcn.results.figures import Panel
 
 _MODELS = {
     "GCN": "gcn",
@@ -113,7 +113,7 @@ def _beta(experiment: Experiment) -> Finding:
     return Finding(checks, loss_panels("GCNII on Cora", groups), table)
 
 
-def _gcnii(experiment: Experiment, symbol: str, option: str) -> dict[str, Group]:
+def _gcnii(experiment: Experiment, symbol: str, option: str) -> dict[str, Seeds]:
     values = experiment.some(f"{symbol} =", _WEIGHTS, _WEIGHTS, _WEIGHTS[::2])
     models = {f"{symbol} = {value}": f"gcnii:{option}={value}" for value in values}
     cora, seeds = experiment.data("cora", split="full"), experiment.seeds(10, 6)
@@ -121,7 +121,7 @@ def _gcnii(experiment: Experiment, symbol: str, option: str) -> dict[str, Group]
     return {label: runs[label, 16] for label in models}
 
 
-def loss_panels(title: str, groups: Mapping[str, Group], loss: str = "train_loss") -> list[Panel]:
+def loss_panels(title: str, groups: Mapping[str, Seeds], loss: str = "train_loss") -> list[Panel]:
     losses = {label: group.series(loss) for label, group in groups.items()}
     gaps = {label: group.series("valid_loss") - losses[label] for label, group in groups.items()}
     return [
@@ -132,7 +132,7 @@ def loss_panels(title: str, groups: Mapping[str, Group], loss: str = "train_loss
 
 def last_epoch_table(
     title: str,
-    groups: Mapping[str, Group],
+    groups: Mapping[str, Seeds],
     paper: Mapping[str, Mapping[str, float]] | None = None,
 ) -> list[Sequence[str]]:
     """A column per group, and for each curve a row of ours below the paper's."""

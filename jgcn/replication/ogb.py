@@ -5,12 +5,12 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from jgcn.replication.checks import Check, greater, spread
-from jgcn.replication.experiment import Claim, Experiment, Finding, Group, NotRun
+from jgcn.replication.experiment import Claim, Experiment, Finding, NotRun, Seeds
 from jgcn.replication.plots import lines
-from jgcn.report.section import Panel
+from jgcn.results.figures import Panel
 
 _CLOSE = 0.5  # Scores within so many points match.
-Runs = dict[tuple[str, int], Group]
+Runs = dict[tuple[str, int], Seeds]
 
 
 class Protocol(NamedTuple):
@@ -141,12 +141,12 @@ def _train(experiment: Experiment, name: str, protocol: Protocol, models: dict[s
     return experiment.train(data, models, protocol.depths, seeds, **settings)
 
 
-def _best(groups: list[Group]) -> Group:
+def _best(groups: list[Seeds]) -> Seeds:
     """By mean validation score, where a diverged run scores 0."""
     return max(groups, key=lambda group: np.nan_to_num(group.value("valid_score")).mean())
 
 
-def _percent(group: Group) -> np.ndarray:
+def _percent(group: Seeds) -> np.ndarray:
     return 100 * group.value("test_score")
 
 

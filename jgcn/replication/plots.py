@@ -6,8 +6,8 @@ from collections.abc import Mapping
 import numpy as np
 from numpy.typing import ArrayLike
 
-from jgcn.report.palette import Palette, Style, ramp
-from jgcn.report.section import Line
+from jgcn.results.figures import Line
+from jgcn.results.palette import Palette, Style, ramp
 
 _MOST_POINTS = 200
 

@@ -5,10 +5,10 @@ from collections.abc import Mapping
 import numpy as np
 
 from jgcn.replication.checks import greater
-from jgcn.replication.experiment import Claim, Experiment, Finding, Group
+from jgcn.replication.experiment import Claim, Experiment, Finding, Seeds
 from jgcn.replication.gaps import last_epoch_table, loss_panels
 from jgcn.replication.plots import lines
-from jgcn.report.section import Panel
+from jgcn.results.figures import Panel
 
 _STEM_GCN = "gcn:stem=true"
 _DROP_EDGE = {f"keep {1 - r:g}": f"{_STEM_GCN}:drop_edge_rate={r}" for r in (0, 0.1, 0.3, 0.5)}
@@ -115,23 +115,23 @@ def _gradients(experiment: Experiment) -> Finding:
 
 def _on_citeseer(
     experiment: Experiment, models: Mapping[str, str], depth: int, seeds: range
-) -> dict[str, Group]:
+) -> dict[str, Seeds]:
     data = experiment.data("citeseer", split="full")
     runs = experiment.train(data, models, [depth], seeds, epochs=experiment.epochs(500))
     return {label: runs[label, depth] for label in models}
 
 
 def _by_label(
-    groups: Mapping[str, Group], **rows: tuple[float, ...]
+    groups: Mapping[str, Seeds], **rows: tuple[float, ...]
 ) -> dict[str, dict[str, float]]:
     return {curve: dict(zip(groups, row, strict=True)) for curve, row in rows.items()}
 
 
-def _last(group: Group, curve: str) -> np.ndarray:
+def _last(group: Seeds, curve: str) -> np.ndarray:
     return group.series(curve)[:, -1]
 
 
-def _gap(group: Group) -> np.ndarray:
+def _gap(group: Seeds) -> np.ndarray:
     """As the authors log it: the training loss is that of the step, on the thinned graph."""
     return _last(group, "valid_loss") - _last(group, "step_loss")
 

@@ -15,10 +15,10 @@ from jgcn.graph import Graph
 from jgcn.models.inspection import hidden_states
 from jgcn.ops import propagate
 from jgcn.replication.checks import Check, greater, spread
-from jgcn.replication.experiment import TITLES, Claim, Experiment, Finding, Group
+from jgcn.replication.experiment import TITLES, Claim, Experiment, Finding, Seeds
 from jgcn.replication.plots import lines
-from jgcn.report.palette import Palette
-from jgcn.report.section import Line, Panel
+from jgcn.results.figures import Line, Panel
+from jgcn.results.palette import Palette
 from jgcn.training.trainer import init_key
 
 _DEPTH, _LAYERS, _ALPHA, _COMPARED_NODES = 10, np.arange(1, 11), 0.8, 256
@@ -136,7 +136,7 @@ def _link_to_accuracy(experiment: Experiment) -> tuple[Check, Panel]:
     return greater(statement, 0.5, np.abs(links), "no link"), panel
 
 
-def _deep_gcns(experiment: Experiment) -> dict[str, tuple[Dataset, Group]]:
+def _deep_gcns(experiment: Experiment) -> dict[str, tuple[Dataset, Seeds]]:
     found, seeds, epochs = {}, experiment.seeds(10, 5), experiment.epochs(500)
     for name in experiment.graphs():
         data = experiment.data(name, split="full")
@@ -145,7 +145,7 @@ def _deep_gcns(experiment: Experiment) -> dict[str, tuple[Dataset, Group]]:
     return found
 
 
-def _variables(data: Dataset, group: Group, trained: bool) -> tuple[Any, list[Any]]:
+def _variables(data: Dataset, group: Seeds, trained: bool) -> tuple[Any, list[Any]]:
     """The model, and each seed's variables before or after training."""
     model = group.model(data)
     init = jax.jit(lambda seed, graph, x: model.init(init_key(seed), graph, x))
@@ -155,7 +155,7 @@ def _variables(data: Dataset, group: Group, trained: bool) -> tuple[Any, list[An
 
 
 def _per_layer(
-    data: Dataset, group: Group, measure: Callable[[jax.Array], Any], trained: bool = True
+    data: Dataset, group: Seeds, measure: Callable[[jax.Array], Any], trained: bool = True
 ) -> np.ndarray:
     """A measure of the hidden states, as [seeds, layers, …]."""
     model, variables = _variables(data, group, trained)
@@ -165,7 +165,7 @@ def _per_layer(
     )
 
 
-def _kernel_norms(data: Dataset, group: Group) -> dict[str, np.ndarray]:
+def _kernel_norms(data: Dataset, group: Seeds) -> dict[str, np.ndarray]:
     lambda_w = jax.jit(theory.lambda_w)
     return {
         stage: np.array([*map(lambda_w, _variables(data, group, trained)[1])])
@@ -187,7 +187,7 @@ def _propagated(data: Dataset, alpha: float) -> list[jax.Array]:
 
 def _linear_head(
     experiment: Experiment, data: Dataset, h: jax.Array, seeds: Sequence[int], epochs: int
-) -> Group:
+) -> Seeds:
     """A model without a stem is a head on fixed features: SGC on a graph without edges."""
     alone = Graph.from_edges([], [], data.graph.num_nodes)
     fixed = dataclasses.replace(data, graph=alone, features=np.asarray(h))

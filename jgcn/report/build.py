@@ -22,10 +22,10 @@ from jgcn.report import (
     stability,
     tracked,
 )
-from jgcn.report.palette import Palette
 from jgcn.report.section import Chart, Notice, Section, Source, Table
 from jgcn.results.collection import Results
 from jgcn.results.folder import ResultFolder
+from jgcn.results.palette import Palette
 
 # In the order of the page. Each has `section(source: Source) -> Section | None`.
 SECTIONS = (

@@ -6,11 +6,11 @@ from collections.abc import Mapping
 from typing import Any
 
 from jgcn.diagnosis.rules import Cause
-from jgcn.report.documents import read_diagnosis
 from jgcn.report.section import Section, Source
 from jgcn.report.studies import Study, studies
 from jgcn.results import tables
 from jgcn.results.collection import Results
+from jgcn.results.documents import DIAGNOSIS
 
 _MOST_COMPARED = 50
 _SHALLOW = Cause.TOO_SHALLOW.value, Cause.TOO_SHALLOW_TO_FIT.value
@@ -18,7 +18,7 @@ Document = Mapping[str, Any]
 
 
 def section(source: Source) -> Section | None:
-    found = paragraphs(source.results, read_diagnosis(source.folder))
+    found = paragraphs(source.results, DIAGNOSIS.read(source.folder))
     return Section("Conclusion", found) if found else None
 
 

@@ -6,9 +6,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from jgcn.report.palette import NEUTRAL
-from jgcn.report.section import Chart, Line, Panel, Section, Source
+from jgcn.report.section import Chart, Section, Source
 from jgcn.report.studies import Study, studies
+from jgcn.results.figures import Line, Panel
+from jgcn.results.palette import NEUTRAL
 
 _MOST_DEPTHS = 6
 _HIGH_LOSS = 10  # Above this, a linear axis would flatten the other runs' curves.

@@ -7,10 +7,11 @@ import numpy as np
 import pandas as pd
 
 from jgcn.report import advice, conclusion, terminal
-from jgcn.report.documents import read_diagnosis
 from jgcn.report.formats import one_line
-from jgcn.report.palette import NEUTRAL, Palette
-from jgcn.report.section import Block, Chart, Line, Notice, Panel, Section, Source, Table, Template
+from jgcn.report.section import Block, Chart, Notice, Section, Source, Table, Template
+from jgcn.results.documents import DIAGNOSIS
+from jgcn.results.figures import Line, Panel
+from jgcn.results.palette import NEUTRAL, Palette
 from jgcn.training.objectives import METRICS
 
 _MOST_DEPTHS = 3
@@ -29,7 +30,7 @@ Finding = Mapping[str, Any]
 
 
 def section(source: Source) -> Section | None:
-    document = read_diagnosis(source.folder)
+    document = DIAGNOSIS.read(source.folder)
     if document is None:
         return None
     findings = document["findings"]

@@ -16,8 +16,9 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
 from jgcn.report.formats import one_line
-from jgcn.report.palette import Style
-from jgcn.report.section import Chart, Panel
+from jgcn.report.section import Chart
+from jgcn.results.figures import Panel
+from jgcn.results.palette import Style
 
 _DPI = 150
 _PANEL_WIDTH, _LONE_WIDTH, _PANEL_HEIGHT = 4.3, 5.6, 3.0

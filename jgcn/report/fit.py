@@ -9,26 +9,22 @@ import pandas as pd
 from jgcn.report import terminal
 from jgcn.report.fit_conclusion import Summary, conclusion, method, metric_of, networks, score_text
 from jgcn.report.formats import one_line
-from jgcn.report.palette import NEUTRAL, Palette, Style
 from jgcn.report.provenance import note_blocks
-from jgcn.report.section import Block, Cell, Chart, Line, Notice, Panel, Section, Source, Table
-from jgcn.results import migrations
+from jgcn.report.section import Block, Cell, Chart, Notice, Section, Source, Table
+from jgcn.results.documents import FIT
+from jgcn.results.figures import Line, Panel
+from jgcn.results.palette import NEUTRAL, Palette, Style
 
-FILE, VERSION = "fit.json", 2
 _MOST_ROWS, _MOST_CONFUSED, _MOST_LINES = 15, 20, 8
 _LINE = Style("#0072B2", "-", "o")
 
 
 def sections(source: Source) -> list[Section]:
-    if not source.folder.has(FILE):
+    if (summary := FIT.read(source.folder)) is None:
         return []
-    summary = source.folder.read_json(FILE)
-    if isinstance(summary, dict):
-        migrations.check_version(source.folder.place(FILE), summary, VERSION)
-    if not isinstance(summary, dict) or "leaderboard" not in summary:
-        source.folder.damaged.add(FILE)
+    if "leaderboard" not in summary:
+        source.folder.damaged.add(FIT.name)
         return []
-    summary = migrations.fit_summary(summary)
     trials = pd.DataFrame(summary["leaderboard"])
     notes = note_blocks(summary["notes"])
     found = [

@@ -5,8 +5,9 @@ import collections
 import numpy as np
 
 from jgcn.report.curves import long_table
-from jgcn.report.section import Chart, Line, Panel, Section, Source
+from jgcn.report.section import Chart, Section, Source
 from jgcn.report.studies import Study, studies
+from jgcn.results.figures import Line, Panel
 
 _TITLES = {"alpha": ("α", "α: each layer's share"), "beta": ("β", "β: the weight of W against I")}
 

@@ -1,18 +1,19 @@
 """The findings of `replicate`: a table of verdicts, and a section for each claim."""
 
 from collections.abc import Mapping, Sequence
+from pathlib import PurePath
 from typing import Any
 
 import numpy as np
 
 from jgcn.report import terminal
-from jgcn.report.documents import read_document
 from jgcn.report.formats import one_line
-from jgcn.report.palette import Style
-from jgcn.report.section import Block, Chart, Line, Notice, Panel, Section, Source, Table
+from jgcn.report.section import Block, Chart, Notice, Section, Source, Table
+from jgcn.results.documents import claim, claim_name
+from jgcn.results.figures import Line, Panel
 from jgcn.results.folder import ResultFolder
+from jgcn.results.palette import Style
 
-VERSION = 1
 _COMMON = (
     "Unless a claim says otherwise, runs use the family plain at width 64, Adam at 0.001, no "
     "dropout or decay, raw features, and Planetoid's split with all spare nodes in training. The "
@@ -31,12 +32,8 @@ def sections(source: Source) -> list[Section]:
 
 
 def documents(folder: ResultFolder) -> list[Document]:
-    found = (read_document(folder, name, VERSION) for name in folder.names("claims", ".json"))
-    return sorted(filter(None, found), key=document_name)
-
-
-def document_name(found: Document) -> str:
-    return "-".join(filter(None, [f"{found['number']:02}", found.get("other_graph")]))
+    found = (claim(PurePath(name).stem).read(folder) for name in folder.names("claims", ".json"))
+    return sorted(filter(None, found), key=claim_name)
 
 
 def verdicts(found: Sequence[Document]) -> Table:
@@ -60,7 +57,7 @@ def print_verdicts(folder: ResultFolder) -> None:
 
 
 def _claim(found: Document) -> Section:
-    name = f"claim-{document_name(found)}"
+    name = f"claim-{claim_name(found)}"
     blocks: list[Block] = [
         Notice(f"{found['claim']}: {found['verdict']} ({found['reason'].rstrip('.')})."),
         found["protocol"] + (f" Cut to {'; '.join(found['cuts'])}." if found["cuts"] else ""),

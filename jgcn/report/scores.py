@@ -4,10 +4,11 @@ from typing import Any
 
 import pandas as pd
 
-from jgcn.report.palette import Palette
-from jgcn.report.section import Block, Cell, Chart, Line, Notice, Panel, Section, Source, Table
+from jgcn.report.section import Block, Cell, Chart, Notice, Section, Source, Table
 from jgcn.report.studies import Study, studies
 from jgcn.results import tables
+from jgcn.results.figures import Line, Panel
+from jgcn.results.palette import Palette
 from jgcn.training.objectives import Metric
 
 _MOST_VARIANTS, _MOST_LINES = 6, 10

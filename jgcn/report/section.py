@@ -12,11 +12,11 @@ from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 import pandas as pd
-from numpy.typing import ArrayLike
 
-from jgcn.report.palette import Palette, Style
 from jgcn.results.collection import Results
+from jgcn.results.figures import Panel
 from jgcn.results.folder import ResultFolder
+from jgcn.results.palette import Palette
 
 
 class Source(NamedTuple):
@@ -64,35 +64,6 @@ class Table:
 
     def cells(self) -> list[list[Cell]]:
         return [[c if isinstance(c, Cell) else Cell(c) for c in row] for row in self.rows]
-
-
-class Line(NamedTuple):
-    """A series. Values that are not finite leave a gap.
-
-    Attributes:
-        label: its entry in the chart's legend, which lists each label once. "" makes none.
-        style: from `Palette.style`; `_replace(dash="--", marker="")` varies it.
-        x: [n].
-        y: [n].
-        spread: [n]. Draws a bar from y − spread to y + spread.
-    """
-
-    label: str
-    style: Style
-    x: ArrayLike
-    y: ArrayLike
-    spread: ArrayLike | None = None
-
-
-class Panel(NamedTuple):
-    """One pair of axes. `depth_axis` puts the ticks at the x values, by ratio if they span much."""
-
-    title: str
-    x_label: str
-    y_label: str
-    lines: Sequence[Line]
-    log_y: bool = False
-    depth_axis: bool = False
 
 
 class Chart(NamedTuple):

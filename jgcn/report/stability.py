@@ -8,13 +8,13 @@ import numpy as np
 import pandas as pd
 
 from jgcn.report import terminal
-from jgcn.report.documents import read_document
 from jgcn.report.formats import one_line
-from jgcn.report.palette import Palette
-from jgcn.report.section import Block, Chart, Line, Notice, Panel, Section, Source, Table
+from jgcn.report.section import Block, Chart, Notice, Section, Source, Table
 from jgcn.results.collection import Results
+from jgcn.results.documents import STABILITY
+from jgcn.results.figures import Line, Panel
+from jgcn.results.palette import Palette
 
-_VERSION = 1
 _SETTINGS = {
     "theorem": "the theorem's setting (two classes, the ramp loss, gradient descent)",
     "practical": "the practical setting (the models as a sweep trains them)",
@@ -38,7 +38,7 @@ class _Pooled(NamedTuple):
 
 
 def section(source: Source) -> Section | None:
-    document = read_document(source.folder, "stability.json", _VERSION)
+    document = STABILITY.read(source.folder)
     if document is None:
         return None
     blocks: list[Block] = [*tables(document), *remarks(document)]

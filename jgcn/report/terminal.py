@@ -10,11 +10,11 @@ from rich.cells import cell_len
 from rich.text import Text
 
 from jgcn.report import conclusion, scores
-from jgcn.report.documents import read_diagnosis
 from jgcn.report.formats import one_line
 from jgcn.report.section import Cell, Notice, Table
 from jgcn.report.studies import studies
 from jgcn.results.collection import Results
+from jgcn.results.documents import DIAGNOSIS
 
 _UNLIMITED, _GAP = 1_000_000, 3
 
@@ -31,7 +31,7 @@ def print_report(results: Results, page: str) -> None:
 
 def print_conclusion(results: Results, page: str) -> None:
     folder = next(iter(results.folders.values()), None)
-    for paragraph in conclusion.paragraphs(results, read_diagnosis(folder) if folder else None):
+    for paragraph in conclusion.paragraphs(results, DIAGNOSIS.read(folder) if folder else None):
         write(f"{one_line(paragraph)}\n\n")
     print_place(page)
 

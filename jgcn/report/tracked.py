@@ -6,8 +6,9 @@ import numpy as np
 import pandas as pd
 
 from jgcn.report.curves import long_table, typical_run
-from jgcn.report.section import Chart, Line, Panel, Section, Source
+from jgcn.report.section import Chart, Section, Source
 from jgcn.report.studies import Study, studies
+from jgcn.results.figures import Line, Panel
 
 Track = Mapping[str, np.ndarray]  # "epoch" as [records], and each measure as [records, layers].
 

@@ -1,4 +1,4 @@
-"""From the trials so far to a `Predictor`."""
+"""From the trials so far to an `Ensemble`."""
 
 from __future__ import annotations
 
@@ -12,8 +12,11 @@ from jgcn.data import Dataset, Split, drift
 from jgcn.data.blocks import features_of
 from jgcn.data.dataset import class_names, quick_fingerprint
 from jgcn.prediction import intervals, tables
-from jgcn.prediction.members import NO_SMOOTHING, PRIOR, Blend, Member, Part
-from jgcn.prediction.predictor import WITH_LABELS, WITHOUT_LABELS, Predictor
+from jgcn.prediction.blend import NO_SMOOTHING, PRIOR, Blend, Part
+from jgcn.prediction.ensemble import WITH_LABELS, WITHOUT_LABELS, Ensemble
+from jgcn.prediction.learner import Member
+from jgcn.prediction.learners import constant
+from jgcn.prediction.training_data import TrainingData
 from jgcn.search import calibration, ensemble, expectation, shift
 from jgcn.search.calibration import Calibrated
 from jgcn.search.ensemble import SMOOTHINGS, Choice
@@ -51,9 +54,9 @@ class Judged(NamedTuple):
 
 
 class Assembled(NamedTuple):
-    """The predictor's summary is still empty. `plain` reads no labels, and may be `main`."""
+    """`plain` reads no labels, and may be `main`."""
 
-    predictor: Predictor
+    ensemble: Ensemble
     main: Judged
     plain: Judged
 
@@ -84,14 +87,14 @@ class Assembler:
             return found
         if (crossed := self._trials.cross_fitted(trial)) is None:
             crossed = self._problem.held_out_rows(self.estimates(trial))
-            if not trial.candidate.is_forest and trial.epochs > 1:
+            if trial.learner.learns_by_gradient and trial.epochs > 1:
                 self._flattered.add(trial.run_ids)
         self._held_out[trial.number] = trial.run_ids, crossed
         return crossed
 
     def noise(self, trials: Sequence[Trial]) -> float:
         """The standard error of the best trial's validation score."""
-        if not (best := max(scored(trials), key=lambda trial: trial.steady, default=None)):
+        if not (best := max(scored(trials), key=lambda trial: trial.smoothed_score, default=None)):
             return 0.0
         if best.run_ids not in self._noises:
             predictions = self._problem.predictions(self.held_out(best))
@@ -103,9 +106,13 @@ class Assembler:
         self, trials: Sequence[Trial], noise: float, most: int = _MOST_KEPT
     ) -> list[Trial]:
         """Those that may join an ensemble."""
-        ranked = sorted(scored(trials), key=lambda trial: -trial.steady)
-        near = [trial for trial in ranked if trial.steady >= ranked[0].steady - _MOST_LAG * noise]
-        plain = [trial for trial in ranked if not trial.candidate.reads_labels]
+        ranked = sorted(scored(trials), key=lambda trial: -trial.smoothed_score)
+        near = [
+            trial
+            for trial in ranked
+            if trial.smoothed_score >= ranked[0].smoothed_score - _MOST_LAG * noise
+        ]
+        plain = [trial for trial in ranked if not trial.reads_labels]
         chosen = [*ranked[:3], *near[:most], *plain[:_MOST_WITHOUT_LABELS]]
         return list({trial.number: trial for trial in chosen}.values())
 
@@ -127,7 +134,7 @@ class Assembler:
         may_help = smooth and not problem.homophily < _LEAST_HOMOPHILY
         smoothings = SMOOTHINGS if may_help else ()
         main = ensemble.choose(problem, sources, by_fold, smoothings, problem.folds)
-        readers = {trial.number for trial in trials if trial.candidate.reads_labels}
+        readers = {trial.number for trial in trials if trial.reads_labels}
         is_smoothed = any(part.source != NO_SMOOTHING for part in main.smoothing)
         if not is_smoothed and not readers & {part.source for part in main.parts}:
             return Selection(main, main)
@@ -135,7 +142,7 @@ class Assembler:
         return Selection(main, ensemble.choose(problem, plain, by_fold, (), problem.folds))
 
     def assemble(self, selection: Selection, trials: Sequence[Trial], refits: Refits) -> Assembled:
-        problem, members = self._problem, dict[str, Member]()
+        problem, members = self._problem, {PRIOR: constant.member_of(self._problem.prior())}
         main = plain = self._judged(selection.main, trials, refits)
         judged = {WITH_LABELS: main}
         if selection.plain is not selection.main:
@@ -144,12 +151,9 @@ class Assembler:
 
         @functools.cache
         def estimates(run_id: str) -> np.ndarray:
-            if run_id == PRIOR:
-                return self._prior(0)
             if run_id in kept:
                 return kept[run_id]
-            data = self._trials.form(members[run_id].features)[1]
-            return members[run_id].estimates(problem.target, data, problem.known, self._programs)
+            return self._trials.estimates(members[run_id], problem.known, self._programs)
 
         blends, finals = {}, {}
         for name, own in judged.items():
@@ -159,40 +163,40 @@ class Assembler:
                 problem, own.choice, blend, finals[name][problem.query]
             )
 
-        forms = {member.features for member in members.values()}
+        names = {member.features for member in members.values()}
         final, spreads = finals[WITH_LABELS], None
         if problem.target.scale:
-            forms.add(intervals.FORM)
+            names.add(intervals.FEATURES)
             spreads = blends[WITH_LABELS].intervals.spreads(self._features(), final)
-        predictor = Predictor(
+        fitted = Ensemble(
             target=problem.target,
-            data=self._data,
             coverage=self._coverage,
             members=members,
-            preprocessing={name: self._trials.form(name)[0] for name in sorted(forms)},
+            transforms={name: self._trials.transformed(name)[0] for name in sorted(names)},
             blends=blends,
-            arrays={"prior": problem.prior(), "known": np.sort(problem.known)},
-            summary={},
+            known=np.sort(problem.known),
+            score_without_labels=plain.expectation.score,
             rows=tables.Rows(tables.node_ids(self._dataset), self._dataset.labels, final, spreads),
-            _programs=self._programs,
+            cache=self._programs,
         )
-        return Assembled(predictor, main, plain)
+        return Assembled(fitted, main, plain)
 
     @functools.cached_property
-    def _data(self) -> dict[str, Any]:
+    def training_data(self) -> TrainingData:
         dataset, left_out = self._dataset, {column.name for column in self._problem.left_out}
-        return {
-            "name": dataset.name,
-            "fingerprint": quick_fingerprint(dataset),
-            "nodes": dataset.graph.num_nodes,
-            "features": dataset.features.shape[1],
-            "blanked_features": features_of(self._problem.left_out),
-            "class_names": class_names(dataset),
-            "synthetic_features": dataset.synthetic_features,
-            "encoding": dataset.encoding,
-            "profile": {k: v for k, v in drift.profile(dataset).items() if k not in left_out},
-            "source": self._source,
-        }
+        return TrainingData(
+            name=dataset.name,
+            fingerprint=quick_fingerprint(dataset),
+            has_quick_fingerprint=True,
+            nodes=dataset.graph.num_nodes,
+            features=dataset.features.shape[1],
+            class_names=class_names(dataset),
+            synthetic_features=dataset.synthetic_features,
+            encoding=dataset.encoding,
+            profile={k: v for k, v in drift.profile(dataset).items() if k not in left_out},
+            source=self._source,
+            blanked_features=features_of(self._problem.left_out),
+        )
 
     def _judged(self, choice: Choice, trials: Sequence[Trial], refits: Refits) -> Judged:
         problem = self._problem
@@ -207,7 +211,7 @@ class Assembler:
         return Judged(choice, found, calibrated, expected)
 
     def _features(self) -> np.ndarray:
-        return np.asarray(self._trials.form(intervals.FORM)[1].features)
+        return self._trials.transformed(intervals.FEATURES)[1].dense_features()
 
     def _prior(self, fold: int) -> np.ndarray:
         data = self._problem.data
@@ -218,16 +222,15 @@ class Assembler:
         return {
             run_id: own
             for number, kept in self._estimates.copy().items()
-            if not (trials[number].candidate.reads_labels and self._problem.use_valid_labels)
+            if not (trials[number].reads_labels and self._problem.use_valid_labels)
             for run_id, own in zip(*kept, strict=True)
         }
 
     def _by_fold(
         self, trial: Trial, run_ids: Sequence[str], folds: Sequence[Split]
     ) -> list[np.ndarray]:
-        data, target = self._trials.form(trial.candidate.features)[1], self._problem.target
         return [
-            self._trials.member(trial, run_id).estimates(target, data, fold.train, self._programs)
+            self._trials.estimates(self._trials.member(trial, run_id), fold.train, self._programs)
             for run_id, fold in zip(run_ids, folds, strict=True)
         ]
 

@@ -10,9 +10,9 @@ import numpy as np
 from jgcn.data import target_mean
 from jgcn.data.target_mean import TargetMean
 from jgcn.prediction import intervals
+from jgcn.prediction.blend import Blend
 from jgcn.prediction.conformal import Residuals
 from jgcn.prediction.intervals import Intervals
-from jgcn.prediction.members import Blend
 from jgcn.search.ensemble import Choice
 from jgcn.search.problem import Problem
 from jgcn.search.shift import Shift

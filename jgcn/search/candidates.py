@@ -3,47 +3,16 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from typing import Any, NamedTuple
+from typing import Any
 
-from jgcn.prediction import forest
+from jgcn.prediction import learners
+from jgcn.prediction.learner import Candidate
 
-
-class Candidate(NamedTuple):
-    """A model with its settings.
-
-    Attributes:
-        model: a built-in model's name, or `forest`.
-        features: the form of the features, as `jgcn.prediction.preprocessing` names it.
-        epochs: after so many it is first judged.
-        settings: its options and settings, as `--models` takes them.
-    """
-
-    model: str
-    features: str
-    epochs: int
-    settings: Mapping[str, Any]
-
-    @property
-    def specification(self) -> str:
-        return ":".join([self.model, *(f"{name}={value}" for name, value in self.settings.items())])
-
-    @property
-    def depth(self) -> int:
-        """The multiplications by P that have an effect."""
-        is_blind = self.model == "mlp" or self.settings.get("propagation_weight") == 0
-        return 0 if is_blind else self.settings["depth"]
-
-    @property
-    def is_forest(self) -> bool:
-        return self.model == forest.NAME
-
-    @property
-    def reads_labels(self) -> bool:
-        methods = ("label_input", "correct_alpha", "smooth_alpha")
-        return self.model == "label_propagation" or any(map(self.settings.get, methods))
-
-    def changed(self, **settings: Any) -> Candidate:
-        return self._replace(settings={**self.settings, **settings})
+BASELINES = {
+    name: candidate
+    for model in learners.NAMES
+    for name, candidate in learners.learner(model).baselines.items()
+}
 
 
 def _of(model: str, depth: int, features: str, *groups: Mapping[str, Any], **own: Any) -> Candidate:
@@ -73,27 +42,6 @@ _GATES = {"feature_selection": "gates", "width": 32, "head_dropout": 0.5}
 _GATES |= {"learning_rate": 0.02, "weight_decay": 0.03, "layer_weight_decay": 0.1}
 _GCNII = {"family": "original", "dropout": 0.5}
 _PLAIN_GCN = {"family": "tuned", "weight_decay": 1e-3}
-
-# APPNP that gives P no weight is linear in a node's own features.
-_LINEAR = _of(
-    "appnp", 1, "tfidf", propagation_weight=0.0, input_dropout=0.2, weight_decay=1e-5, epochs=60
-)
-BASELINES = {
-    "label propagation": Candidate("label_propagation", "given", 1, {"depth": 30}),
-    "linear": _LINEAR,
-    # Its outputs are not cross-fitted, so the validation nodes must not choose its epoch.
-    "linear, corrected and smoothed": _LINEAR.changed(
-        correct_alpha=0.8, smooth_alpha=0.7, select="last"
-    ),
-    # In this family, one layer has no activation.
-    "linear, with the neighbours' mean": Candidate(
-        "sage", "tfidf", 60, {"depth": 1, "family": "ogb", "learning_rate": 0.03}
-    ),
-    "forest": Candidate(forest.NAME, "hops", 100, {"depth": 2}),
-    "forest, with the neighbours' labels": Candidate(
-        forest.NAME, "hops", 100, {"depth": 2, "label_input": 1}
-    ),
-}
 
 # fmt: off
 CANDIDATES = {

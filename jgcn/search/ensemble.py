@@ -15,7 +15,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from jgcn.data import Split
-from jgcn.prediction.members import NO_SMOOTHING, Part, smoothed, weighted_mean
+from jgcn.prediction.blend import NO_SMOOTHING, Part, smoothed, weighted_mean
 from jgcn.prediction.target import Target
 from jgcn.search.problem import Problem
 

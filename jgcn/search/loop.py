@@ -14,14 +14,15 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 from jgcn.common.wording import count
-from jgcn.prediction.members import PRIOR
+from jgcn.prediction.blend import PRIOR
+from jgcn.prediction.learner import Stopped
 from jgcn.prediction.predictor import Predictor
 from jgcn.search.assembly import Assembler, Selection
 from jgcn.search.candidates import BASELINES
 from jgcn.search.costs import Costs
 from jgcn.search.schedule import Schedule, Step, Time, scored
 from jgcn.search.state import State
-from jgcn.search.trial import Stopped, Trial, Worker
+from jgcn.search.trial import Trial, Worker
 from jgcn.search.trials import Trials
 from jgcn.training.objectives import METRICS
 

@@ -16,10 +16,11 @@ from jgcn.data import Dataset, Split, leaks, structure, target_mean
 from jgcn.data.blocks import FeatureBlock, blanked, columns_of, features_of, unkept
 from jgcn.data.dataset import UNLABELLED, class_names, groups_of, quick_fingerprint
 from jgcn.data.splits import without_default_split
+from jgcn.prediction import transforms
+from jgcn.prediction.blend import Blend
 from jgcn.prediction.intervals import Intervals
-from jgcn.prediction.members import Blend
-from jgcn.prediction.preprocessing import is_bag_of_words, suitable
 from jgcn.prediction.target import Target
+from jgcn.prediction.transform import is_bag_of_words
 from jgcn.results.run import short_hash
 from jgcn.search import copies
 from jgcn.search.folds import FEWEST_LABELS, Folds, make_folds
@@ -247,8 +248,9 @@ class Problem:
         return (truth.sum(axis=0) + np.float32(1 / outcomes)) / (len(truth) + 1)
 
     @functools.cached_property
-    def forms(self) -> tuple[str, ...]:
-        return suitable(self.data.features)
+    def transforms(self) -> list[str]:
+        """Those that make sense for its features."""
+        return [name for name in transforms.NAMES if transforms.transform(name).suits(self.data)]
 
     @functools.cached_property
     def kind(self) -> str:

@@ -8,8 +8,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from jgcn.prediction.learner import Candidate
 from jgcn.search import portfolio
-from jgcn.search.candidates import BASELINES, CANDIDATES, Candidate
+from jgcn.search.candidates import BASELINES, CANDIDATES
 from jgcn.search.costs import Costs
 from jgcn.search.problem import Problem
 from jgcn.search.trial import Trial
@@ -70,9 +71,10 @@ class Schedule:
             return self._sized(trial, trials, time if trials else None)
         free = [t for t in trials if t.number not in busy and not t.error]
         young = [t for t in free if self._is_young(t, trials, time)]
-        queues = [young, self._promising(free, trials, noise), self._new(trials, noise, time)]
+        promising, new = self._promising(free, trials, noise), self._new(trials, noise, time)
+        queues = [young, promising, new]
         if time and not self._leaders_are_due(trials, time):
-            queues[1:] = queues[:0:-1]
+            queues = [young, new, promising]
         queues.append(self._new(trials, noise, time, share=1))  # Rather than nothing.
         steps = (self._sized(trial, trials, time) for queue in queues for trial in queue)
         return next(filter(None, steps), None)
@@ -92,15 +94,17 @@ class Schedule:
     def _promising(self, free: list[Trial], trials: Sequence[Trial], noise: float) -> list[Trial]:
         """Those that still gain, and could lead if they gained as much again. The best first.
 
-        A forest sets no mark: an ensemble gains from a network even if that stays behind it.
+        Only networks set the mark: an ensemble gains from one even if it stays behind a forest.
         """
-        marks = [trial.steady for trial in scored(trials) if not trial.candidate.is_forest]
+        marks = [
+            trial.smoothed_score for trial in scored(trials) if trial.learner.learns_by_gradient
+        ]
         best, found = max(marks, default=0), []
         for trial in free:
             is_learning = trial.gain > _LEAST_GAIN * noise and 0 < trial.epochs < _MOST_EPOCHS
-            if is_learning and trial.steady + trial.gain >= best - _MOST_LAG * noise:
+            if is_learning and trial.smoothed_score + trial.gain >= best - _MOST_LAG * noise:
                 found.append(trial)
-        return sorted(found, key=lambda trial: -trial.steady - trial.gain)
+        return sorted(found, key=lambda trial: -trial.smoothed_score - trial.gain)
 
     def _leaders_are_due(self, trials: Sequence[Trial], time: Time) -> bool:
         further = sum(t.seconds * max(1 - t.candidate.epochs / t.epochs, 0) for t in scored(trials))
@@ -127,18 +131,18 @@ class Schedule:
     def _is_stale(self, trials: Sequence[Trial], noise: float) -> bool:
         done = scored(trials)
         is_share = METRICS[self._problem.data.metric].higher_is_better
-        if is_share and any(t.steady > 1 - 1e-6 and not t.is_baseline for t in done):
+        if is_share and any(t.smoothed_score > 1 - 1e-6 and not t.is_baseline for t in done):
             return True
         best, since = -math.inf, len(BASELINES)
-        for trial in (trial for trial in done if not trial.candidate.is_forest):
-            if trial.steady > best + _PROGRESS * noise:
-                best, since = trial.steady, max(trial.number, since)
+        for trial in (trial for trial in done if trial.learner.learns_by_gradient):
+            if trial.smoothed_score > best + _PROGRESS * noise:
+                best, since = trial.smoothed_score, max(trial.number, since)
         return len(trials) - since > _PATIENCE
 
     def _variations(self, trials: Sequence[Trial]) -> list[Trial]:
         rng = np.random.default_rng([self._problem.seed, len(trials)])
         networks = [trial for trial in scored(trials) if not trial.is_baseline]
-        leaders = sorted(networks, key=lambda trial: -trial.steady)[:_LEADERS]
+        leaders = sorted(networks, key=lambda trial: -trial.smoothed_score)[:_LEADERS]
         parents = [leaders[index] for index in rng.permutation(len(leaders))]
         return [self._trial(trials, parent.name, vary(parent.candidate, rng)) for parent in parents]
 

@@ -5,13 +5,12 @@ from __future__ import annotations
 import dataclasses
 from collections.abc import Iterable
 
-from jgcn.common.errors import InputError
+from jgcn.results import migrations
 from jgcn.results.folder import ResultFolder
-from jgcn.search import forests
 from jgcn.search.problem import Problem
 from jgcn.search.trial import Trial
 
-VERSION = 1
+VERSION = 2
 
 
 @dataclasses.dataclass
@@ -36,18 +35,23 @@ class State:
     def load(cls, folder: ResultFolder, problem: Problem) -> State:
         """A trial whose files are lost starts again. So does all, if this file is damaged."""
         stored = folder.read_json(_name(problem))
-        if isinstance(stored, dict) and stored.get("version", VERSION) > VERSION:
-            raise InputError(f"{folder.path} is from a later release. Upgrade jgcn.")
+        if isinstance(stored, dict):
+            migrations.check_version(folder.path, stored, VERSION)
         try:
-            trials = [*map(Trial.from_json, stored["trials"])]
+            trials = [*map(Trial.from_json, map(migrations.trial, stored["trials"]))]
             state = cls(trials, dict(stored["due"]), stored["refits"], *stored["seconds"])
         except (KeyError, TypeError):
             return cls()
         for trial in trials:
-            if not _has(folder, trial.run_ids):
+            if not _has(folder, trial, trial.run_ids):
                 trials[trial.number] = Trial(trial.number, trial.name, trial.candidate, trial.seed)
                 state.charged = max(state.charged - trial.spent, 0)
-        state.refits = {old: new for old, new in state.refits.items() if _has(folder, new)}
+        owners = {run_id: trial for trial in trials for run_id in trial.run_ids}
+        state.refits = {
+            old: new
+            for old, new in state.refits.items()
+            if old in owners and _has(folder, owners[old], new)
+        }
         return state
 
     def save(self, folder: ResultFolder, problem: Problem) -> None:
@@ -61,8 +65,8 @@ class State:
         folder.write_json(_name(problem), stored)
 
 
-def _has(folder: ResultFolder, run_ids: Iterable[str]) -> bool:
-    return all(folder.run(run_id) or folder.has(forests.file_of(run_id)) for run_id in run_ids)
+def _has(folder: ResultFolder, trial: Trial, run_ids: Iterable[str]) -> bool:
+    return all(trial.learner.is_stored(folder, trial.candidate, run_id) for run_id in run_ids)
 
 
 def _name(problem: Problem) -> str:

@@ -10,10 +10,11 @@ import numpy as np
 
 from jgcn.data import Dataset, leaks
 from jgcn.data.blocks import blanked_names
+from jgcn.data.dataset import class_names
 from jgcn.data.splits import note_unseen_classes, without_default_split
 from jgcn.prediction import tables
-from jgcn.prediction.members import PRIOR, Blend
-from jgcn.prediction.predictor import WITH_LABELS
+from jgcn.prediction.blend import PRIOR, Blend
+from jgcn.prediction.ensemble import WITH_LABELS
 from jgcn.search.assembly import Assembled
 from jgcn.search.problem import Problem
 from jgcn.search.trial import Trial
@@ -26,15 +27,15 @@ _BINS, _MOST_DISPUTED = 15, 20
 def summarise(
     dataset: Dataset, problem: Problem, trials: Sequence[Trial], assembled: Assembled
 ) -> dict[str, Any]:
-    predictor, main, plain = assembled
+    ensemble, main, plain = assembled
     data, target, held_out = problem.data, problem.target, problem.held_out
     labels, sign, names = (
         data.labels[held_out],
         METRICS[data.metric].sign,
-        predictor.data["class_names"],
+        class_names(dataset),
     )
-    calibrated, weights, coverage = main.calibrated, main.shift.weights, predictor.coverage
-    final = predictor.blends[WITH_LABELS]
+    calibrated, weights, coverage = main.calibrated, main.shift.weights, ensemble.coverage
+    final = ensemble.blends[WITH_LABELS]
     refitted = {part.source for part in final.parts} - {PRIOR}
     refitted -= {run_id for trial in trials for run_id in trial.run_ids}
     left_out = dataset.encoding.get("left_out_columns", {})
@@ -84,8 +85,8 @@ def summarise(
         summary |= _by_class(problem, calibrated.answers, labels, names)
         own_bounds = final.residuals.own_bounds(coverage, target.num_classes)
         summary["has_own_bound"] = np.isfinite(own_bounds).tolist()
-    if len(problem.test) and predictor.rows:
-        rows = tables.Rows._make(a if a is None else a[problem.test] for a in predictor.rows)
+    if len(problem.test) and ensemble.rows:
+        rows = tables.Rows._make(a if a is None else a[problem.test] for a in ensemble.rows)
         ones, predictions = (
             np.ones((1, len(problem.test))),
             problem.predictions(rows.estimates, final),
@@ -131,12 +132,12 @@ def _leaderboard(
             "valid_score": sign * trial.score if trial.epochs else None,
             "weight": weights.get(trial.number, 0.0),
             "is_baseline": trial.is_baseline,
-            "reads_labels": trial.candidate.reads_labels,
+            "reads_labels": trial.reads_labels,
             "features": trial.candidate.features,
             "epochs": trial.epochs,
             "best_epoch": trial.best_epoch,
             "seconds": round(trial.seconds, 2),
-            "settings": trial.candidate.specification,
+            "settings": str(trial.candidate.spec),
             "error": trial.error,
         }
         for trial in sorted(ended, key=lambda t: -t.score if t.epochs else math.inf)

@@ -6,11 +6,9 @@ import dataclasses
 import threading
 from typing import Any, NamedTuple
 
-from jgcn.search.candidates import BASELINES, Candidate
-
-
-class Stopped(Exception):
-    """The search has ended while a trial was in training."""
+from jgcn.prediction.learner import Candidate, Learner
+from jgcn.prediction.learners import learner
+from jgcn.search.candidates import BASELINES
 
 
 class Worker(NamedTuple):
@@ -18,10 +16,6 @@ class Worker(NamedTuple):
 
     number: int
     stopping: threading.Event | None
-
-    def check(self) -> None:
-        if self.stopping and self.stopping.is_set():
-            raise Stopped
 
 
 @dataclasses.dataclass(frozen=True)
@@ -31,8 +25,8 @@ class Trial:
     Attributes:
         name: the candidate's, or that of the one that it is a variation of.
         score: on the validation nodes, at the best epoch, negated if lower is better.
-        steady: likewise, the best mean over some epochs in a row. Trials are compared by it.
-        gain: how much of `steady` the second half of the epochs brought.
+        smoothed_score: the best mean over some epochs in a row. Trials are compared by it.
+        gain: how much of `smoothed_score` the second half of the epochs brought.
         seconds: that its epochs took.
         spent: the seconds that it took a worker, with compiling and saving.
         error: why it cannot be trained further.
@@ -46,7 +40,7 @@ class Trial:
     best_epoch: int = 0
     run_ids: tuple[str, ...] = ()
     score: float = 0.0
-    steady: float = 0.0
+    smoothed_score: float = 0.0
     gain: float = 0.0
     seconds: float = 0.0
     spent: float = 0.0
@@ -55,6 +49,14 @@ class Trial:
     @property
     def is_baseline(self) -> bool:
         return self.name in BASELINES
+
+    @property
+    def learner(self) -> Learner:
+        return learner(self.candidate.model)
+
+    @property
+    def reads_labels(self) -> bool:
+        return self.learner.reads_labels(self.candidate)
 
     @property
     def title(self) -> str:

@@ -1,38 +1,34 @@
-"""How the `Runner` is asked to train a trial further."""
+"""Asks a trial's learner to train it further, on the features that it wants."""
 
 from __future__ import annotations
 
 import dataclasses
+import functools
 import threading
 import time
 from typing import Any
 
 import numpy as np
 
-from jgcn.common.errors import InputError
 from jgcn.data import Dataset
-from jgcn.prediction.loading import target_scale
-from jgcn.prediction.members import Member
-from jgcn.prediction.preprocessing import Preprocessing
-from jgcn.results.collection import Results
+from jgcn.models import registry
+from jgcn.prediction.learner import Candidate, CannotFit, FitRequest, Fitted, Member
+from jgcn.prediction.learners import learner
+from jgcn.prediction.transform import Arrays
+from jgcn.prediction.transforms import transform
 from jgcn.results.folder import ResultFolder
-from jgcn.results.run import Run, short_hash
-from jgcn.search import forests
-from jgcn.search.candidates import Candidate
+from jgcn.results.run import short_hash
 from jgcn.search.problem import Problem
-from jgcn.search.trial import Stopped, Trial, Worker
+from jgcn.search.trial import Trial, Worker
 from jgcn.sweep.execution import Execution
-from jgcn.sweep.grid import Grid
 from jgcn.sweep.runner import Runner
-from jgcn.training.objectives import METRICS
 
-_WINDOW = 9  # Epochs. A mean over them takes most of the luck out of the best one's score.
 _ALONE = Worker(0, None)
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
-class _Form(Dataset):
-    """The problem's data with its features in another form, which need not be hashed again."""
+class _Derived(Dataset):
+    """The problem's data with other features or folds, which need not be hashed again."""
 
     origin: str = ""
 
@@ -46,158 +42,118 @@ class Trials:
 
     def __init__(self, problem: Problem, folder: ResultFolder, execution: Execution) -> None:
         self.problem, self.folder, self._execution = problem, folder, execution
-        self._forms: dict[str, tuple[Preprocessing, Dataset]] = {}
-        self._runners: dict[tuple[str, bool], Runner] = {}
+        self._transformed: dict[str, tuple[Arrays, Dataset]] = {}
+        self._runners: dict[str, Runner] = {}
         self._locks: dict[Any, threading.Lock] = {}
         folder.create()
 
-    def form(self, name: str) -> tuple[Preprocessing, Dataset]:
+    def transformed(self, name: str) -> tuple[Arrays, Dataset]:
+        """What this transform has learned, and the data with its features."""
         with self._locks.setdefault(name, threading.Lock()):
-            if name not in self._forms:
+            if name not in self._transformed:
                 data, file = self.problem.data, f"preprocessing/{self._origin(name)}.npz"
-                stored = self.folder.read_arrays(file)
-                preprocessing = Preprocessing(name, stored or {})
-                features = preprocessing.apply(data)
-                if stored is None:
-                    self.folder.write_arrays(file, preprocessing.arrays)
-                self._forms[name] = preprocessing, self._named(data, name, features=features)
-            return self._forms[name]
+                arrays: Arrays | None = self.folder.read_arrays(file)
+                if arrays is None:
+                    arrays, features = transform(name).fit_apply(data)
+                    self.folder.write_arrays(file, arrays)
+                else:
+                    features = transform(name).apply(arrays, data)
+                self._transformed[name] = arrays, self._derived(data, name, features=features)
+            return self._transformed[name]
 
     def train(self, trial: Trial, epochs: int, worker: Worker = _ALONE) -> Trial:
         """Returns the trial after so many epochs in all, or as it was and with an `error`."""
         start = time.monotonic()
-        if trial.candidate.is_forest:
-            found = self._forests(trial, worker).train(trial, epochs)
-        else:
-            found = self._train_network(trial, epochs, worker)
-        return dataclasses.replace(found, spent=trial.spent + time.monotonic() - start)
+        try:
+            changes = trial.learner.fit(self._request(trial, epochs, worker))._asdict()
+        except CannotFit as error:
+            changes = {"error": str(error)}
+        return dataclasses.replace(trial, **changes, spent=trial.spent + time.monotonic() - start)
 
     def refit(self, trial: Trial, worker: Worker = _ALONE) -> list[str]:
-        """Trains on each of the `refit_folds`, up to the best epoch. Returns the runs' ids."""
-        if trial.candidate.is_forest:
-            return self._forests(trial, worker).refit(trial)
-        folds = len(self.problem.refit_folds)
-        runs = self._runs(trial, folds, epochs=trial.best_epoch, select="last")
+        """Trains on each of the `refit_folds`, up to the best epoch. Returns the members' ids."""
         try:
-            results = self._run(self._runner(trial.candidate.features, True), runs, worker)
-        except InputError:  # It needs too much memory, so the trial's own run serves.
+            request = self._request(trial, trial.best_epoch, worker, is_refit=True)
+            return list(trial.learner.fit(request).run_ids)
+        except CannotFit:  # The trial's own members serve.
             return []
-        is_done = all(record["result"]["status"] == "done" for record in results.records.values())
-        return list(results.records) * is_done
 
     def member(self, trial: Trial, run_id: str) -> Member:
-        """One of a trial's runs, or its refit."""
-        if trial.candidate.is_forest:
-            return forests.member(self.folder, trial, run_id)
-        record = self.folder.run(run_id)
-        data = record and self.folder.read_json(f"data/{record['data']}.json")
-        variables = self.folder.read_arrays(f"runs/{run_id}.npz", "variables/")
-        if not record or not data or variables is None:
-            raise InputError(
-                f"Run {run_id} in {self.folder.path} is damaged. Delete runs/{run_id}.json there, "
-                "and run the same command again."
-            )
-        return Member(record, trial.candidate.features, target_scale(record, data), variables)
+        """One of a trial's own, or its refit."""
+        return trial.learner.member(self.folder, trial.candidate, run_id)
+
+    def estimates(self, member: Member, known: np.ndarray, cache: dict[Any, Any]) -> np.ndarray:
+        """Of all nodes. The member may read the labels of those `known`."""
+        data, own = self.transformed(member.features)[1], learner(member.record["model"])
+        return own.predict(member, self.problem.target, data, known, cache)
 
     def cross_fitted(self, trial: Trial) -> np.ndarray | None:
-        """A network's estimates of the held-out nodes. None if its runs have not stored them."""
-        if trial.candidate.is_forest:
-            return None
-        problem, found = self.problem, []
-        for run_id, fold in zip(trial.run_ids, problem.folds, strict=True):
-            arrays = self.folder.read_arrays(f"runs/{run_id}.npz", "validation/") or {}
-            if "outputs" not in arrays:
+        """Its estimates of the held-out nodes, if its members have stored them."""
+        target, labels, found = self.problem.target, self.problem.data.labels, []
+        for run_id, fold in zip(trial.run_ids, self.problem.folds, strict=True):
+            own = trial.learner.cross_fitted(self.folder, run_id, target, labels[fold.train])
+            if own is None:
                 return None
-            objective = problem.target.objective
-            scale = objective.target_scale(problem.data.labels[fold.train])
-            found.append(objective.predictions(arrays["outputs"].astype(np.float64), scale))
-        return problem.target.of_predictions(np.concatenate(found))
+            found.append(own)
+        return np.concatenate(found)
 
     def discard(self, trial: Trial) -> None:
-        """Deletes the runs of a trial's earlier state."""
+        """Deletes the members of a trial's earlier state."""
         for run_id in trial.run_ids:
-            for name in (f"runs/{run_id}.json", f"runs/{run_id}.npz", forests.file_of(run_id)):
+            for name in trial.learner.files(trial.candidate, run_id):
                 self.folder.delete(name)
 
-    def _forests(self, trial: Trial, worker: Worker) -> forests.Forests:
-        data = self.form(trial.candidate.features)[1]
-        return forests.Forests(self.problem, self.folder, data, worker)
+    def _request(
+        self, trial: Trial, epochs: int, worker: Worker, is_refit: bool = False
+    ) -> FitRequest:
+        problem, name = self.problem, trial.candidate.features
+        data, earlier = self.transformed(name)[1], None
+        if is_refit:
+            folds = tuple(fold._replace(valid=fold.test) for fold in problem.refit_folds)
+            data = self._derived(data, f"{name}, refit {problem.seed}", splits=folds)
+        elif trial.epochs:
+            earlier = Fitted(trial.run_ids, trial.epochs, trial.best_epoch, trial.seconds)
+        return FitRequest(
+            candidate=trial.candidate,
+            seed=trial.seed,
+            epochs=epochs,
+            data=data,
+            target=problem.target,
+            folder=self.folder,
+            earlier=earlier,
+            is_refit=is_refit,
+            identity=problem.fingerprint,
+            score=lambda estimates, nodes: problem.scores(problem.predictions(estimates), nodes)[0],
+            runner=functools.partial(self._runner, data),
+            settings=problem.settings,
+            worker=worker.number,
+            stopping=worker.stopping,
+        )
 
-    def _train_network(self, trial: Trial, epochs: int, worker: Worker) -> Trial:
-        runs = self._runs(trial, len(self.problem.folds), epochs=epochs)
-        try:
-            results = self._run(self._runner(trial.candidate.features, False), runs, worker)
-            return self._scored(trial, results, epochs)
-        except InputError as error:  # It needs too much memory.
-            return dataclasses.replace(trial, error=str(error))
-
-    def _runs(self, trial: Trial, folds: int, **settings: Any) -> list[Run]:
-        seeds = range(trial.seed * folds, (trial.seed + 1) * folds)  # Each picks its fold.
-        return Grid(
-            trial.candidate.specification, [1], self.problem.settings | settings, seeds
-        ).runs(warn=False)
-
-    def _run(self, runner: Runner, runs: list[Run], worker: Worker) -> Results:
-        job = runner.plan(runs, worker.stopping)
-        results = job.run(first_worker=worker.number)
-        if len(results.records) < len(runs):
-            raise Stopped
-        job.drop_earlier_checkpoints()
-        return results
-
-    def _runner(self, form: str, refits: bool) -> Runner:
-        data = self.form(form)[1]
+    def _runner(self, data: Dataset) -> Runner:
         with self._locks.setdefault(Runner, threading.Lock()):
-            if (form, refits) not in self._runners:
-                if refits:
-                    folds = tuple(f._replace(valid=f.test) for f in self.problem.refit_folds)
-                    data = self._named(data, f"{form}, refit {self.problem.seed}", splits=folds)
+            if data.fingerprint not in self._runners:
                 other = next(iter(self._runners.values()), None)
-                self._runners[form, refits] = (
+                self._runners[data.fingerprint] = (
                     other.on(data)
                     if other
                     else Runner(data, self._execution, self.folder, stores_outputs=True)
                 )
-            return self._runners[form, refits]
+            return self._runners[data.fingerprint]
 
-    def _named(self, data: Dataset, name: str, **changes: Any) -> Dataset:
-        fields: Any = {f.name: vars(data).get(f.name) for f in dataclasses.fields(Dataset)}
-        fields |= {"features": data.features, "name": f"{self.problem.data.name} ({name})"}
-        return _Form(**(fields | changes), origin=self._origin(name))
+    def _derived(self, data: Dataset, name: str, **changes: Any) -> Dataset:
+        fields = {field.name: getattr(data, field.name) for field in dataclasses.fields(Dataset)}
+        fields |= {"name": f"{self.problem.data.name} ({name})", **changes}
+        return _Derived(**fields, origin=self._origin(name))
 
     def _origin(self, name: str) -> str:
         return short_hash([self.problem.fingerprint, name])
 
-    def _scored(self, trial: Trial, results: Results, epochs: int) -> Trial:
-        found = [record["result"] for record in results.records.values()]
-        if bad := [result for result in found if result.get("valid_score") is None]:
-            return dataclasses.replace(trial, error=bad[0].get("error", "It diverged."))
-        sign = METRICS[self.problem.data.metric].sign
-        score = steady = earlier = sign * float(np.mean([one["valid_score"] for one in found]))
-        if not trial.candidate.settings.get("smooth_alpha"):  # Which the curves are from before.
-            curves = [sign * results.arrays(i, "curves")["valid_score"] for i in results.records]
-            steady = float(np.mean([*map(_steady, curves)]))
-            earlier = float(np.mean([_steady(curve[: (len(curve) + 1) // 2]) for curve in curves]))
-        return dataclasses.replace(
-            trial,
-            epochs=epochs,
-            best_epoch=round(np.mean([one["best_epoch"] for one in found])),
-            run_ids=tuple(results.records),
-            score=score,
-            steady=steady,
-            gain=max(steady - earlier, 0),
-            seconds=sum(one["seconds"] for one in found),
-        )
-
 
 def suited(candidate: Candidate, problem: Problem) -> Candidate:
-    """With a form of the features that makes sense for this data."""
-    if candidate.model == "label_propagation":  # It reads none.
-        return candidate
-    is_kept = candidate.features in problem.forms
-    return candidate if is_kept else candidate._replace(features=problem.forms[0])
-
-
-def _steady(curve: np.ndarray) -> float:
-    width = min(_WINDOW, len(curve))
-    return float(np.nanmax(np.convolve(curve, np.ones(width) / width, "valid")))
+    """With a transform that makes sense for this data."""
+    model = candidate.model
+    if model in registry.BUILT_IN and registry.takes_labels(registry.model_class(model)):
+        return candidate  # It reads no features.
+    wanted = (candidate.features, "standard", "compact")
+    return candidate._replace(features=next(name for name in wanted if name in problem.transforms))

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from jgcn.search.candidates import Candidate
+from jgcn.prediction.learner import Candidate
 
 _FACTORS = {
     "depth": ((0.5, 0.7, 1.5, 2), 1, 32),

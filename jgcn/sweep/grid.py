@@ -34,20 +34,38 @@ _logger = logging.getLogger(__name__)
 Best = Mapping[tuple[str, int], Mapping[str, Any]]
 
 
+class ModelSpec(NamedTuple):
+    """A model with settings of its own. As text, it is what `--models` takes.
+
+    >>> str(ModelSpec.of("gcn", width=8))
+    'gcn:width=8'
+    """
+
+    name: str
+    settings: tuple[tuple[str, Any], ...] = ()
+
+    @classmethod
+    def of(cls, name: str, /, **settings: Any) -> ModelSpec:
+        return cls(name, tuple(settings.items()))
+
+    def __str__(self) -> str:
+        return ":".join([self.name, *(f"{name}={value}" for name, value in self.settings)])
+
+
 class _Model(NamedTuple):
     """An item of `--models`: as it was written, the model's name, and its own lists of values."""
 
     text: str
     name: str
-    options: dict[str, list[str]]
+    options: dict[str, list[Any]]
 
 
 class Grid:
     """The product of models, depths, settings and seeds.
 
     Args:
-        models: classes, or specifications such as "gcnii:family=original:dropout=0.5/0.6", whose
-            options and settings hold for that model alone. One text may list several, by commas.
+        models: classes, `ModelSpec`s, or what `--models` takes, such as
+            "gcn,gcnii:family=original:dropout=0.5/0.6".
         depths: for the models that name none of their own.
         settings: a value, or a list of values, by name.
         seeds: the seeds of each configuration.
@@ -202,10 +220,17 @@ def _parse_models(models: Any) -> list[_Model]:
     listed = models.split(",") if isinstance(models, str) else models
     listed = _not_empty("models", [listed] if isinstance(listed, type) else listed)
     classes: dict[str, Any] = {}
-    for model in (model for model in listed if not isinstance(model, str)):
+    for model in (model for model in listed if not isinstance(model, str | ModelSpec)):
         if classes.setdefault(name := registry.name_of(model), model) is not model:
             raise InputError(f"Two classes are called {name}. Name each with `register_model`.")
-    return [_parse_model(m if isinstance(m, str) else registry.name_of(m)) for m in listed]
+    return [*map(_model, listed)]
+
+
+def _model(given: Any) -> _Model:
+    if isinstance(given, ModelSpec):
+        options = {name: [value] for name, value in given.settings}
+        return _Model(str(given), registry.canonical_name(given.name), options)
+    return _parse_model(given if isinstance(given, str) else registry.name_of(given))
 
 
 def _parse_model(text: str) -> _Model:

@@ -1,7 +1,8 @@
 """The `Runner`: trains runs on one data set, again and again, and keeps what was costly to make."""
 
 import threading
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
 
 from jgcn.data import Dataset
 from jgcn.results.collection import Results
@@ -10,6 +11,17 @@ from jgcn.results.run import Run
 from jgcn.sweep.execution import Execution
 from jgcn.sweep.job import Job, OnProgress
 from jgcn.sweep.resources import Resources
+
+
+class Group(NamedTuple):
+    """Some runs that have ended, in the order in which they were asked for."""
+
+    results: Results
+    run_ids: Sequence[str]
+
+    @property
+    def records(self) -> list[dict[str, Any]]:
+        return [self.results.records[run_id] for run_id in self.run_ids]
 
 
 class Runner:
@@ -63,3 +75,21 @@ class Runner:
 
     def run(self, runs: Sequence[Run], on_progress: OnProgress | None = None) -> Results:
         return self.plan(runs).run(on_progress)
+
+    def train(
+        self,
+        groups: Sequence[Sequence[Run]],
+        execute: Callable[[Job], Results] = Job.run,
+        stopping: threading.Event | None = None,
+    ) -> list[Group]:
+        """Trains the groups together, in a job for each precision, which `execute` runs."""
+        found: dict[int, Group] = {}
+        precisions = [runs[0].settings["precision"] for runs in groups]
+        for precision in dict.fromkeys(precisions):
+            own = [index for index, other in enumerate(precisions) if other == precision]
+            job = self.plan([run for index in own for run in groups[index]], stopping)
+            results = execute(job)
+            for index in own:
+                run_ids = map(job.run_id, groups[index])
+                found[index] = Group(results, [i for i in run_ids if i in results.records])
+        return [found[index] for index in range(len(groups))]

@@ -19,7 +19,7 @@ from jgcn.training.config import SEED, TRAINING_SETTINGS, TrainConfig
 from jgcn.training.device_data import DeviceData
 from jgcn.training.objectives.base import objective_for
 from jgcn.training.program import Inputs, Program
-from jgcn.training.trained import Fit, TrainedRun
+from jgcn.training.trained import OutputRule, TrainedRun
 
 _MOST_PROGRAMS = 16
 # Each data set's latest arrays, for as long as the caller holds it.
@@ -68,7 +68,7 @@ def train(model: nn.Module, dataset: Dataset, seed: int = 0, **settings: Any) ->
     config = TrainConfig.of(chosen, dtype)
     (last,) = program.train(data, [Inputs(config, {})])
     train_nodes = dataset.splits[chosen["seed"] % len(dataset.splits)].train
-    fit = Fit(dataset.task, config, objective.target_scale(dataset.labels[train_nodes]))
+    fit = OutputRule(dataset.task, config, objective.target_scale(dataset.labels[train_nodes]))
     result = last.result(chosen["metric"])
     return TrainedRun(model, last.best_variables(), chosen, result, last.curves(), fit)
 

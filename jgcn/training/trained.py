@@ -18,7 +18,7 @@ from jgcn.models import registry
 from jgcn.training import compiling
 from jgcn.training.config import TrainConfig
 from jgcn.training.device_data import DeviceData, Subsets
-from jgcn.training.objectives.base import Subset, objective_for
+from jgcn.training.objectives.base import Objective, Subset, objective_for
 from jgcn.training.trainer import Trainer
 
 
@@ -40,7 +40,7 @@ class TrainedRun:
     settings: dict[str, Any]
     result: dict[str, Any]
     curves: dict[str, np.ndarray]
-    _fit: Any = dataclasses.field(default=None, repr=False)
+    _rule: Any = dataclasses.field(default=None, repr=False)
 
     def predict(self, dataset: Dataset, labelled: Any = None) -> np.ndarray:
         """[nodes, classes] of probabilities, or for regression [nodes, 1] in the target's units.
@@ -59,7 +59,7 @@ class TrainedRun:
 
 
 @dataclasses.dataclass(frozen=True)
-class Fit:
+class OutputRule:
     """What turns a model's outputs into predictions."""
 
     task: str
@@ -67,23 +67,26 @@ class Fit:
     target_scale: TargetScale | None
 
 
+def objective_of(run: TrainedRun) -> Objective:
+    return objective_for(run._rule.task)
+
+
 def reads_labels(run: TrainedRun) -> bool:
-    return has_label_input(run) or run._fit.config.post_processes
+    return has_label_input(run) or run._rule.config.post_processes
 
 
 def has_label_input(run: TrainedRun) -> bool:
-    return registry.takes_labels(run.model) or run._fit.config.label_input is not None
+    return registry.takes_labels(run.model) or run._rule.config.label_input is not None
 
 
 def predictions(run: TrainedRun, own_outputs: np.ndarray) -> np.ndarray:
-    objective = objective_for(run._fit.task)
-    return objective.predictions(own_outputs.astype(np.float64), run._fit.target_scale)
+    return objective_of(run).predictions(own_outputs.astype(np.float64), run._rule.target_scale)
 
 
 def embeddings(run: TrainedRun, dataset: Dataset) -> np.ndarray:
-    config = dataclasses.replace(run._fit.config, correct_alpha=None, smooth_alpha=None)
-    fit, model = dataclasses.replace(run._fit, config=config), run.model.clone(num_classes=None)
-    return outputs([dataclasses.replace(run, model=model, _fit=fit)], dataset)[0]
+    config = dataclasses.replace(run._rule.config, correct_alpha=None, smooth_alpha=None)
+    fit, model = dataclasses.replace(run._rule, config=config), run.model.clone(num_classes=None)
+    return outputs([dataclasses.replace(run, model=model, _rule=fit)], dataset)[0]
 
 
 def outputs(
@@ -96,8 +99,8 @@ def outputs(
 
     `programs` keeps what is compiled for later calls, with built-in models and one task.
     """
-    model, objective = runs[0].model, objective_for(runs[0]._fit.task)
-    precision = runs[0].settings.get("precision", runs[0]._fit.config.learning_rate.dtype.name)
+    model, objective = runs[0].model, objective_of(runs[0])
+    precision = runs[0].settings.get("precision", runs[0]._rule.config.learning_rate.dtype.name)
     on_cpu, needs_labels = jax.default_backend() == "cpu", reads_labels(runs[0])
 
     def function(config: TrainConfig, variables: Any, data: DeviceData) -> Any:
@@ -112,7 +115,7 @@ def outputs(
     with jax.enable_x64(precision == "float64"):
         x = as_input(dataset, precision, registry.takes_sparse_input(model) and on_cpu)
         datas = (DeviceData(dataset.graph, x, _known(run, dataset, labelled)) for run in runs)
-        found = [apply(r._fit.config, r.variables, d) for r, d in zip(runs, datas, strict=True)]
+        found = [apply(r._rule.config, r.variables, d) for r, d in zip(runs, datas, strict=True)]
     stacked = np.stack(found).astype(np.float64 if precision == "float64" else np.float32)
     if not np.isfinite(stacked).all():
         raise InputError(
@@ -135,5 +138,5 @@ def _known(run: TrainedRun, dataset: Dataset, labelled: Any) -> Any:
             f"This run spreads known labels over the graph, and {dataset.name} has none. Give "
             "labels, or choose a run without label propagation, label_input or Correct & Smooth."
         )
-    labels = objective_for(run._fit.task).targets(dataset.labels, run._fit.target_scale)
+    labels = objective_of(run).targets(dataset.labels, run._rule.target_scale)
     return Subsets(Subset(None, labels[None], present[None]), *[None] * 4)  # type: ignore[arg-type]

@@ -16,7 +16,6 @@ from scipy.special import expit, softmax
 
 import jgcn
 from experiments import predict, report
-from jgcn.prediction import predict as prediction
 from jgcn.results import records
 from jgcn.results.collection import Results
 from jgcn.results.folder import ResultFolder
@@ -233,12 +232,11 @@ def test_the_threshold_from_validation_decides(csbm, tmp_path):
     odds = [np.diff(sgc_logits(csbm, p))[:, 0] for p in untrained(tmp_path, csbm, LINEAR, (0, 0))]
     cuts = [float(np.quantile(each, 0.8)) for each in odds]
     untrained(tmp_path, csbm, LINEAR, cuts, threshold="valid")
-    results = Results.load([tmp_path])
-    alone = prediction.predict(results, ["run0"], csbm)
-    np.testing.assert_array_equal(alone.classes, odds[0] > cuts[0])
-    assert (alone.classes != alone.probabilities.argmax(1)).any()
-    both = prediction.predict(results, prediction.choose_runs(results, all_seeds=True), csbm)
-    np.testing.assert_array_equal(both.classes, expit(odds).mean(0) > expit(cuts).mean())
+    alone = jgcn.load_predictor(tmp_path, run_id="run0").predict(csbm)
+    np.testing.assert_array_equal(alone["class"] == "1", odds[0] > cuts[0])
+    assert (alone["class"].eq("1") != (alone.p_1 > 0.5)).any()
+    both = jgcn.load_predictor(tmp_path, average_seeds=True).predict(csbm)
+    np.testing.assert_array_equal(both["class"] == "1", expit(odds).mean(0) > expit(cuts).mean())
 
 
 def test_float64_runs_stay_float64(csbm, tmp_path, predicted):
@@ -262,19 +260,19 @@ def test_each_task_of_many_gets_its_own_probability(csbm, tmp_path, predicted):
 def test_runs_from_python_ask_for_their_graph(csbm, tmp_path, capsys):
     untrained(tmp_path, csbm, LINEAR)
     assert predict.COMMAND.run([f"--results={tmp_path}"]) == 2
-    assert "Give it with --dataset" in capsys.readouterr().err
+    assert "give it with --dataset" in capsys.readouterr().err
 
 
 def test_embeddings_are_what_the_head_reads(csbm, tmp_path):
     (params,) = untrained(tmp_path, csbm, "dgcn")
-    results = Results.load([tmp_path])
-    logits = prediction.embed(results, "run0", csbm) @ params["head"]["kernel"]
+    predictor = jgcn.load_predictor(tmp_path)
+    logits = predictor.embeddings(csbm).set_index("id").to_numpy() @ params["head"]["kernel"]
     expected = softmax(logits + params["head"]["bias"], axis=1)
-    found = prediction.predict(results, ["run0"], csbm).probabilities
+    found = predictor.predict(csbm)[["p_0", "p_1"]]
     np.testing.assert_allclose(found, expected, atol=1e-5)
 
 
 def test_a_model_without_a_separate_head_has_no_embeddings(csbm, tmp_path):
     untrained(tmp_path, csbm, "dagnn")
     with pytest.raises(jgcn.InputError, match="dagnn gives no embeddings"):
-        prediction.embed(Results.load([tmp_path]), "run0", csbm)
+        jgcn.load_predictor(tmp_path).embeddings(csbm)

@@ -13,8 +13,6 @@ from jgcn.common.errors import InputError
 from jgcn.data import describe, from_arrays, limits
 from jgcn.diagnosis import diagnose as diagnose_runs
 from jgcn.diagnosis import probes
-from jgcn.prediction import predict as prediction
-from jgcn.results.collection import Results
 
 ONE_RUN = ["--models=gcn", "--depths=2", "--num_seeds=1", "--out=out"]
 
@@ -85,9 +83,8 @@ def test_uneven_features_are_named_as_the_cause_and_scaling_mends_them(tmp_path,
 def swept(data, models="gcn", **settings):
     """Sweeps, diagnoses and predicts."""
     jgcn.run_sweep(data, models, [2], num_seeds=1, out="out", **settings)
-    results = Results.load(["out"])
     findings = diagnose_runs(data, "out", longer_epochs=0)["findings"]
-    return findings, prediction.predict(results, prediction.choose_runs(results), data).classes
+    return findings, jgcn.predict("out", data)["class"]
 
 
 def test_a_graph_without_edges():
@@ -97,7 +94,7 @@ def test_a_graph_without_edges():
     assert (facts["edges"], facts["components"], facts["edge_homophily"]) == (0, 60, None)
     (finding,), classes = swept(data)
     assert finding["verdict"] == "fits and generalises"
-    np.testing.assert_array_equal(classes, labels)
+    np.testing.assert_array_equal(classes.astype(int), labels)
 
 
 def test_unlabelled_nodes_of_a_multi_label_task_get_their_labels():
@@ -105,7 +102,7 @@ def test_unlabelled_nodes_of_a_multi_label_task_get_their_labels():
     labels = np.where(np.arange(90)[:, None] < 60, truth, -1)
     data = from_arrays([], [], 2.0 * truth - 1, labels)
     _, classes = swept(data, select="last")
-    np.testing.assert_array_equal(classes, truth)
+    np.testing.assert_array_equal(classes.str.get_dummies(";"), truth)
 
 
 def test_features_that_cannot_be_dense(monkeypatch):
@@ -119,6 +116,6 @@ def test_features_that_cannot_be_dense(monkeypatch):
     data = from_arrays(np.arange(297), np.arange(3, 300), x, labels)
     (finding,), classes = swept(data, width=16, epochs=30)
     assert finding["evidence"]["probe_score"] == 1
-    np.testing.assert_array_equal(classes, labels)
+    np.testing.assert_array_equal(classes.astype(int), labels)
     with pytest.raises(InputError, match="first maps them to its width"):
         jgcn.train(jgcn.SGC(depth=2, num_classes=3, family="original"), data)

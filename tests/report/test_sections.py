@@ -3,9 +3,9 @@ import pytest
 from matplotlib.backends.backend_agg import FigureCanvasAgg
 
 from jgcn.report import curves, drawing, gates, scores, tracked
-from jgcn.report.palette import Palette
 from jgcn.report.section import Cell, Chart, Notice, Source, Table
 from jgcn.results.collection import Results
+from jgcn.results.palette import Palette
 from tests.report.made_up import folder, run
 
 

@@ -5,9 +5,9 @@ import pytest
 from scipy.special import expit, softmax
 
 from jgcn.prediction import tables
+from jgcn.prediction.blend import Blend
 from jgcn.prediction.conformal import Residuals
 from jgcn.prediction.intervals import Intervals
-from jgcn.prediction.members import Blend
 from jgcn.prediction.target import Target
 from jgcn.search import ensemble
 from jgcn.search.summary import calibration

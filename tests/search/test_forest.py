@@ -5,15 +5,16 @@ import pytest
 import sklearn.tree
 
 import jgcn
-from jgcn.prediction import forest
-from jgcn.prediction.preprocessing import Preprocessing
+from jgcn.prediction import trees
+from jgcn.prediction.learners import forest
 from jgcn.prediction.target import Target
+from jgcn.prediction.transforms import transform
 
 TWO = Target("classification", 2, None)
 
 
 def grown(features, truth, count):
-    return forest.joined(forest.trees(features, truth, 0, range(count)))
+    return trees.joined(trees.grow(features, truth, 0, range(count)))
 
 
 def walk(data):
@@ -33,21 +34,21 @@ def test_the_arrays_predict_as_scikit_learn_does(nodes, monkeypatch):
             return self
 
     monkeypatch.setattr(sklearn.tree, "ExtraTreeRegressor", Kept)
-    monkeypatch.setattr(forest, "_ROWS_IN_CACHE", 64)
+    monkeypatch.setattr(trees, "_ROWS_IN_CACHE", 64)
     features, new = (rng.normal(size=(count, 6)).astype("f") for count in (nodes, 200))
     truth = np.eye(3, dtype="f")[features[:, :3].argmax(axis=1)]
-    found = forest.estimates(grown(features, truth, 7), new)
+    found = trees.estimates(grown(features, truth, 7), new)
     expected = np.mean([tree.predict(new) for tree in originals], axis=0)
     np.testing.assert_allclose(found, 0.98 * expected + 0.02 * truth.mean(axis=0), atol=1e-6)
 
 
 def test_many_classes_and_more_rows_than_a_tree_takes(monkeypatch):
-    monkeypatch.setattr(forest, "MOST_ROWS", 500)
+    monkeypatch.setattr(trees, "MOST_ROWS", 500)
     rng = np.random.default_rng(0)
     labels = rng.integers(20, size=1500)
     features = (rng.normal(size=(20, 10))[labels] + rng.normal(0, 0.3, (1500, 10))).astype("f")
     found = grown(features[:1000], np.eye(20, dtype="f")[labels[:1000]], 20)
-    estimates = forest.estimates(found, features[1000:])
+    estimates = trees.estimates(found, features[1000:])
     np.testing.assert_allclose(estimates.sum(axis=1), 1, atol=1e-5)
     assert np.mean(estimates.argmax(axis=1) == labels[1000:]) > 0.95
 
@@ -73,7 +74,7 @@ def test_the_label_columns_are_means_over_other_known_nodes():
 def test_the_form_has_the_means_over_one_and_two_hops(columns, kept):
     data = jgcn.load_dataset("csbm:nodes=200:features=150")
     data = dataclasses.replace(data, features=np.asarray(data.features)[:, :columns])
-    own, near, far = np.split(Preprocessing("hops", {}).apply(data), 3, axis=1)
+    own, near, far = np.split(transform("hops").fit_apply(data)[1], 3, axis=1)
     assert own.shape == (200, kept + 9)
     step = walk(data)[1]
     np.testing.assert_allclose([near, far], [step @ own, step @ step @ own], atol=1e-5)

@@ -38,7 +38,11 @@ def simulate(problem, curve, budget=None, max_trials=None, each=0.05):
         assert epochs > old.epochs
         taken = (epochs - old.epochs) * each + 3 * (not old.epochs)
         score, clock = curve(old.number, epochs), clock + taken
-        scores = {"score": score, "steady": score, "gain": score - curve(old.number, epochs / 2)}
+        scores = {
+            "score": score,
+            "smoothed_score": score,
+            "gain": score - curve(old.number, epochs / 2),
+        }
         new = dataclasses.replace(
             old, epochs=epochs, seconds=epochs * each, spent=old.spent + taken, **scores
         )
@@ -55,7 +59,7 @@ def test_weak_trials_stop_and_a_slow_starter_goes_on(problem):
     trials, clock = simulate(problem, one_slow_starter, budget=200)
     assert [trial.name for trial in trials[:FIRST]] == list(BASELINES)
     assert [trial.name for trial in trials[FIRST:][:3]] == list(portfolio.ORDERS[problem.kind][:3])
-    assert trials[FIRST + 2].steady > 0.94 and clock <= 200
+    assert trials[FIRST + 2].smoothed_score > 0.94 and clock <= 200
     assert all(t.epochs <= t.candidate.epochs for t in trials if t.number != FIRST + 2)
 
 

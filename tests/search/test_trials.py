@@ -6,11 +6,12 @@ import numpy as np
 import pytest
 
 import jgcn
+from jgcn.prediction.learner import Candidate, Stopped
 from jgcn.results.folder import ResultFolder
-from jgcn.search.candidates import BASELINES, Candidate
+from jgcn.search.candidates import BASELINES
 from jgcn.search.options import FitOptions
 from jgcn.search.problem import Problem
-from jgcn.search.trial import Stopped, Trial, Worker
+from jgcn.search.trial import Trial, Worker
 from jgcn.search.trials import Trials
 from jgcn.sweep.execution import Execution
 
@@ -26,9 +27,9 @@ def trials_on(features, folder, has_split=True, **execution):
 @pytest.mark.parametrize("width", [3, 5])
 def test_other_data_in_the_same_folder_is_scaled_anew(width):
     folder, rng = ResultFolder.in_memory(), np.random.default_rng(0)
-    trials_on(rng.normal(0, 1, (200, 3)), folder).form("standard")
+    trials_on(rng.normal(0, 1, (200, 3)), folder).transformed("standard")
     features = rng.normal(50, 9, (200, width))
-    found = trials_on(features, folder).form("standard")[1].features
+    found = trials_on(features, folder).transformed("standard")[1].features
     np.testing.assert_allclose(found, (features - features.mean(0)) / features.std(0), atol=1e-4)
 
 

@@ -85,6 +85,7 @@ def _make_plan(
             continue
         column = nodes.frame[position]
         kind = declared.get(position)
+        step: encoders.Step | str
         if kind == Kind.CATEGORIES:
             step = _categories(values.texts(column))
         else:

@@ -37,8 +37,8 @@ def fit(
         **options
     """
     started = time.monotonic()
+    from jgcn.fitting.searching import fit_into
     from jgcn.report.fit_conclusion import warnings
-    from jgcn.search.fitting import fit_into
 
     check_names(FitOptions, options)
     folder = None if out is None else ResultFolder(out)

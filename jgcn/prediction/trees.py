@@ -1,4 +1,4 @@
-"""Extremely randomised trees (Geurts et al., 2006) on what a node's neighbourhood holds.
+"""Extremely randomised trees (Geurts et al., 2006).
 
 scikit-learn grows them. They are kept as plain arrays, since its own form would need a pickle:
 
@@ -14,41 +14,17 @@ from collections.abc import Iterable, Iterator, Mapping
 
 import numpy as np
 
-from jgcn.data import Dataset, structure
-from jgcn.prediction.target import Target
-
-NAME = "forest"
 # What bounds a tree's time and size: its rows, the columns that a split tries, the outputs that it
 # is judged by, and about twice the numbers that it stores.
 MOST_ROWS, _MOST_COLUMNS, _MOST_OUTPUTS, _MOST_CELLS = 20_000, 50, 8, 100_000
 _COLUMN_SHARE, _SMALLEST_LEAF = 0.3, 3
 _ROWS_IN_CACHE = 4096
-# The weight of the labels' mean: in a leaf, and beside one and two hops of known labels.
-_IN_LEAF, _AT_ONE_HOP, _AT_TWO_HOPS = 0.02, 1, 0.005
+_IN_LEAF = 0.02  # The weight of the labels' mean.
 
 Forest = Mapping[str, np.ndarray]
 
 
-def inputs(target: Target, data: Dataset, known: np.ndarray | None) -> np.ndarray:
-    """The features, and the mean label of the nodes `known` at one and at two hops.
-
-    No node's own label comes back to it.
-    """
-    features = np.asarray(data.features, np.float32)
-    if known is None:
-        return features
-    adjacency = structure.simple_adjacency(data.graph)
-    step, truth = structure.neighbour_mean(adjacency), target.truth(data.labels[known])
-    labels = np.zeros((len(features), truth.shape[1] + 1))
-    labels[known, :-1], labels[known, -1] = truth, 1
-    returning = step.multiply(step.T).sum(axis=1)[:, None] * labels
-    hops = (adjacency @ labels, _AT_ONE_HOP), (step @ (step @ labels) - returning, _AT_TWO_HOPS)
-    means = [(s[:, :-1] + weight * truth.mean(axis=0)) / (s[:, -1:] + weight) for s, weight in hops]
-    # What rounding leaves of a node's own label must not be there for a tree to find.
-    return np.hstack([features, *(mean.round(6) for mean in means)], dtype=np.float32)
-
-
-def trees(
+def grow(
     features: np.ndarray,
     truth: np.ndarray,
     seed: int,

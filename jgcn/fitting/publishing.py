@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import dataclasses
 import hashlib
 import logging
 from collections.abc import Mapping
@@ -10,16 +11,17 @@ from typing import Any
 import pandas as pd
 
 from jgcn.prediction import predictor_file, tables
-from jgcn.prediction.predictor import WITH_LABELS, Predictor
-from jgcn.report import fit as page
+from jgcn.prediction.ensemble import WITH_LABELS, Ensemble
+from jgcn.prediction.predictor import Predictor
 from jgcn.report.build import view_names, write_report
 from jgcn.report.formats import csv_text, note_escapes
+from jgcn.results.documents import FIT
 from jgcn.results.folder import PREDICTOR, ResultFolder
 
 PREDICTIONS = "predictions.csv"
 _UNFINISHED, _EARLIER = "unfinished", "earlier"
 _VIEWS = ("report.html", "leaderboard.csv")
-_FILES = (PREDICTOR, predictor_file.ROWS, PREDICTIONS, page.FILE, *_VIEWS)
+_FILES = (PREDICTOR, predictor_file.ROWS, PREDICTIONS, FIT.name, *_VIEWS)
 _logger = logging.getLogger(__name__)
 
 
@@ -37,16 +39,13 @@ class Publisher:
 
     def publish(self, predictor: Predictor, is_last: bool) -> None:
         """The last one of a command also gets its page."""
-        assert predictor.rows
-        names, blend = predictor.data["class_names"], predictor.blends[WITH_LABELS]
-        table = tables.fitted_table(
-            predictor.target, names, predictor.rows, blend, predictor.coverage
-        )
+        ensemble = predictor.model
+        assert isinstance(ensemble, Ensemble) and ensemble.rows
+        names, blend = predictor.training.class_names, ensemble.blends[WITH_LABELS]
+        table = tables.fitted_table(ensemble.target, names, ensemble.rows, blend, ensemble.coverage)
         content = csv_text(table).encode(errors="replace")
-        predictor.summary["search"], predictor.summary["predictions"] = (
-            self._search,
-            _digest(content),
-        )
+        summary = {**predictor.summary, "search": self._search, "predictions": _digest(content)}
+        predictor = dataclasses.replace(predictor, summary=summary)
 
         is_finished, stored = _is_finished(predictor.summary), predictor_file.summary(self._folder)
         waits = stored is not None and _is_finished(stored) and not is_finished
@@ -54,11 +53,11 @@ class Publisher:
         folder.create()
         had_page = folder.has(_VIEWS[0])
         self._make_room(folder, predictor)
-        for name in (*_VIEWS, page.FILE):  # So that none can be left to describe another predictor.
+        for name in (*_VIEWS, FIT.name):  # So that none can be left to describe another predictor.
             folder.delete(name)
         predictor_file.save(folder, predictor)
         folder.write(PREDICTIONS, content)
-        folder.write_json(page.FILE, {"version": page.VERSION, **predictor.summary})
+        FIT.write(folder, predictor.summary)
         if is_last or had_page:
             write_report(folder)
         if is_last:
@@ -77,7 +76,7 @@ class Publisher:
     def _make_room(self, folder: ResultFolder, predictor: Predictor) -> None:
         """Copies what is there to `earlier/`, unless that is the same or a draft of this search."""
         stored = predictor_file.summary(folder)
-        if not any(map(folder.has, (PREDICTOR, PREDICTIONS, page.FILE, _VIEWS[1]))):
+        if not any(map(folder.has, (PREDICTOR, PREDICTIONS, FIT.name, _VIEWS[1]))):
             return
         keys = "search", "predictions", "leaderboard"
         is_same = stored and all(stored.get(key) == predictor.summary[key] for key in keys)

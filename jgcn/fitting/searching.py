@@ -12,13 +12,13 @@ from jgcn.common.errors import InputError
 from jgcn.common.wording import listed
 from jgcn.data import Dataset, leaks
 from jgcn.distributed.devices import Hardware
+from jgcn.fitting.publishing import Publisher
 from jgcn.prediction.predictor import Predictor
 from jgcn.results.folder import ResultFolder
 from jgcn.search.assembly import Assembler, Selection
 from jgcn.search.loop import Limits, Search
 from jgcn.search.options import FitOptions
 from jgcn.search.problem import Problem
-from jgcn.search.publishing import Publisher
 from jgcn.search.state import State
 from jgcn.search.summary import summarise
 from jgcn.search.trials import Trials
@@ -70,11 +70,12 @@ def fit_into(
             _SECOND_SEARCH * options.seconds, options.max_trials, workers, time.monotonic()
         )
         other = _search(data, problem.without_telling(), store, limits, options.coverage).summary
-        summary = predictor.summary
+        summary = dict(predictor.summary)
         summary["without_telling"] = [other["expected_score"], other["standard_error"]]
         summary["seconds"] += other["seconds"]
         if other["ending"] == "interrupted":
             summary["ending"] = "interrupted"
+        predictor = dataclasses.replace(predictor, summary=summary)
     if publisher:
         publisher.publish(predictor, is_last=True)
     return Fitted(predictor, publisher.latest if publisher else None)
@@ -97,12 +98,12 @@ def _search(
 
     def publish(selection: Selection, state: State) -> Predictor:
         assembled = assembler.assemble(selection, state.trials, state.refits)
-        summary = assembled.predictor.summary
-        summary |= summarise(data, problem, state.trials, assembled)
+        summary = summarise(data, problem, state.trials, assembled)
         summary |= {"seconds": round(search.seconds, 1), "ending": search.ending}
+        predictor = Predictor(assembler.training_data, assembled.ensemble, summary)
         if publisher and search.ending == "running":
-            publisher.publish(assembled.predictor, is_last=False)
-        return assembled.predictor
+            publisher.publish(predictor, is_last=False)
+        return predictor
 
     search = Search(trials, assembler, limits, publish)
     return search.run()

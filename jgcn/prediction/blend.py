@@ -1,58 +1,23 @@
-"""The parts of a fitted predictor: trained runs, and the weights with which they are blended."""
+"""`Blend`: the weights with which an ensemble's members are averaged, smoothed and calibrated."""
 
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
-from flax.traverse_util import unflatten_dict
 
 from jgcn.data import Dataset
-from jgcn.prediction import forest
 from jgcn.prediction.conformal import Residuals
 from jgcn.prediction.intervals import Intervals
-from jgcn.prediction.loading import rebuild
 from jgcn.prediction.target import Target
-from jgcn.training import compiling, methods, trained
+from jgcn.training import compiling, methods
 from jgcn.training.config import TrainConfig
 from jgcn.training.objectives.base import Subset, objective_for
 
-PRIOR = "prior"  # In a blend, the estimate that is the same for every node.
+PRIOR = "prior"  # The id of the constant member.
 NO_SMOOTHING = (0.0, 0.0)
-
-
-class Member(NamedTuple):
-    """A trained run, or a forest.
-
-    Attributes:
-        record: as in a result folder. A forest has `model` and `reads_labels` alone.
-        features: the name of its `Preprocessing`.
-        scale: its own `TargetScale`, as a list, or None.
-        variables: by their paths.
-    """
-
-    record: dict[str, Any]
-    features: str
-    scale: Any
-    variables: Mapping[str, np.ndarray]
-
-    @property
-    def is_forest(self) -> bool:
-        return self.record["model"] == forest.NAME
-
-    def estimates(
-        self, target: Target, data: Dataset, known: np.ndarray, programs: dict[Any, Any]
-    ) -> np.ndarray:
-        """`data` has the features in this member's form. It may read the labels of `known`."""
-        if self.is_forest:
-            features = forest.inputs(target, data, known if self.record["reads_labels"] else None)
-            return forest.estimates(self.variables, features)
-        variables = {"params": {}, **unflatten_dict(dict(self.variables), sep="/")}
-        run = rebuild(self.record, target.task, target.num_classes, self.scale, variables, {})
-        (outputs,) = trained.outputs([run], data, known, programs)
-        return target.of_predictions(trained.predictions(run, outputs))
 
 
 class Part(NamedTuple):
@@ -67,7 +32,7 @@ class Blend(NamedTuple):
     """From the members' estimates to calibrated ones, and to answers.
 
     Attributes:
-        parts: each source is a run's id, or `PRIOR`.
+        parts: each source is a member's id.
         smoothing: a second mean, over the first. Each source is Correct & Smooth's two α.
         temperature: of the result.
         offsets: [classes]. Are added to the log-probabilities when a class is chosen.

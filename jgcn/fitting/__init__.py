@@ -1,0 +1,1 @@
+"""`fit` as a whole: a search, with its predictor and its page in the result folder."""

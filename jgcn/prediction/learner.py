@@ -1,0 +1,229 @@
+"""`Learner`: a kind of ensemble member, such as a network or a forest."""
+
+from __future__ import annotations
+
+import dataclasses
+import threading
+import time
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, ClassVar, NamedTuple
+
+import numpy as np
+
+from jgcn.common.errors import InputError
+from jgcn.data import Dataset
+from jgcn.data.catalogue import Shape
+from jgcn.prediction.target import Target
+from jgcn.prediction.transform import Arrays
+from jgcn.results.folder import ResultFolder
+from jgcn.results.run import short_hash
+from jgcn.sweep.grid import ModelSpec
+from jgcn.sweep.runner import Runner
+from jgcn.training.objectives import METRICS
+
+
+class Candidate(NamedTuple):
+    """A model with its settings.
+
+    Attributes:
+        model: a built-in network's name, or another learner's.
+        features: the name of the `Transform` that makes its features.
+        epochs: after so many it is first judged. A forest's are its trees.
+        settings: with its `depth`, the hops that it sees.
+    """
+
+    model: str
+    features: str
+    epochs: int
+    settings: Mapping[str, Any]
+
+    @property
+    def spec(self) -> ModelSpec:
+        return ModelSpec.of(self.model, **self.settings)
+
+    @property
+    def depth(self) -> int:
+        """The multiplications by P that have an effect."""
+        is_blind = self.model == "mlp" or self.settings.get("propagation_weight") == 0
+        return 0 if is_blind else self.settings["depth"]
+
+    def changed(self, **settings: Any) -> Candidate:
+        return self._replace(settings={**self.settings, **settings})
+
+
+class Member(NamedTuple):
+    """What a learner made of one fold.
+
+    Attributes:
+        record: plain JSON values, with the `model`. A network's is its run's record.
+        features: the name of its `Transform`.
+        scale: its own `TargetScale`, as a list, or None.
+        variables: by their paths.
+    """
+
+    record: dict[str, Any]
+    features: str
+    scale: Any
+    variables: Arrays
+
+
+class Stopped(Exception):
+    """The search has ended while a learner was fitting."""
+
+
+class CannotFit(Exception):
+    """The candidate has no score on this data. The message says why."""
+
+
+@dataclasses.dataclass(frozen=True)
+class FitRequest:
+    """Asks for a member on each of `data.splits`.
+
+    Attributes:
+        data: with the candidate's features, and the metric.
+        earlier: the members of an earlier request for fewer epochs, if there was one.
+        is_refit: whether it keeps its last epoch, since nothing validates it.
+        identity: of the problem, for the members' ids.
+        score: of the estimates of some nodes.
+        runner: gives one for `data`, which saves into `folder`.
+        settings: that every network's runs have.
+        worker: its number picks the device.
+        stopping: once it is set, fitting raises `Stopped`.
+    """
+
+    candidate: Candidate
+    seed: int
+    epochs: int
+    data: Dataset
+    target: Target
+    folder: ResultFolder
+    earlier: Fitted | None
+    is_refit: bool
+    identity: str
+    score: Callable[[np.ndarray, np.ndarray], float]
+    runner: Callable[[], Runner]
+    settings: Mapping[str, Any]
+    worker: int = 0
+    stopping: threading.Event | None = None
+
+    def check_stopping(self) -> None:
+        if self.stopping and self.stopping.is_set():
+            raise Stopped
+
+
+class Fitted(NamedTuple):
+    """A candidate's members. Scores are means over the folds, negated if lower is better.
+
+    Attributes:
+        score: on the validation nodes, at the best epoch.
+        smoothed_score: likewise, the best mean over some epochs in a row.
+        gain: how much of that the second half of the epochs brought.
+        seconds: that all of its epochs took.
+    """
+
+    run_ids: tuple[str, ...]
+    epochs: int
+    best_epoch: int
+    seconds: float
+    score: float = 0.0
+    smoothed_score: float = 0.0
+    gain: float = 0.0
+
+
+class Sizes(NamedTuple):
+    """Of the data as it was loaded: its shape, its stored features, and a fold's labels."""
+
+    shape: Shape
+    stored: int
+    labels: int
+
+
+class Learner:
+    """A subclass has `predict`, `cost` and `grow`, or else a `fit` and a store of its own."""
+
+    baselines: ClassVar[Mapping[str, Candidate]] = {}  # Every search starts with these.
+    # Whether it is compiled, and chooses its epoch by validation, and so may go on gaining.
+    learns_by_gradient: ClassVar[bool] = False
+
+    def reads_labels(self, candidate: Candidate) -> bool:
+        """Whether its predictions depend on the graph's known labels."""
+        return False
+
+    def cost(self, candidate: Candidate, sizes: Sizes) -> float:
+        """About the seconds of an epoch on one fold and one core."""
+        raise NotImplementedError
+
+    def grow(self, request: FitRequest, train: np.ndarray, earlier: Arrays | None) -> Arrays:
+        """The variables that the labels of the nodes `train` give."""
+        raise NotImplementedError
+
+    def predict(
+        self,
+        member: Member,
+        target: Target,
+        data: Dataset,
+        known: np.ndarray,
+        cache: dict[Any, Any],
+    ) -> np.ndarray:
+        """The estimates of all nodes. `data` has the member's features.
+
+        It may read the labels of the nodes `known`, and keep what it compiles in `cache`.
+        """
+        raise NotImplementedError
+
+    def validation_estimates(
+        self, request: FitRequest, member: Member, train: np.ndarray, valid: np.ndarray
+    ) -> np.ndarray:
+        return self.predict(member, request.target, request.data, train, {})[valid]
+
+    def fit(self, request: FitRequest) -> Fitted:
+        """Raises `CannotFit` or `Stopped`, and then has stored nothing."""
+        start, candidate, earlier = time.monotonic(), request.candidate, request.earlier
+        members, scores = [], []
+        for fold, (train, valid, _) in enumerate(request.data.splits):
+            before = earlier and self.member(request.folder, candidate, earlier.run_ids[fold])
+            variables = self.grow(request, train, before.variables if before else None)
+            members.append(member := self._member(candidate, variables))
+            if not request.is_refit:
+                estimates = self.validation_estimates(request, member, train, valid)
+                scores.append(request.score(estimates, valid))
+        score = METRICS[request.data.metric].sign * float(np.mean(scores or 0))
+        if not np.isfinite(score):
+            raise CannotFit("Its score is not defined.")
+        run_ids = []
+        for fold, member in enumerate(members):
+            place = f"{'refit' if request.is_refit else 'fold'} {fold}"
+            own = [str(candidate.spec), request.seed, request.epochs, place]
+            run_ids.append(short_hash([request.identity, *own]))
+            (name,) = self.files(candidate, run_ids[-1])
+            request.folder.write_arrays(name, member.variables)
+        seconds = (earlier.seconds if earlier else 0) + time.monotonic() - start
+        return Fitted(tuple(run_ids), request.epochs, request.epochs, seconds, score, score)
+
+    def files(self, candidate: Candidate, run_id: str) -> Sequence[str]:
+        """Those of a member, in the search's folder."""
+        return [f"{candidate.model}s/{run_id}.npz"]
+
+    def is_stored(self, folder: ResultFolder, candidate: Candidate, run_id: str) -> bool:
+        return all(map(folder.has, self.files(candidate, run_id)))
+
+    def member(self, folder: ResultFolder, candidate: Candidate, run_id: str) -> Member:
+        (name,) = self.files(candidate, run_id)
+        if not (variables := folder.read_arrays(name)):
+            raise InputError(
+                f"{folder.place(name)} is damaged. Delete it, and run the same command again."
+            )
+        return self._member(candidate, variables)
+
+    def cross_fitted(
+        self, folder: ResultFolder, run_id: str, target: Target, train_labels: np.ndarray
+    ) -> np.ndarray | None:
+        """Of a member's validation nodes, from epochs that they did not choose, if it kept them."""
+        return None
+
+    def check_unchanged(self, member: Member) -> None:
+        """Refuses a stored member that today's code would compute otherwise."""
+
+    def _member(self, candidate: Candidate, variables: Arrays) -> Member:
+        record = {"model": candidate.model, "reads_labels": self.reads_labels(candidate)}
+        return Member(record, candidate.features, None, variables)

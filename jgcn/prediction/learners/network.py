@@ -1,0 +1,163 @@
+"""Graph networks, which the `Runner` trains. A member is a run."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from flax.traverse_util import unflatten_dict
+
+from jgcn.common.errors import InputError
+from jgcn.data import Dataset
+from jgcn.prediction.learner import (
+    Candidate,
+    CannotFit,
+    FitRequest,
+    Fitted,
+    Learner,
+    Member,
+    Sizes,
+    Stopped,
+)
+from jgcn.prediction.loading import rebuild, target_scale
+from jgcn.prediction.target import Target
+from jgcn.results import model_checks
+from jgcn.results.collection import Results
+from jgcn.results.folder import ResultFolder
+from jgcn.sweep import timing
+from jgcn.sweep.grid import Grid
+from jgcn.sweep.job import Job
+from jgcn.sweep.runner import Group
+from jgcn.training import trained
+from jgcn.training.objectives import METRICS
+
+_WINDOW = 9  # Epochs. A mean over them takes most of the luck out of the best one's score.
+_COMPACT_COLUMNS = 140
+# APPNP that gives P no weight is linear in a node's own features.
+_LINEAR = Candidate(
+    "appnp",
+    "tfidf",
+    60,
+    {"depth": 1, "width": 64, "learning_rate": 0.01}
+    | {"propagation_weight": 0.0, "input_dropout": 0.2, "weight_decay": 1e-5},
+)
+
+
+class Network(Learner):
+    learns_by_gradient = True
+    baselines = {
+        "label propagation": Candidate("label_propagation", "given", 1, {"depth": 30}),
+        "linear": _LINEAR,
+        # Its outputs are not cross-fitted, so the validation nodes must not choose its epoch.
+        "linear, corrected and smoothed": _LINEAR.changed(
+            correct_alpha=0.8, smooth_alpha=0.7, select="last"
+        ),
+        # In this family, one layer has no activation.
+        "linear, with the neighbours' mean": Candidate(
+            "sage", "tfidf", 60, {"depth": 1, "family": "ogb", "learning_rate": 0.03}
+        ),
+    }
+
+    def reads_labels(self, candidate: Candidate) -> bool:
+        methods = ("label_input", "correct_alpha", "smooth_alpha")
+        return candidate.model == "label_propagation" or any(map(candidate.settings.get, methods))
+
+    def cost(self, candidate: Candidate, sizes: Sizes) -> float:
+        shape, stored, _ = sizes
+        if candidate.features == "compact":
+            shape = shape._replace(features=min(shape.features + 10, _COMPACT_COLUMNS))
+            stored = shape.nodes * shape.features
+        return timing.epoch_seconds(candidate.model, candidate.settings, shape, stored)
+
+    def fit(self, request: FitRequest) -> Fitted:
+        folds, settings = len(request.data.splits), {**request.settings, "epochs": request.epochs}
+        if request.is_refit:
+            settings["select"] = "last"
+        seeds = range(request.seed * folds, (request.seed + 1) * folds)  # Each picks its fold.
+        runs = Grid([request.candidate.spec], [1], settings, seeds).runs(warn=False)
+
+        def execute(job: Job) -> Results:
+            results = job.run(first_worker=request.worker)
+            if len(results.records) < len(runs):
+                raise Stopped
+            job.drop_earlier_checkpoints()
+            return results
+
+        try:
+            (group,) = request.runner().train([runs], execute, request.stopping)
+            return _scored(request, group)
+        except InputError as error:  # It needs too much memory.
+            raise CannotFit(str(error)) from error
+
+    def predict(
+        self,
+        member: Member,
+        target: Target,
+        data: Dataset,
+        known: np.ndarray,
+        cache: dict[Any, Any],
+    ) -> np.ndarray:
+        variables = {"params": {}, **unflatten_dict(dict(member.variables), sep="/")}
+        run = rebuild(member.record, target.task, target.num_classes, member.scale, variables, {})
+        (outputs,) = trained.outputs([run], data, known, cache)
+        return target.of_predictions(trained.predictions(run, outputs))
+
+    def files(self, candidate: Candidate, run_id: str) -> Sequence[str]:
+        return [f"runs/{run_id}.json", f"runs/{run_id}.npz"]
+
+    def is_stored(self, folder: ResultFolder, candidate: Candidate, run_id: str) -> bool:
+        return folder.run(run_id) is not None
+
+    def member(self, folder: ResultFolder, candidate: Candidate, run_id: str) -> Member:
+        record = folder.run(run_id)
+        data = record and folder.read_json(f"data/{record['data']}.json")
+        variables = folder.read_arrays(f"runs/{run_id}.npz", "variables/")
+        if not record or not data or variables is None:
+            raise InputError(
+                f"Run {run_id} in {folder.path} is damaged. Delete runs/{run_id}.json there, and "
+                "run the same command again."
+            )
+        return Member(record, candidate.features, target_scale(record, data), variables)
+
+    def cross_fitted(
+        self, folder: ResultFolder, run_id: str, target: Target, train_labels: np.ndarray
+    ) -> np.ndarray | None:
+        arrays = folder.read_arrays(f"runs/{run_id}.npz", "validation/") or {}
+        if "outputs" not in arrays:
+            return None
+        scale, outputs = target.objective.target_scale(train_labels), arrays["outputs"]
+        return target.of_predictions(
+            target.objective.predictions(outputs.astype(np.float64), scale)
+        )
+
+    def check_unchanged(self, member: Member) -> None:
+        model_checks.require_unchanged(member.record)
+
+
+def _scored(request: FitRequest, group: Group) -> Fitted:
+    found = [record["result"] for record in group.records]
+    for result in found:
+        if result["status"] != "done" if request.is_refit else result.get("valid_score") is None:
+            raise CannotFit(result.get("error", "It diverged."))
+    fitted = Fitted(
+        run_ids=tuple(group.run_ids),
+        epochs=request.epochs,
+        best_epoch=round(np.mean([result["best_epoch"] for result in found])),
+        seconds=sum(result["seconds"] for result in found),
+    )
+    if request.is_refit:
+        return fitted
+    sign = METRICS[request.data.metric].sign
+    score = smoothed = earlier = sign * float(np.mean([result["valid_score"] for result in found]))
+    if not request.candidate.settings.get("smooth_alpha"):  # Which the curves are from before.
+        curves = [sign * group.results.arrays(i, "curves")["valid_score"] for i in group.run_ids]
+        smoothed = float(np.mean([*map(_best_smoothed, curves)]))
+        earlier = float(np.mean([_best_smoothed(own[: (len(own) + 1) // 2]) for own in curves]))
+    return fitted._replace(score=score, smoothed_score=smoothed, gain=max(smoothed - earlier, 0))
+
+
+def _best_smoothed(curve: np.ndarray) -> float:
+    width = min(_WINDOW, len(curve))
+    return float(np.nanmax(np.convolve(curve, np.ones(width) / width, "valid")))
+
+
+LEARNER = Network()
