@@ -1,7 +1,7 @@
 """Hides most labels of real graphs, and compares what `fit` expects with what it scores on those.
 
-Results are stored as they come, and those that are stored are not made again. Run nothing else
-meanwhile: all of it takes under two hours.
+Results are stored as they come, and those that are stored are not made again. The stored ones
+had one core to themselves: all of them take under two hours.
 """
 
 import argparse
@@ -60,7 +60,8 @@ def main(arguments: Sequence[str]) -> int:
 
 
 def measure(data: Dataset, way: str, draw: int, seconds: int, out: Path) -> dict[str, Any]:
-    kept = WAYS[way](structure.simple_adjacency(data.graph), np.random.default_rng(draw))
+    rng = np.random.default_rng([1, draw])  # A plain seed may have made the graph's labels.
+    kept = WAYS[way](structure.simple_adjacency(data.graph), rng)
     labels = np.full_like(data.labels, np.nan if data.task == "regression" else UNLABELLED)
     labels[kept] = data.labels[kept]
     shown = dataclasses.replace(data, labels=labels, splits=())
