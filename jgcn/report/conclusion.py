@@ -11,6 +11,7 @@ from jgcn.report.studies import Study, studies
 from jgcn.results import tables
 from jgcn.results.collection import Results
 from jgcn.results.documents import DIAGNOSIS
+from jgcn.results.noise import Lead
 
 _MOST_COMPARED = 50
 _SHALLOW = Cause.TOO_SHALLOW.value, Cause.TOO_SHALLOW_TO_FIT.value
@@ -54,13 +55,19 @@ def _paragraph(study: Study, diagnosis: Document | None) -> str:
     hurt = _most_hurt(study, rows)
     if all(row.depth == least for row in rows):
         second = "Only one depth has a score, so this does not show whether depth helps"
+    elif lead.is_clear:
+        second = f"Depth helps: that is {_margin(study, lead, _name(shallow))}"
+    elif helped := _most_helped(study, rows):
+        row, first_row, gain = helped
+        second = (
+            f"Depth helps some models, though no depth clearly beats {_name(shallow)}: "
+            f"{_name(row)} is {_margin(study, gain, f'at depth {first_row.depth}')}"
+        )
     elif best is shallow:
         second = f"Depth does not help here: nothing deeper than {least} validates better"
     else:
         second = (
-            f"Depth {'helps' if lead.is_clear else 'does not help beyond the noise'}: that is "
-            f"{_amount(study, lead.size)} better than {_name(shallow)}, where "
-            f"{_amount(study, lead.noise)} can be noise"
+            f"Depth does not help beyond the noise: that is {_margin(study, lead, _name(shallow))}"
         )
     if hurt:
         row, loss = hurt
@@ -102,6 +109,18 @@ def _found_no_remedy(findings: list[Document], row: Any) -> bool:
     return any(one.get("remedy_helped") is False and one["cause"] in _SHALLOW for one in own)
 
 
+def _most_helped(study: Study, rows: list[Any]) -> tuple[Any, Any, Lead] | None:
+    """The variant that gains most over its own smallest depth, if any does clearly."""
+    tops = {row.variant: row for row in reversed(rows)}
+    firsts = {row.variant: row for row in sorted(rows, key=lambda row: -row.depth)}
+    pairs = [(top, firsts[name]) for name, top in tops.items() if top is not firsts[name]]
+    pairs.sort(key=lambda pair: -abs(pair[0].valid_score_mean - pair[1].valid_score_mean))
+    for top, first in pairs[:_MOST_COMPARED]:
+        if (lead := study.lead(top, first, comparisons=len(rows) - len(firsts))).is_clear:
+            return top, first, lead
+    return None
+
+
 def _most_hurt(study: Study, rows: list[Any]) -> tuple[Any, float] | None:
     """The row that falls furthest below its own variant at a smaller depth, if any does clearly."""
     tops = {row.variant: row for row in reversed(rows)}
@@ -110,6 +129,11 @@ def _most_hurt(study: Study, rows: list[Any]) -> tuple[Any, float] | None:
     pairs = sum(math.comb(count, 2) for count in Counter(row.variant for row in rows).values())
     leads = ((row, study.lead(tops[row.variant], row, pairs)) for row in deeper[:_MOST_COMPARED])
     return next(((row, lead.size) for row, lead in leads if lead.is_clear), None)
+
+
+def _margin(study: Study, lead: Lead, other: str) -> str:
+    size, noise = _amount(study, lead.size), _amount(study, lead.noise)
+    return f"{size} better than {other}, where {noise} can be noise"
 
 
 def _amount(study: Study, size: float) -> str:

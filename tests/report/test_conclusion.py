@@ -30,6 +30,10 @@ from tests.report.made_up import folder, run
             [run("gcn", 2, valid=0.9), run("gcn", 8, valid=0.2)],
             ["nothing deeper than 2", "at depth 8, gcn loses 70.0 points", "`jgcn diagnose"],
         ),
+        (
+            [run("gcn", 2, valid=0.8), run("dgcn", 2, valid=0.2), run("dgcn", 8, valid=0.7)],
+            ["helps some models", "dgcn at depth 8 is 50.0 points better than at depth 2"],
+        ),
         (  # One lucky seed makes the whole lead.
             [
                 run("gcn", d, s, valid=1.0 if (d, s) == (8, 0) else 0.1)

@@ -55,6 +55,21 @@ def test_without_a_real_difference_at_most_one_in_twenty_is_clear(
     assert np.mean(clear) <= 0.05
 
 
+def test_a_whole_sweep_without_a_real_difference_seldom_passes_either_test():
+    rng, helps = np.random.default_rng(0), []
+
+    def best(cells):
+        return max(cells, key=lambda cell: sum(run.score for run in cell.values()))
+
+    for _ in range(200):
+        runs = simulated(rng, seeds=3)
+        models = [[runs() for _ in range(3)] for _ in range(3)]  # By depth.
+        pairs = [(best(cells), cells[0]) for cells in models]
+        pairs.append(tuple(map(best, zip(*pairs, strict=True))))
+        helps.append(any(compare("accuracy", *pair, comparisons=6).is_clear for pair in pairs))
+    assert np.mean(helps) <= 0.05
+
+
 def test_pairing_finds_a_gain_that_independent_scores_would_hide(tmp_path):
     runs, stored = simulated(np.random.default_rng(0), 5, own_view=0.1), []
     for depth, gain in ((2, 0), (4, 0), (8, 0.13)):
