@@ -46,7 +46,8 @@ def main(arguments: Sequence[str]) -> int:
         parser.error(f"give --data_dir, a draw or more, and graphs out of: {', '.join(GRAPHS)}")
     stored = json.loads(given.out.read_text()) if given.out.exists() else {}
     fits = []
-    for draw, graph, way in itertools.product(range(given.draws), given.graphs or GRAPHS, WAYS):
+    draws = range(1, given.draws + 1)
+    for draw, graph, way in itertools.product(draws, given.graphs or GRAPHS, WAYS):
         if (key := f"{graph}, {way}, draw {draw}, {given.seconds} s") not in stored:
             print(key, file=sys.stderr, flush=True)
             with tempfile.TemporaryDirectory() as work, runtime.configured_jax():
@@ -60,7 +61,8 @@ def main(arguments: Sequence[str]) -> int:
 
 
 def measure(data: Dataset, way: str, draw: int, seconds: int, out: Path) -> dict[str, Any]:
-    rng = np.random.default_rng([1, draw])  # A plain seed may have made the graph's labels.
+    # A plain seed, which [1, 0] is too, may be the one that made the graph.
+    rng = np.random.default_rng([1, draw])
     kept = WAYS[way](structure.simple_adjacency(data.graph), rng)
     labels = np.full_like(data.labels, np.nan if data.task == "regression" else UNLABELLED)
     labels[kept] = data.labels[kept]

@@ -66,13 +66,16 @@ class Residuals(NamedTuple):
     def class_bounds(self, coverage: float, count: int, one_per_node: bool) -> np.ndarray:
         """[classes]. Those with too few labels for a bound of their own share one.
 
-        With several labels per node, the sets are also to hold all of a node's labels at once.
+        None is under the bound of all nodes where a set is to hold several labels at once, nor
+        where the nodes needed weights: those even out all nodes, and a class that was easy among
+        the held-out ones may not be so elsewhere.
         """
         found, whole = self.own_bounds(coverage, count), self.bound(coverage)
         is_rare, is_seen = np.isinf(found), np.isin(np.arange(count), self.classes)
         found[is_rare] = self.bound(coverage, np.isin(self.classes, np.flatnonzero(is_rare)))
         found[~is_seen] = whole
-        return found if one_per_node else np.maximum(found, whole)
+        is_weighted = (self.weights != self.weights[:1]).any()
+        return np.maximum(found, whole) if is_weighted or not one_per_node else found
 
     def carried_over(self, validated: np.ndarray, final: np.ndarray) -> Residuals:
         """For another predictor than the one that was validated, such as the mean of its folds.
