@@ -1,4 +1,4 @@
-"""A predictor as one file, `predictor.npz`. `docs/results-folder.md` gives the format."""
+"""A predictor as one file, `predictor.npz`. `docs/reference/results-folder.md` gives the format."""
 
 import json
 import logging
@@ -73,7 +73,7 @@ def load(folder: ResultFolder) -> Predictor:
         _logger.warning("The fit in %s did not finish. Its command resumes it.", folder.path)
     task, classes, scale = stored["target"]
     ensemble = Ensemble(
-        target=Target(task, classes, scale and TargetScale(*scale)),
+        target=Target.of(task, classes, scale and TargetScale(*scale)),
         coverage=stored["coverage"],
         members=members,
         transforms={

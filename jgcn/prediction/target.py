@@ -22,40 +22,57 @@ _LOG_TEMPERATURES = -2.5, 2.5
 
 @dataclasses.dataclass(frozen=True)
 class Target:
-    """`scale` is that of a regression's known labels."""
+    """Either `Classes` or `Values`. `scale` is that of a regression's known labels."""
 
     task: str
     num_classes: int
     scale: TargetScale | None
+
+    @staticmethod
+    def of(task: str, num_classes: int, scale: TargetScale | None = None) -> Target:
+        if objective_for(task).has_classes:
+            return Classes(task, num_classes, None)
+        assert scale is not None
+        return Values(task, num_classes, scale)
 
     @property
     def objective(self) -> Objective:
         return objective_for(self.task)
 
     def estimates(self, outputs: np.ndarray) -> np.ndarray:
-        return outputs if self.scale else self.objective.predictions(outputs)
+        raise NotImplementedError
 
     def outputs(self, estimates: np.ndarray) -> np.ndarray:
         """The inverse of `estimates`."""
-        if self.scale:
-            return estimates
-        if self.objective.one_class_per_node:
-            return np.log(np.maximum(estimates, _TINY))
-        return scipy.special.logit(np.clip(estimates, _TINY, 1 - _TINY))
+        raise NotImplementedError
 
     def of_predictions(self, predictions: np.ndarray) -> np.ndarray:
         """From a run's probabilities, or its values in the target's units."""
-        return (self.scale.scaled(predictions) if self.scale else predictions).astype(np.float32)
+        raise NotImplementedError
 
     def truth(self, labels: np.ndarray) -> np.ndarray:
         """The estimates that would be exactly right."""
-        if self.scale:
-            return self.of_predictions(labels[:, None])
-        return self.objective.indicators(labels, self.num_classes).astype(np.float32)
+        raise NotImplementedError
 
     def no_labels(self, nodes: int) -> np.ndarray:
-        shape = nodes, *self.objective.target_shape(self.num_classes)
-        return np.full(shape, np.int32(UNLABELLED) if self.objective.has_classes else np.nan)
+        raise NotImplementedError
+
+    def prior(self, labels: np.ndarray) -> np.ndarray:
+        """The estimate that is the same for every node."""
+        raise NotImplementedError
+
+    def errors(self, estimates: np.ndarray, labels: np.ndarray) -> np.ndarray:
+        """[nodes]"""
+        raise NotImplementedError
+
+    def doubts(self, estimates: np.ndarray) -> np.ndarray:
+        """[nodes]: what the estimates alone say of their errors, up to a linear map."""
+        raise NotImplementedError
+
+    def best_temperature(
+        self, estimates: np.ndarray, truth: np.ndarray, weights: np.ndarray | None = None
+    ) -> float:
+        return 1.0
 
     def answers(self, estimates: np.ndarray, offsets: np.ndarray) -> np.ndarray:
         """Shaped as labels are. `offsets` are added to each class's log-probability."""
@@ -67,12 +84,76 @@ class Target:
             return estimates
         return self.estimates(self.outputs(estimates) / np.float32(temperature))
 
+
+@dataclasses.dataclass(frozen=True)
+class Values(Target):
+    scale: TargetScale
+
+    def estimates(self, outputs: np.ndarray) -> np.ndarray:
+        return outputs
+
+    def outputs(self, estimates: np.ndarray) -> np.ndarray:
+        return estimates
+
+    def of_predictions(self, predictions: np.ndarray) -> np.ndarray:
+        return self.scale.scaled(predictions).astype(np.float32)
+
+    def truth(self, labels: np.ndarray) -> np.ndarray:
+        return self.of_predictions(labels[:, None])
+
+    def no_labels(self, nodes: int) -> np.ndarray:
+        return np.full(nodes, np.nan)
+
+    def prior(self, labels: np.ndarray) -> np.ndarray:
+        return self.truth(labels).mean(axis=0)
+
+    def errors(self, estimates: np.ndarray, labels: np.ndarray) -> np.ndarray:
+        return abs(estimates - self.truth(labels))[:, 0]
+
+    def doubts(self, estimates: np.ndarray) -> np.ndarray:
+        return estimates[:, 0]  # Errors mostly grow or shrink with the value.
+
+
+class Classes(Target):
+    """One class per node, or several."""
+
+    def estimates(self, outputs: np.ndarray) -> np.ndarray:
+        return self.objective.predictions(outputs)
+
+    def outputs(self, estimates: np.ndarray) -> np.ndarray:
+        if self.objective.one_class_per_node:
+            return np.log(np.maximum(estimates, _TINY))
+        return scipy.special.logit(np.clip(estimates, _TINY, 1 - _TINY))
+
+    def of_predictions(self, predictions: np.ndarray) -> np.ndarray:
+        return predictions.astype(np.float32)
+
+    def truth(self, labels: np.ndarray) -> np.ndarray:
+        return self.objective.indicators(labels, self.num_classes).astype(np.float32)
+
+    def no_labels(self, nodes: int) -> np.ndarray:
+        return np.full(
+            (nodes, *self.objective.target_shape(self.num_classes)), np.int32(UNLABELLED)
+        )
+
+    def prior(self, labels: np.ndarray) -> np.ndarray:
+        """No class gets a probability of 0."""
+        outcomes = self.num_classes if self.objective.one_class_per_node else 2
+        return (self.truth(labels).sum(axis=0) + np.float32(1 / outcomes)) / (len(labels) + 1)
+
+    def errors(self, estimates: np.ndarray, labels: np.ndarray) -> np.ndarray:
+        answers = self.objective.indicators(self.objective.decide(estimates), self.num_classes)
+        return (answers != self.truth(labels)).mean(axis=1)
+
+    def doubts(self, estimates: np.ndarray) -> np.ndarray:
+        if self.objective.one_class_per_node:
+            return 1 - estimates.max(axis=1)
+        return np.minimum(estimates, 1 - estimates).mean(axis=1)
+
     def best_temperature(
         self, estimates: np.ndarray, truth: np.ndarray, weights: np.ndarray | None = None
     ) -> float:
         """By log loss. As in Platt's scaling, being right on every node does not make it sure."""
-        if self.scale:
-            return 1.0
         outputs, is_single = self.outputs(estimates), self.objective.one_class_per_node
         weights = np.ones(len(truth)) if weights is None else weights
         doubt = 2 / (weights.sum() ** 2 / np.square(weights).sum() + 2)

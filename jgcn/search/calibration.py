@@ -41,7 +41,7 @@ class Calibrated(NamedTuple):
 def calibrate(
     problem: Problem, choice: Choice, shift: Shift, features: Callable[[], np.ndarray]
 ) -> Calibrated:
-    """`features` gives those of all nodes, in the form that `intervals` takes."""
+    """`features` gives those of all nodes, as `intervals` takes them."""
     if problem.target.scale:
         return _of_values(problem, choice, shift, features()[problem.held_out])
     return _of_classes(problem, choice, shift)
@@ -110,7 +110,7 @@ def _of_values(problem: Problem, choice: Choice, shift: Shift, features: np.ndar
     target, scale, blocks = problem.target, problem.target.scale, problem.blocks
     assert scale
     estimates, labels = choice.held_out, problem.data.labels[problem.held_out]
-    errors = abs(estimates - target.truth(labels))[:, 0]
+    errors = target.errors(estimates, labels)
     spread, spreads = intervals.fit_spread(features, estimates, errors, blocks)
     found = Intervals(
         intervals.limits_of(problem.data.labels[problem.data.is_labelled]), None, spread

@@ -246,8 +246,11 @@ class Search:
             metric, clock = METRICS[self._problem.data.metric], round(self._charged())
             _logger.info(
                 "%s  %s, best validation %s %s (%s)",
-                *(datetime.timedelta(seconds=clock), count(len(done), "trial"), metric.title),
-                *(metric.text(metric.sign * best.score), best.title),
+                datetime.timedelta(seconds=clock),
+                count(len(done), "trial"),
+                metric.title,
+                metric.text(metric.sign * best.score),
+                best.title,
             )
 
     @contextlib.contextmanager

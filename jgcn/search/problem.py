@@ -237,15 +237,10 @@ class Problem:
     def target(self) -> Target:
         data = self.data
         scale = objective_for(data.task).target_scale(data.labels[self.folds[0].train])
-        return Target(data.task, data.num_classes, scale)
+        return Target.of(data.task, data.num_classes, scale)
 
     def prior(self, fold: int = 0) -> np.ndarray:
-        """The estimate that is blind to the nodes. No class gets a probability of 0."""
-        truth = self.target.truth(self.data.labels[self.folds[fold].train])
-        if self.target.scale:
-            return truth.mean(axis=0)
-        outcomes = truth.shape[1] if self.target.objective.one_class_per_node else 2
-        return (truth.sum(axis=0) + np.float32(1 / outcomes)) / (len(truth) + 1)
+        return self.target.prior(self.data.labels[self.folds[fold].train])
 
     @functools.cached_property
     def transforms(self) -> list[str]:

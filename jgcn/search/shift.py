@@ -59,7 +59,8 @@ def measure(problem: Problem, choice: Choice, features: Callable[[], np.ndarray]
     nodes, places = np.append(problem.held_out, query), np.arange(len(query))
     estimates = np.vstack([choice.as_chosen, choice.query[places % len(choice.folds), places]])
     traits = _traits(problem, choice, nodes, features()[nodes])
-    risk = _risk(_errors(problem, choice), _doubts(problem, estimates), traits)
+    errors = problem.target.errors(choice.held_out, problem.data.labels[problem.held_out])
+    risk = _risk(errors, problem.target.doubts(estimates), traits)
     balanced = [risk]
     if problem.target.scale:  # R² and the like depend on how the labels spread too.
         balanced += [estimates[:, 0], np.square(estimates[:, 0] - estimates.mean())]
@@ -95,23 +96,6 @@ def _traits(
         "copy": has_copy,
         "features": standard @ (standard[count:].mean(axis=0) - standard[:count].mean(axis=0)),
     }
-
-
-def _errors(problem: Problem, choice: Choice) -> np.ndarray:
-    target, estimates = problem.target, choice.held_out
-    truth = target.truth(problem.data.labels[problem.held_out])
-    if target.scale:
-        return abs(estimates - truth)[:, 0]
-    answers = target.objective.indicators(target.objective.decide(estimates), target.num_classes)
-    return (answers != truth).mean(axis=1)
-
-
-def _doubts(problem: Problem, estimates: np.ndarray) -> np.ndarray:
-    if problem.target.scale:
-        return estimates[:, 0]  # Errors mostly grow or shrink with the value.
-    if problem.target.objective.one_class_per_node:
-        return 1 - estimates.max(axis=1)
-    return np.minimum(estimates, 1 - estimates).mean(axis=1)
 
 
 def _risk(errors: np.ndarray, doubts: np.ndarray, traits: dict[str, np.ndarray]) -> np.ndarray:

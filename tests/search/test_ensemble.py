@@ -12,7 +12,7 @@ from jgcn.prediction.target import Target
 from jgcn.search import ensemble
 from jgcn.search.summary import calibration
 
-THREE = Target("classification", 3, None)
+THREE = Target.of("classification", 3, None)
 
 
 def drawn(count, seed=0):
@@ -26,7 +26,7 @@ def test_the_temperature_undoes_overconfidence():
     logits, labels, rng = drawn(20_000)
     sure = softmax(2.5 * logits, 1).astype("f")
     assert THREE.best_temperature(sure, THREE.truth(labels)) == pytest.approx(2.5, rel=0.05)
-    many, truth = Target("multilabel", 3, None), rng.random(logits.shape) < expit(logits)
+    many, truth = Target.of("multilabel", 3, None), rng.random(logits.shape) < expit(logits)
     assert many.best_temperature(expit(logits / 2), truth) == pytest.approx(0.5, rel=0.05)
 
 
@@ -119,3 +119,14 @@ def test_the_calibration_error_by_hand():
     )
     assert error == pytest.approx((4 * 0.4 + 0.5) / 6)
     np.testing.assert_allclose(bins, [[0.5, 1, 1], [0.9, 0.5, 4], [1, 1, 1]])
+
+
+def test_an_easy_class_keeps_its_tight_bound_only_where_no_weights_were_needed():
+    truth = np.eye(2)[np.repeat([0, 1], 19)]
+    values = np.repeat(np.arange(1.0, 39)[:, None], 2, axis=1)  # Class 0 has 1 to 19.
+
+    def bounds(weights):
+        return Residuals.of(values, weights, truth).class_bounds(0.9, 2, True).tolist()
+
+    assert bounds(np.ones(38)) == [18, 37]
+    assert bounds(np.r_[1.001, np.ones(37)]) == [36, 37]

@@ -10,7 +10,7 @@ from jgcn.prediction.learners import forest
 from jgcn.prediction.target import Target
 from jgcn.prediction.transforms import transform
 
-TWO = Target("classification", 2, None)
+TWO = Target.of("classification", 2, None)
 
 
 def grown(features, truth, count):
