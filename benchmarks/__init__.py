@@ -1,1 +1,1 @@
-"""Speed and memory, beside PyG, tuned PyTorch and textbook JAX. See `docs/performance.md`."""
+"""Speed and memory, beside PyG, tuned PyTorch and textbook JAX. See `docs/measurements.md`."""

@@ -40,7 +40,13 @@ class Case(NamedTuple):
         family, width = ("ogb", 128) if self.large else ("plain", 64)
         epochs = {"ours": self.our_epochs, "tuned_torch": self.epochs * (1 if self.large else 4)}
         return Job(
-            *(folder, self.dataset, self.model, family, self.depth, width, 0.5),
+            folder,
+            self.dataset,
+            self.model,
+            family,
+            self.depth,
+            width,
+            0.5,
             epochs=epochs.get(side, self.epochs) * (20 if ON_GPU else 1),
             warm_up=1 if self.large else 3,
             compile=self.compile,

@@ -60,7 +60,9 @@ def joined(flag_values: flags.FlagValues) -> Iterator[None]:
     local = address and address.startswith(("127.", "localhost:"))
     try:
         jax.distributed.initialize(
-            *(address, flag_values.num_processes, flag_values.process_id),
+            address,
+            flag_values.num_processes,
+            flag_values.process_id,
             cluster_detection_method="deactivate" if address else None,
             coordinator_bind_address=address if local else None,
             heartbeat_timeout_seconds=_HEARTBEAT_SECONDS,

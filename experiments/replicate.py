@@ -22,7 +22,7 @@ _MOST_SEEDS = 1000
 
 def define(flag_values: flags.FlagValues) -> None:
     own: dict[str, Any] = {"flag_values": flag_values}
-    flags.DEFINE_list("claims", _CLAIMS, "The claims' numbers, as in docs/results.md.", **own)
+    flags.DEFINE_list("claims", _CLAIMS, "The claims' numbers, as in docs/measurements.md.", **own)
     flags.DEFINE_bool("quick", False, "Cut more, to end within 10 minutes on two cores.", **own)
     flags.DEFINE_bool("full", False, "Cut nothing: the paper's protocol.", **own)
     flags.DEFINE_integer(
@@ -62,7 +62,11 @@ def main(flag_values: flags.FlagValues) -> None:
         folder.save_config(cli.as_flagfile(flag_values), name)
         size = "quick" if flag_values.quick else "full" if flag_values.full else "standard"
         experiment = Experiment(
-            *(folder, size, flag_values.data_dir, execution, run_with_progress),
+            folder,
+            size,
+            flag_values.data_dir,
+            execution,
+            run_with_progress,
             num_seeds=flag_values.num_seeds,
             most_epochs=flag_values.epochs,
         )

@@ -47,7 +47,11 @@ def train_sweep(
         folder.save_config(cli.as_flagfile(flag_values, omitted))
     _logger.info(
         "%s: %d of %d runs to train, on %s (%d at a time; sparse products by %s%s).",
-        *(dataset.name, job.left, job.runs, job.hardware.describe(), job.plan.workers),
+        dataset.name,
+        job.left,
+        job.runs,
+        job.hardware.describe(),
+        job.plan.workers,
         job.implementation,
         f", in {execution.graph_shards} shards" * (execution.graph_shards > 1),
     )
@@ -55,7 +59,8 @@ def train_sweep(
         _logger.warning(
             "%d of %d devices will be idle. To use all, give the sweep more runs or workers, or a "
             "--graph_shards that divides their number.",
-            *(job.idle_devices, len(job.hardware.devices)),
+            job.idle_devices,
+            len(job.hardware.devices),
         )
     return run_with_progress(job, data_flags.source(flag_values), title)
 

@@ -7,11 +7,11 @@ from pathlib import Path
 import pytest
 
 ROOT = Path(__file__).parents[1]
-PAGES = [*sorted(ROOT.glob("*.md")), *sorted(ROOT.glob("docs/*.md"))]
+PAGES = [*sorted(ROOT.glob("*.md")), *sorted(ROOT.glob("docs/**/*.md"))]
 
 
 @pytest.mark.parametrize(
-    "page", ["library.md", "api.md", pytest.param("fit.md", marks=pytest.mark.slow)]
+    "page", ["library.md", "reference/api.md", pytest.param("fit.md", marks=pytest.mark.slow)]
 )
 def test_python_snippets(page, monkeypatch):
     monkeypatch.setattr("jgcn.models.registry._registered", {})
@@ -24,7 +24,8 @@ def test_commands(data_dir, tmp_path, monkeypatch):
     """With few epochs and seeds. The pages on data and predictions have tests of their own."""
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("JGCN_DATA_DIR", str(data_dir))
-    names = ("sweeps", "training", "diagnose", "stability", "batch", "report", "results")
+    names = ("sweeps", "diagnose", "stability", "batch", "replicate", "measurements")
+    names += ("reference/training", "reference/report")
     pages = ["README.md", *(f"docs/{name}.md" for name in names)]
     blocks = re.findall(r"```sh\n(.*?)```", "".join((ROOT / p).read_text() for p in pages), re.S)
     lines = "".join(blocks).replace("\\\n", "").splitlines()
@@ -47,7 +48,16 @@ def test_commands(data_dir, tmp_path, monkeypatch):
         assert importlib.import_module(f"experiments.{name}").COMMAND.run(arguments) == 0, text
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
-def test_links_lead_to_files(page):
-    targets = re.findall(r"\]\((?!http)([^)#\s]+)", re.sub(r"(?s)```.*?```", "", page.read_text()))
-    assert [target for target in targets if not (page.parent / target).exists()] == []
+def prose(page):
+    return re.sub(r"(?s)```.*?```", "", page.read_text())
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: str(page.relative_to(ROOT)))
+def test_links_lead_to_files_and_headings(page):
+    for name, anchor in re.findall(r"\]\((?!http)([^)#\s]*)#?([^)\s]*)\)", prose(page)):
+        target = page.parent / name if name else page
+        assert target.exists(), name
+        headings = re.findall(r"^#+ (.*)", prose(target), re.M) if anchor else [""]
+        assert anchor in [re.sub(r"[^\w -]", "", h.lower()).replace(" ", "-") for h in headings], (
+            name
+        )

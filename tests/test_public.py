@@ -61,9 +61,12 @@ def test_no_name_argument_default_or_flag_has_gone():
 
 
 def test_every_name_is_listed_and_shown_in_an_example():
-    texts = [path.read_text() for path in (*ROOT.glob("jgcn/**/*.py"), *ROOT.glob("docs/*.md"))]
+    texts = [path.read_text() for path in (*ROOT.glob("jgcn/**/*.py"), *ROOT.glob("docs/**/*.md"))]
     snippets = re.findall(r"^\s*(?:>>>|\.\.\.) .*|^```python$(?s:.*?)```", "\n".join(texts), re.M)
-    shown, listed = set(re.findall(r"\w+", " ".join(snippets))), (ROOT / "docs/api.md").read_text()
+    shown, listed = (
+        set(re.findall(r"\w+", " ".join(snippets))),
+        (ROOT / "docs/reference/api.md").read_text(),
+    )
     for path, _ in public_objects():
         name = path.rpartition(".")[2]
         assert f"`{name}`" in listed and name in shown, path

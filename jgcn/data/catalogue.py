@@ -108,7 +108,10 @@ def _tables(name: str, shape: Shape | None, folder: str, label_column: str, **ur
 
 def _musae(name: str, shape: Shape | None, label_column: str) -> Entry:
     return _tables(
-        *(name, shape, f"musae/{name}", label_column),
+        name,
+        shape,
+        f"musae/{name}",
+        label_column,
         edges=f"{_MUSAE}/edges/{name}_edges.csv",
         nodes=f"{_MUSAE}/target/{name}_target.csv",
         features=f"{_MUSAE}/features/{name}.json",
@@ -175,18 +178,27 @@ ENTRIES = {
         ),
         _citeseer("ppnp-citeseer", "npz", f"{_PPNP}/citeseer.npz", "ppnp_citeseer.npz"),
         _citeseer(
-            *("linqs-citeseer", "linqs/citeseer", f"{_LINQS}/citeseer.tgz"),
-            *("citeseer.content", "citeseer.cites"),
+            "linqs-citeseer",
+            "linqs/citeseer",
+            f"{_LINQS}/citeseer.tgz",
+            "citeseer.content",
+            "citeseer.cites",
         ),
         _musae("facebook", _shape(22_470, 170_823, 4_714, 4), "page_type"),
         _musae("chameleon", _shape(2_277, 31_371, 3_132, 1)._replace(task="regression"), "target"),
         _tables(
-            *("usa-airports", _shape(1_190, 13_599, 0, 4), "airports", "label"),
+            "usa-airports",
+            _shape(1_190, 13_599, 0, 4),
+            "airports",
+            "label",
             edges=f"{_STRUC2VEC}/usa-airports.edgelist",
             labels=f"{_STRUC2VEC}/labels-usa-airports.txt",
         ),
         _tables(
-            *("political-books", _shape(105, 441, 0, 3), "csv", "political_ideology"),
+            "political-books",
+            _shape(105, 441, 0, 3),
+            "csv",
+            "political_ideology",
             edges=f"{_BOOKS}/political-books-edges.csv",
             nodes=f"{_BOOKS}/political-books-nodes.csv",
         ),

@@ -116,7 +116,7 @@ def gather(
 
 
 def as_shares(evidence: Evidence, case: Case) -> Evidence:
-    """Turns each error, such as MAE, into the share of a blind guess's error that is removed."""
+    """Turns each error, such as MAE, into the share of a constant guess's error that is removed."""
     if METRICS[case.metric].higher_is_better:
         return evidence
     shares: dict[str, Any] = {}

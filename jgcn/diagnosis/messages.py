@@ -40,7 +40,7 @@ def reasons(cause: Cause, seeds: Seeds, e: Evidence | None, metric: str = "accur
     )
     if not METRICS[metric].higher_is_better:
         said.append(
-            f"Those are shares of a blind guess's {METRICS[metric].title} that are removed."
+            f"Those are shares of a constant guess's {METRICS[metric].title} that are removed."
         )
     said += _particulars(cause, e)
     if not rules.fits(e):
@@ -89,7 +89,9 @@ def _particulars(cause: Cause, e: Evidence) -> list[str]:
         return [f"{e.late_progress:.0%} of the loss's fall came in the last quarter of training."]
     said = []
     if cause is Cause.EXPLODING_GRADIENTS:
-        said.append(f"The training loss peaked at {e.loss_peak:.3g} times that of a blind guess.")
+        said.append(
+            f"The training loss peaked at {e.loss_peak:.3g} times that of a constant guess."
+        )
     about_gradients = cause in (Cause.VANISHING_GRADIENTS, Cause.EXPLODING_GRADIENTS)
     if about_gradients and e.gradient_before is not None:
         said.append(

@@ -34,7 +34,7 @@ ADVICE = {
     "faster": "Raise the learning rate",
     "norm": "Normalise each layer",
     "residual": "Normalise each layer, and add its input to its output",
-    "own_path": "Give each node's own features a path around the propagation",
+    "skip_connection": "Give each node's own features a path around the propagation",
     "decoupled": "Keep the weights apart from the propagation, as DGCN does",
     "regularised": "Take DGCN, with a weight decay that suits the number of labels",
     "no_graph": "Leave the graph out",
@@ -45,19 +45,19 @@ ADVICE = {
     "deeper": "Reach further, with a deeper DGCN",
     "less_smoothing": "Give the propagation less weight",
 }
-_TO_FIT = ("residual", "decoupled", "own_path", "less_dropout")
+_TO_FIT = ("residual", "decoupled", "skip_connection", "less_dropout")
 _TO_GENERALISE = ("regularised", "consistency", "decay", "residual")
-_SMOOTHED = ("decoupled", "own_path", "less_smoothing", "best_depth")
+_SMOOTHED = ("decoupled", "skip_connection", "less_smoothing", "best_depth")
 # In the order in which they are advised. One that does not suit the model is passed over.
 ORDERS = {
     Cause.DIVERGED: ("slower", "norm"),
     Cause.NO_RUNS: ("again",),
     Cause.STOPPED_EARLY: ("longer", "residual", "decoupled", "faster"),
     Cause.SEEDS_DIFFER: _TO_FIT,
-    Cause.NEIGHBOURS_MISLEAD: ("no_graph", "own_path", "less_smoothing"),
+    Cause.NEIGHBOURS_MISLEAD: ("no_graph", "skip_connection", "less_smoothing"),
     Cause.CLASSES_LOST: _SMOOTHED,
     Cause.TOO_SHALLOW: ("best_depth", "deeper", "consistency"),
-    Cause.TOO_SHALLOW_TO_FIT: ("best_depth", "deeper", "own_path"),
+    Cause.TOO_SHALLOW_TO_FIT: ("best_depth", "deeper", "skip_connection"),
     Cause.VALIDATION_IMPROVING: ("longer", "faster", "decoupled"),
     Cause.MEMORISES: _TO_GENERALISE,
     Cause.BEHIND_REFERENCE: _TO_GENERALISE,
@@ -65,9 +65,9 @@ ORDERS = {
     Cause.EXPLODING_GRADIENTS: ("slower", "residual", "norm", "decoupled"),
     Cause.VANISHING_GRADIENTS: _TO_FIT,
     Cause.CLASSES_FAINT: _SMOOTHED,
-    Cause.STILL_IMPROVING: ("longer", "residual", "faster", "own_path"),
-    Cause.UNDER_FITS: ("own_path", "residual", "decoupled", "less_dropout"),
-    Cause.UNEXPLAINED: ("own_path", "decoupled", "decay", "slower"),
+    Cause.STILL_IMPROVING: ("longer", "residual", "faster", "skip_connection"),
+    Cause.UNDER_FITS: ("skip_connection", "residual", "decoupled", "less_dropout"),
+    Cause.UNEXPLAINED: ("skip_connection", "decoupled", "decay", "slower"),
 }
 _OF_OTHER_MODELS = {"decoupled", "regularised", "no_graph", "deeper"}  # Which need features.
 _WITHOUT_TRAINING = {"best_depth", "less_smoothing", "scale", "again"}
@@ -168,7 +168,7 @@ def _changes(case: Case, e: Evidence | None, dataset: Dataset) -> dict[str, dict
         "faster": {"learning_rate": max(_rounded(3 * now["learning_rate"]), _USUAL_RATE)},
         "norm": norm or None,
         "residual": norm | {"residual": "identity"},
-        "own_path": {"own_weight": 0.5} if "own_weight" in now else linear,
+        "skip_connection": {"own_weight": 0.5} if "own_weight" in now else linear,
         "decoupled": None if is_dgcn else {"model": "dgcn"},
         "regularised": {"model": "dgcn", "depth": max(case.depth, _USUAL_REACH)} | regularisers,
         "no_graph": {"model": "mlp", "depth": 2} | regularisers,

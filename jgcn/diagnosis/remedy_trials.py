@@ -200,9 +200,9 @@ class RemedyTrials:
         return self._runner.on(dataclasses.replace(dataset, features=scaled))
 
     def _validation(self, records: Sequence[Record], stored: BySeed) -> BySeed:
-        """By seed, of the runs that ended. One that diverged scores as a blind guess does.
+        """By seed, of the runs that ended. One that diverged scores as a constant guess does.
 
-        An error becomes the share of a blind guess's error that is removed.
+        An error becomes the share of a constant guess's error that is removed.
         """
         dataset, found = self._runner.dataset, {}
         for record in records:
@@ -225,7 +225,7 @@ def _scores(runs: BySeed) -> dict[int, float]:
 
 
 def _as_share(metric: str) -> str:
-    """The share of a blind guess's error that is removed behaves as R² does."""
+    """The share of a constant guess's error that is removed behaves as R² does."""
     return metric if METRICS[metric].higher_is_better else "r2"
 
 

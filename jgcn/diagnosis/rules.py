@@ -1,4 +1,4 @@
-"""From evidence to a verdict: a pure function. `docs/diagnose.md` gives the rules in words.
+"""From evidence to a verdict: a pure function. `docs/reference/verdicts.md` has it in words.
 
 Scores are compared as skill, which is 0 at chance and 1 when perfect, so that one set of thresholds
 serves every metric and every number of classes.

@@ -101,8 +101,13 @@ def _in_theorem(
     model = theory.TheoremModel(trial.model, settings["depth"], settings["width"], **trial.mixing())
     start, key = jax.random.split(hash_key(settings["seed"]))
     found = theory.theorem_stability(
-        *(model, jax.jit(model.init)(start, graph, x), graph, x),
-        *(binary.two_classes(dataset)[0], split.train, held_out(split)),
+        model,
+        jax.jit(model.init)(start, graph, x),
+        graph,
+        x,
+        binary.two_classes(dataset)[0],
+        split.train,
+        held_out(split),
         learning_rate=settings["learning_rate"],
         epochs=settings["epochs"],
         key=key,
@@ -129,7 +134,13 @@ def _in_practice(
     try:
         variables = jax.jit(model.init, static_argnums=3)(start, graph, x, False)
         measured = theory.measure_stability(
-            *(model, variables, graph, x, labels, split.train, held_out(split)),
+            model,
+            variables,
+            graph,
+            x,
+            labels,
+            split.train,
+            held_out(split),
             optimizer=optimizers.optimizer(model, TrainConfig.of(settings, dtype)),
             epochs=settings["epochs"],
             key=key,

@@ -57,8 +57,11 @@ def fit_into(
     limits = Limits(options.seconds, options.max_trials, workers, started)
     _logger.info(
         "%s: a search by %s on %s held-out labels%s, %d trials at a time.",
-        *(data.name, problem.data.metric, f"{len(problem.held_out):,}"),
-        *(f" in {len(problem.folds)} folds" * (len(problem.folds) > 1), workers),
+        data.name,
+        problem.data.metric,
+        f"{len(problem.held_out):,}",
+        f" in {len(problem.folds)} folds" * (len(problem.folds) > 1),
+        workers,
     )
     if problem.telling:
         limits = dataclasses.replace(limits, seconds=(1 - _SECOND_SEARCH) * options.seconds)

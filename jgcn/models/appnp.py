@@ -19,9 +19,6 @@ class APPNP(GraphModel):
 
     Attributes:
         propagation_weight: α, the weight on P·H. PyG's `alpha` is 1 − α.
-
-    >>> APPNP(depth=10, num_classes=7, propagation_weight=0.8).propagation_weight
-    0.8
     """
 
     propagation_weight: Scalar = setting(0.9, WEIGHT, traced=True)

@@ -14,8 +14,11 @@ class DAGNN(GraphModel):
 
     One gate g serves all hops. The model is the same in every family.
 
-    >>> DAGNN(depth=10, num_classes=7, dropout=0.8).depth
-    10
+    >>> import jgcn, numpy as np
+    >>> graph, x = jgcn.Graph.from_edges([0, 1], [1, 2], 3), np.eye(3, dtype="float32")
+    >>> params = jax.eval_shape(DAGNN(10, 8, 2).init, jax.random.key(0), graph, x)["params"]
+    >>> params["gate"]["kernel"].shape
+    (2, 1)
     """
 
     families = dict.fromkeys(

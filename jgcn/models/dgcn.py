@@ -82,9 +82,6 @@ class LinearDGCN(GraphModel):
 
     Attributes:
         stem: replaces X by stem(X), which makes each Wₗ [width, width].
-
-    >>> LinearDGCN(depth=8, num_classes=7, stem=True).stem
-    True
     """
 
     stem: bool = False

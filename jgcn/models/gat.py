@@ -29,8 +29,11 @@ class GAT(GraphModel):
             many of 4, 2 and 1 as divide the width.
         stem: starts from H⁰ = X·W_in + b_in, with δ after it in the family `tuned`.
 
-    >>> GAT(depth=2, width=64, num_classes=7, heads=4).heads
-    4
+    >>> import jgcn, numpy as np
+    >>> graph, x = jgcn.Graph.from_edges([0, 1], [1, 2], 3), np.eye(3, dtype="float32")
+    >>> params = jax.eval_shape(GAT(2, 8, 2, heads=4).init, jax.random.key(0), graph, x)["params"]
+    >>> params["first"]["attention"].shape
+    (2, 4, 2)
     """
 
     heads: int | None = setting(None, COUNT)

@@ -22,8 +22,11 @@ class GCNII(GraphModel):
         identity_decay: λ, which is PyG's `theta`.
         kernel_weight: one β for all layers, in place of ln(1 + λ/ℓ).
 
-    >>> GCNII(depth=64, num_classes=7, family="original", dropout=0.6).identity_decay
-    0.5
+    >>> import jgcn, numpy as np
+    >>> graph, x = jgcn.Graph.from_edges([0, 1], [1, 2], 3), np.eye(3, dtype="float32")
+    >>> params = jax.eval_shape(GCNII(16, 8, 2).init, jax.random.key(0), graph, x)["params"]
+    >>> params["layers"]["conv"]["kernel"].shape
+    (16, 8, 8)
     """
 
     propagation_weight: Scalar = setting(0.9, WEIGHT, traced=True)

@@ -20,9 +20,6 @@ class GRAND(GraphModel):
     Attributes:
         mean_dropout: the rate of δ′. Without it and a norm, X·W_in is propagated, which is faster.
         feature_scale: s. The authors' DropNode of ½ does not scale the kept nodes up, as ours does.
-
-    >>> GRAND(depth=8, width=32, num_classes=7, dropout=0.5, mean_dropout=0.5).feature_scale
-    0.5
     """
 
     mean_dropout: Scalar = setting(0.0, RATE, traced=True)

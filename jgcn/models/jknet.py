@@ -19,8 +19,11 @@ class JKNet(GraphModel):
     Attributes:
         jump: "concat" or "max".
 
-    >>> JKNet(depth=4, num_classes=7, jump="max").jump
-    'max'
+    >>> import jgcn, numpy as np
+    >>> graph, x = jgcn.Graph.from_edges([0, 1], [1, 2], 3), np.eye(3, dtype="float32")
+    >>> params = jax.eval_shape(JKNet(4, 8, 2).init, jax.random.key(0), graph, x)["params"]
+    >>> params["head"]["kernel"].shape
+    (32, 2)
     """
 
     jump: str = setting("concat", ("concat", "max"))

@@ -12,9 +12,6 @@ class MLP(GraphModel):
     """Hˡ = δσ(Hˡ⁻¹·Wₗ + bₗ) from H⁰ = X, and Z = head(Hᴸ). The family `ogb` adds BN before σ.
 
     Its depth counts hidden layers, since it never multiplies by P.
-
-    >>> MLP(depth=1, num_classes=7).depth
-    1
     """
 
     families = {

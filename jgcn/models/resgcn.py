@@ -16,9 +16,6 @@ class ResGCN(GraphModel):
 
     Attributes:
         stem: gives the family `plain` a stem too, and so a skip at every layer.
-
-    >>> ResGCN(depth=16, width=64, num_classes=7, family="ogb").depth
-    16
     """
 
     stem: bool = False

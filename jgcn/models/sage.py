@@ -23,8 +23,11 @@ class SAGE(GraphModel):
     Attributes:
         stem: starts from H⁰ = X·W_in + b_in, with δ after it in the family `tuned`.
 
-    >>> SAGE(depth=6, num_classes=8, family="tuned", norm="layer", residual="linear").depth
-    6
+    >>> import jgcn, numpy as np
+    >>> graph, x = jgcn.Graph.from_edges([0, 1], [1, 2], 3), np.eye(3, dtype="float32")
+    >>> params = jax.eval_shape(SAGE(2, 8, 2).init, jax.random.key(0), graph, x)["params"]
+    >>> params["first"]["root"].shape
+    (3, 8)
     """
 
     stem: bool = False

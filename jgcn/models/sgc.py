@@ -12,9 +12,6 @@ class SGC(GraphModel):
     """Hˡ = P·Hˡ⁻¹ and Z = head(Hᴸ), with no δ.
 
     plain: H⁰ = stem(X). original: H⁰ = X, so that a trainer computes PᴸX once.
-
-    >>> SGC(depth=2, num_classes=7, family="original").depth
-    2
     """
 
     families = {"plain": Family(stem="linear", dropout_at=()), "original": Family(dropout_at=())}

@@ -35,9 +35,15 @@ def _kernel(*operands: Any, tree: Any, steps: int) -> list[jax.Array]:
     p, x, (key_data, rate) = jax.tree.unflatten(tree, operands)
     by_column = x.transposed_pattern
     return library.call("power_mean", [jax.ShapeDtypeStruct(x.shape, np.float32)])(
-        *(p.pattern.starts, p.pattern.columns, p.values),
-        *(by_column.starts, by_column.columns, x.values[x.transposed_order]),
-        *(key_data, drop_threshold(rate), keep_scale(rate, np.float32)),
+        p.pattern.starts,
+        p.pattern.columns,
+        p.values,
+        by_column.starts,
+        by_column.columns,
+        x.values[x.transposed_order],
+        key_data,
+        drop_threshold(rate),
+        keep_scale(rate, np.float32),
         steps=np.int32(steps),
     )
 

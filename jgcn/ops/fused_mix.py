@@ -22,8 +22,12 @@ def mix(
     """Without an anchor, α·P·H. `rows` must count hops along P's entries."""
     indices = *matrix.pattern, *matrix.transposed_pattern, matrix.transposed_order
     (mixed,) = _mix.bind(
-        *(h, _NO_ANCHOR if anchor is None else anchor, jnp.asarray(alpha, jnp.float32)),
-        *(matrix.values, *rows, *indices),
+        h,
+        _NO_ANCHOR if anchor is None else anchor,
+        jnp.asarray(alpha, jnp.float32),
+        matrix.values,
+        *rows,
+        *indices,
         symmetric=matrix.symmetric,
     )
     return mixed

@@ -32,7 +32,7 @@ def propagate(
         graph: holds P.
         x: [nodes, ...]. Integers become floats; half precision is summed in float32.
         steps: how many times to multiply.
-        implementation: a back end of docs/accelerators.md, or "auto": the graph's own choice, by
+        implementation: a back end's name, or "auto": the graph's own choice, by
             default the C++ kernel on a CPU that has it and "segment_sum" elsewhere.
         weights: [edges], in the order of `graph.senders`, to use in place of P's entries. Or
             [edges, heads], for x of [nodes, heads, ...]. Memory then also grows with edges × heads.

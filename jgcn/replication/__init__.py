@@ -1,1 +1,1 @@
-"""The paper, claim by claim. `docs/results.md` gives the method and our verdicts."""
+"""The paper, claim by claim. `docs/replicate.md` gives the method."""

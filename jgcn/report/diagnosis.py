@@ -72,7 +72,7 @@ def table(document: Mapping[str, Any]) -> Table:
         f"Verdicts on {document['dataset']}, from training and validation nodes alone. Scores are "
         "in percent. The probe is a linear classifier on the features after as many steps of "
         "propagation. The cost is how far validation lies below the best model or probe."
-        + " An error is given as the share of a blind guess's error that is removed."
+        + " An error is given as the share of a constant guess's error that is removed."
         * errors,
         ["model", "depth", "verdict", "cost", "training", "validation", "probe"],
         rows,

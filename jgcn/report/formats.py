@@ -52,7 +52,11 @@ def note_escapes(frame: pd.DataFrame, remedy: str) -> None:
                 _logger.warning(
                     "%s of the %s, such as %r, are escaped in the CSV file as %r, so that no "
                     "spreadsheet runs them. %s gives them exactly.",
-                    *(f"{len(changed):,}", noun, changed[0], _inert(changed[0]), remedy),
+                    f"{len(changed):,}",
+                    noun,
+                    changed[0],
+                    _inert(changed[0]),
+                    remedy,
                 )
 
 

@@ -1,4 +1,4 @@
-"""The result folder: a sweep's only state. `docs/results-folder.md` gives the format."""
+"""The result folder: a sweep's only state. `docs/reference/results-folder.md` gives the format."""
 
 from __future__ import annotations
 

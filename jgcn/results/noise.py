@@ -1,6 +1,7 @@
 """Whether one configuration validates better than another, beyond what chance can do.
 
-The conclusion, the diagnosis and its remedies all ask here. `docs/report.md` gives the method.
+The conclusion, the diagnosis and its remedies all ask here.
+`docs/reference/report.md` gives the method.
 """
 
 from __future__ import annotations

@@ -57,7 +57,8 @@ class ModelVersions:
                 _logger.warning(
                     "%s no longer computes what it did for the first runs in %s. Those stay, and "
                     "are not mixed with the runs of this code.",
-                    *(name, folder.path),
+                    name,
+                    folder.path,
                 )
 
     def __getitem__(self, model: str) -> str:

@@ -34,7 +34,7 @@ class Execution:
         None, "GB that training may take, on each device. By default what is free.", POSITIVE
     )
     track: tuple[str, ...] = option(
-        (), "Per-layer measures to record in training; docs/theory.md lists them."
+        (), "Per-layer measures to record in training; docs/reference/theory.md lists them."
     )
     track_every: int = option(10, "The epochs between two records of --track.", COUNT)
     checkpoint_every: float = option(60.0, "Seconds between a batch's checkpoints.", POSITIVE)

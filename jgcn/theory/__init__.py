@@ -1,4 +1,7 @@
-"""The theory of Cong, Ramezani and Mahdavi (NeurIPS 2021) as functions. See `docs/theory.md`."""
+"""The theory of Cong, Ramezani and Mahdavi (NeurIPS 2021) as functions.
+
+`docs/reference/theory.md` gives the formulas.
+"""
 
 from jgcn.theory.bounds import (
     BoundConstants,

@@ -108,7 +108,7 @@ def stability_bound(
     """Theorem 4: ε = (2ηρ_f·G_f / m) Σ_(t=1..T) (1 + ηL_f)^(t−1).
 
     After T steps of full-batch gradient descent on the ramp loss, exchanging a training node for a
-    test node is said to change no output by more than ε. `docs/theory.md` lists the constants of
+    test node is said to change no output by more than ε. The docs list the constants of
     each model, and two corners in which they are too small.
 
     Args:

@@ -163,7 +163,13 @@ def theorem_stability(
         )
     require_positive(learning_rate=learning_rate, margin=margin)
     measured = measure_stability(
-        *(model, variables, graph, x, labels, train_nodes, test_nodes),
+        model,
+        variables,
+        graph,
+        x,
+        labels,
+        train_nodes,
+        test_nodes,
         optimizer=optax.sgd(learning_rate),
         epochs=epochs,
         key=key,
@@ -254,7 +260,7 @@ def _train_copies(
         return (
             changes.max(axis=1),
             *(mean(of(logits[0], labels), counts) for of in (loss, _errors) for counts in scored),
-            # Run by run, since batched SVDs can deadlock a CPU (docs/theory.md).
+            # Run by run, since batched SVDs can deadlock a CPU (docs/reference/theory.md).
             jax.tree.map(lambda values: values.max(axis=0), jax.lax.map(monitor, params)),
         )
 

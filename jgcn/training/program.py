@@ -137,7 +137,7 @@ class Program:
         function, axes = functions[name]
         if self.size == 1:
             return function
-        # Batched SVDs can deadlock a CPU (docs/theory.md).
+        # Batched SVDs can deadlock a CPU (docs/reference/theory.md).
         if name == "observe" or (name == "advance" and takes_kernel(data.graph)):
             return lambda inputs, data, state, *count: jax.lax.map(
                 lambda run: function(run[0], data, run[1], *count), (inputs, state)

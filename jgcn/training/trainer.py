@@ -270,7 +270,10 @@ class Trainer:
         if drop_node_key is not None and rate is not None:
             x = methods.drop_nodes(x, drop_node_key, rate)
         logits, updates = self.model.apply(
-            *(variables, data.graph, x, train),
+            variables,
+            data.graph,
+            x,
+            train,
             *([targets] if ours and targets.nodes is not None else []),
             rngs=None if key is None else {"dropout": key},
             mutable=[name for name in variables if train and name != "params"],

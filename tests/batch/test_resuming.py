@@ -39,11 +39,11 @@ def trained(monkeypatch):
     return counts
 
 
-def run_until_the_disk_fills(monkeypatch, arguments, files):
-    fsync, written = os.fsync, iter(range(files, -1, -1))
+def run_until_the_disk_fills(monkeypatch, arguments, is_full):
+    fsync = os.fsync
 
     def failing(descriptor):
-        if not next(written, 0):
+        if is_full():
             raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
         fsync(descriptor)
 
@@ -56,7 +56,12 @@ def test_a_full_disk_then_a_torn_checkpoint(
     tmp_path, unbroken, monkeypatch, capsys, trained, assert_same
 ):
     arguments = [*PADDED, f"--out={tmp_path}"]
-    run_until_the_disk_fills(monkeypatch, arguments, 7 + 4 * 6 + 2)  # Within the 7th checkpoint.
+
+    def two_of_four_runs_have_saved_epoch_7():
+        saved = (np.load(path)["curves"] for path in tmp_path.glob("checkpoints/*.npz"))
+        return sum(len(curves) == 7 for curves in saved) == 2
+
+    run_until_the_disk_fills(monkeypatch, arguments, two_of_four_runs_have_saved_epoch_7)
     error = capsys.readouterr().err
     assert "No space left" in error and "Traceback" not in error
     assert not list(tmp_path.glob("**/*.partial")) and not list(tmp_path.glob("runs/*"))
@@ -79,7 +84,7 @@ def test_a_restart_keeps_its_batches_with_runs_done_and_other_memory(
     with monkeypatch.context() as patch:
         patch.setattr(memory, "budget", lambda: 400_000)  # Two runs to a batch.
         patch.setattr(Estimates, "of", lambda _, batch, enough: 150_000 * len(batch.runs))
-        run_until_the_disk_fills(monkeypatch, arguments, 7 + 2 * 12 + 2)
+        run_until_the_disk_fills(monkeypatch, arguments, lambda: any(tmp_path.glob("runs/*.json")))
     folder = ResultFolder(tmp_path)
     before = folder.read_json("plan.json")["batches"]
     assert [len(batch) for batch in before] == [2, 2] and len(folder.run_ids()) == 1
