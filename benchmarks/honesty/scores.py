@@ -69,6 +69,8 @@ def measure(data: Dataset, way: str, draw: int, seconds: int, out: Path) -> dict
     shown = dataclasses.replace(data, labels=labels, splits=())
     predictor = jgcn.fit(shown, time_budget=seconds, first_seed=draw, out=out)
     summary = json.loads((out / "fit.json").read_text())
+    if summary["ending"] == "interrupted":  # It had less than its budget.
+        raise SystemExit("Interrupted. Run the same command to go on.")
     is_hidden = data.is_labelled & ~shown.is_labelled
     table, truth = predictor.predict()[is_hidden], data.labels[is_hidden]
     if data.task == "regression":

@@ -17,7 +17,7 @@ from jgcn.results.figures import Panel
 from jgcn.results.folder import ResultFolder
 from jgcn.results.run import Run
 from jgcn.sweep.execution import Execution
-from jgcn.sweep.grid import Grid
+from jgcn.sweep.grid import Grid, ModelSpec
 from jgcn.sweep.job import Job
 from jgcn.sweep.runner import Runner
 
@@ -158,13 +158,13 @@ class Experiment:
     def train(
         self,
         dataset: Dataset,
-        models: Mapping[str, str],
+        models: Mapping[str, ModelSpec],
         depths: Iterable[int],
         seeds: Iterable[int],
         track: tuple[str, ...] = (),
         **settings: Any,
     ) -> dict[tuple[str, int], Seeds]:
-        """Trains what is missing. `models` maps a label to a text that `--models` would take."""
+        """Trains what is missing. `models` are by label."""
         grids = {
             (label, depth): Grid([model], [depth], SMALL_GRAPHS | settings, list(seeds)).runs(
                 warn=False

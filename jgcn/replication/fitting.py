@@ -6,16 +6,21 @@ from jgcn.replication.checks import Check, greater
 from jgcn.replication.experiment import TITLES, Claim, Experiment, Finding, Seeds
 from jgcn.replication.plots import lines
 from jgcn.results.figures import Panel
+from jgcn.sweep.grid import ModelSpec
 
 FITS = 0.95  # The training accuracy that counts as a fit.
-_VARIANTS = {"ResGCN": "resgcn", "APPNP": "appnp:propagation_weight=0.8", "GCNII": "gcnii"}
+_VARIANTS = {
+    "ResGCN": ModelSpec.of("resgcn"),
+    "APPNP": ModelSpec.of("appnp", propagation_weight=0.8),
+    "GCNII": ModelSpec.of("gcnii"),
+}
 
 
 def _deep_gcn(experiment: Experiment) -> Finding:
     seeds = experiment.seeds(10, 3)
     depths = experiment.some("GCN's depths", range(2, 9), (2, 4, 8), (2, 8))
     cora, epochs = experiment.data("cora", split="full"), experiment.epochs(10_000, quick=1000)
-    runs = experiment.train(cora, {"GCN": "gcn"}, depths, seeds, epochs=epochs)
+    runs = experiment.train(cora, {"GCN": ModelSpec.of("gcn")}, depths, seeds, epochs=epochs)
     by_depth = {depth: runs["GCN", depth] for depth in depths}
     checks = [_fits(f"GCN of depth {depth}", [group]) for depth, group in by_depth.items()]
     checks += _slower_and_worse(by_depth)
@@ -38,7 +43,7 @@ def _deep_gcn(experiment: Experiment) -> Finding:
 
 def _tutorial_gcn(experiment: Experiment) -> Finding:
     cora = experiment.data("cora", normalize_features=True, self_loops=False)
-    model = {"GCN": "gcn:family=original:bias=true"}
+    model = {"GCN": ModelSpec.of("gcn", family="original", bias=True)}
     runs = experiment.train(
         cora, model, (2, 8), experiment.seeds(10), epochs=experiment.epochs(200)
     )

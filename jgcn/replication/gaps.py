@@ -9,13 +9,14 @@ from jgcn.replication.checks import Check, greater, spread
 from jgcn.replication.experiment import TITLES, Claim, Experiment, Finding, Seeds
 from jgcn.replication.plots import lines
 from jgcn.results.figures import Panel
+from jgcn.sweep.grid import ModelSpec
 
 _MODELS = {
-    "GCN": "gcn",
-    "ResGCN": "resgcn",
-    "GCNII": "gcnii",
-    "APPNP": "appnp:propagation_weight=0.8",
-    "DGCN": "dgcn",
+    "GCN": ModelSpec.of("gcn"),
+    "ResGCN": ModelSpec.of("resgcn"),
+    "GCNII": ModelSpec.of("gcnii"),
+    "APPNP": ModelSpec.of("appnp", propagation_weight=0.8),
+    "DGCN": ModelSpec.of("dgcn"),
 }
 _LARGER_GAPS = (*itertools.pairwise(("ResGCN", "GCN", "GCNII", "APPNP")), ("GCN", "DGCN"))
 # From the authors' notebooks, in the order of `_MODELS`.
@@ -115,7 +116,7 @@ def _beta(experiment: Experiment) -> Finding:
 
 def _gcnii(experiment: Experiment, symbol: str, option: str) -> dict[str, Seeds]:
     values = experiment.some(f"{symbol} =", _WEIGHTS, _WEIGHTS, _WEIGHTS[::2])
-    models = {f"{symbol} = {value}": f"gcnii:{option}={value}" for value in values}
+    models = {f"{symbol} = {value}": ModelSpec.of("gcnii", **{option: value}) for value in values}
     cora, seeds = experiment.data("cora", split="full"), experiment.seeds(10, 6)
     runs = experiment.train(cora, models, [16], seeds, epochs=experiment.epochs(300))
     return {label: runs[label, 16] for label in models}

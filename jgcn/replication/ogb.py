@@ -8,6 +8,7 @@ from jgcn.replication.checks import Check, greater, spread
 from jgcn.replication.experiment import Claim, Experiment, Finding, NotRun, Seeds
 from jgcn.replication.plots import lines
 from jgcn.results.figures import Panel
+from jgcn.sweep.grid import ModelSpec
 
 _CLOSE = 0.5  # Scores within so many points match.
 Runs = dict[tuple[str, int], Seeds]
@@ -26,11 +27,11 @@ PROTOCOLS = {
 }
 STAND_IN, STAND_IN_PROTOCOL = "amazon-photo", Protocol((2, 8, 16), 0.5, 500)
 MODELS = {
-    "GCN": "gcn",
-    "ResGCN": "resgcn",
-    **{f"GCNII {a}": f"gcnii:propagation_weight={a}" for a in (0.9, 0.8, 0.5)},
-    **{f"APPNP {a}": f"appnp:propagation_weight={a}" for a in (0.9, 0.8, 0.5)},
-    "DGCN": "dgcn",
+    "GCN": ModelSpec.of("gcn"),
+    "ResGCN": ModelSpec.of("resgcn"),
+    **{f"GCNII {a}": ModelSpec.of("gcnii", propagation_weight=a) for a in (0.9, 0.8, 0.5)},
+    **{f"APPNP {a}": ModelSpec.of("appnp", propagation_weight=a) for a in (0.9, 0.8, 0.5)},
+    "DGCN": ModelSpec.of("dgcn"),
 }
 # In the order of `PROTOCOLS`.
 _TABLE_2 = {
@@ -131,7 +132,9 @@ def _depths(runs: Runs) -> list[int]:
     return sorted({depth for _, depth in runs})
 
 
-def _train(experiment: Experiment, name: str, protocol: Protocol, models: dict[str, str]) -> Runs:
+def _train(
+    experiment: Experiment, name: str, protocol: Protocol, models: dict[str, ModelSpec]
+) -> Runs:
     if experiment.size == "quick":
         raise NotRun("--quick leaves out Tables 2 and 3, which take hours.")
     data = experiment.data(name)

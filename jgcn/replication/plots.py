@@ -8,6 +8,7 @@ from numpy.typing import ArrayLike
 
 from jgcn.results.figures import Line
 from jgcn.results.palette import Palette, Style, ramp
+from jgcn.sweep.grid import ModelSpec
 
 _MOST_POINTS = 200
 
@@ -15,7 +16,7 @@ _MOST_POINTS = 200
 def lines(
     series: Mapping[str, np.ndarray],
     x: ArrayLike | None = None,
-    models: Mapping[str, str] | None = None,
+    models: Mapping[str, ModelSpec] | None = None,
     marked: bool = True,
 ) -> list[Line]:
     """A line per label through the means of [seeds, points].
@@ -39,8 +40,8 @@ def lines(
     return found
 
 
-def _styles(series: Mapping[str, ArrayLike], models: Mapping[str, str] | None) -> list[Style]:
+def _styles(series: Mapping[str, ArrayLike], models: Mapping[str, ModelSpec] | None) -> list[Style]:
     if models is None:
         return ramp(len(series))
-    names, palette = [models[label].partition(":")[0] for label in series], Palette()
+    names, palette = [models[label].name for label in series], Palette()
     return [palette.style(name, names[:i].count(name)) for i, name in enumerate(names)]

@@ -9,16 +9,20 @@ from jgcn.replication.experiment import Claim, Experiment, Finding, Seeds
 from jgcn.replication.gaps import last_epoch_table, loss_panels
 from jgcn.replication.plots import lines
 from jgcn.results.figures import Panel
+from jgcn.sweep.grid import ModelSpec
 
-_STEM_GCN = "gcn:stem=true"
-_DROP_EDGE = {f"keep {1 - r:g}": f"{_STEM_GCN}:drop_edge_rate={r}" for r in (0, 0.1, 0.3, 0.5)}
+_STEM_GCN = ModelSpec.of("gcn", stem=True)
+_DROP_EDGE = {
+    f"keep {1 - r:g}": ModelSpec.of("gcn", stem=True, drop_edge_rate=r) for r in (0, 0.1, 0.3, 0.5)
+}
 _PAIR_NORM = {"none": _STEM_GCN} | {
-    f"scale {s}": f"{_STEM_GCN}:pair_norm=pn:pair_norm_scale={s}" for s in (0.1, 1, 10)
+    f"scale {s}": ModelSpec.of("gcn", stem=True, pair_norm="pn", pair_norm_scale=s)
+    for s in (0.1, 1, 10)
 }
 _WITH_STEMS = {
     "GCN": _STEM_GCN,
-    "ResGCN": "resgcn:stem=true",
-    "GCNII": "gcnii:propagation_weight=0.8:kernel_weight=0.8",
+    "ResGCN": ModelSpec.of("resgcn", stem=True),
+    "GCNII": ModelSpec.of("gcnii", propagation_weight=0.8, kernel_weight=0.8),
 }
 
 
@@ -114,7 +118,7 @@ def _gradients(experiment: Experiment) -> Finding:
 
 
 def _on_citeseer(
-    experiment: Experiment, models: Mapping[str, str], depth: int, seeds: range
+    experiment: Experiment, models: Mapping[str, ModelSpec], depth: int, seeds: range
 ) -> dict[str, Seeds]:
     data = experiment.data("citeseer", split="full")
     runs = experiment.train(data, models, [depth], seeds, epochs=experiment.epochs(500))

@@ -19,11 +19,20 @@ from jgcn.replication.experiment import TITLES, Claim, Experiment, Finding, Seed
 from jgcn.replication.plots import lines
 from jgcn.results.figures import Line, Panel
 from jgcn.results.palette import Palette
+from jgcn.sweep.grid import ModelSpec
 from jgcn.training.trainer import init_key
 
 _DEPTH, _LAYERS, _ALPHA, _COMPARED_NODES = 10, np.arange(1, 11), 0.8, 256
-_WITH_STEM = {"GCN": "gcn", "SGC": "sgc", "APPNP": f"appnp:propagation_weight={_ALPHA}"}
-_SIX = _WITH_STEM | {"GCN-bias": "gcn:bias=true", "ResGCN": "resgcn", "GCNII": "gcnii"}
+_WITH_STEM = {
+    "GCN": ModelSpec.of("gcn"),
+    "SGC": ModelSpec.of("sgc"),
+    "APPNP": ModelSpec.of("appnp", propagation_weight=_ALPHA),
+}
+_SIX = _WITH_STEM | {
+    "GCN-bias": ModelSpec.of("gcn", bias=True),
+    "ResGCN": ModelSpec.of("resgcn"),
+    "GCNII": ModelSpec.of("gcnii"),
+}
 _STEMLESS = {"SGC, no stem": 1.0, "APPNP, no stem": _ALPHA}
 _CITESEER = {"GCN": "0.656", "SGC, no stem": "0.720", "APPNP, no stem": "0.725"}
 _LAMBDA_L = {"cora": "0.9964", "citeseer": "0.9987", "pubmed": "0.9905"}
@@ -53,7 +62,7 @@ def _class_distances(experiment: Experiment) -> Finding:
             statement = f"{title}: under propagation alone, distances {words} classes shrink"
             checks.append(greater(statement, pure[0, column], pure[-1, column]))
             series = {label: values[..., column] for label, values in found.items()}
-            models = _WITH_STEM | {label: label.split(",")[0].lower() for label in _STEMLESS}
+            models = _WITH_STEM | {label: _WITH_STEM[label.split(",")[0]] for label in _STEMLESS}
             drawn = lines(series, _LAYERS, models)
             panels.append(Panel(title, "layer", f"distance {words} classes", drawn))
         between, margin = trained[..., 1], trained[..., 1] - trained[..., 0]
@@ -130,7 +139,7 @@ def _link_to_accuracy(experiment: Experiment) -> tuple[Check, Panel]:
     for label, model in _SIX.items():
         x = [np.nanmean(np.log10(distances[label, depth])) for depth in depths]
         y = [np.nanmean(scores[label, depth]) for depth in depths]
-        style = palette.style(model.partition(":")[0], int(label == "GCN-bias"))
+        style = palette.style(model.name, int(label == "GCN-bias"))
         points.append(Line(label, style._replace(dash=""), x, y))
     panel = Panel("Cora, a point per depth", "log₁₀ d_M, last layer", "test accuracy", points)
     return greater(statement, 0.5, np.abs(links), "no link"), panel
@@ -140,7 +149,7 @@ def _deep_gcns(experiment: Experiment) -> dict[str, tuple[Dataset, Seeds]]:
     found, seeds, epochs = {}, experiment.seeds(10, 5), experiment.epochs(500)
     for name in experiment.graphs():
         data = experiment.data(name, split="full")
-        runs = experiment.train(data, {"GCN": "gcn"}, [_DEPTH], seeds, epochs=epochs)
+        runs = experiment.train(data, {"GCN": ModelSpec.of("gcn")}, [_DEPTH], seeds, epochs=epochs)
         found[name] = data, runs["GCN", _DEPTH]
     return found
 
@@ -191,9 +200,8 @@ def _linear_head(
     """A model without a stem is a head on fixed features: SGC on a graph without edges."""
     alone = Graph.from_edges([], [], data.graph.num_nodes)
     fixed = dataclasses.replace(data, graph=alone, features=np.asarray(h))
-    return experiment.train(fixed, {"head": "sgc:family=original"}, [1], seeds, epochs=epochs)[
-        "head", 1
-    ]
+    head = {"head": ModelSpec.of("sgc", family="original")}
+    return experiment.train(fixed, head, [1], seeds, epochs=epochs)["head", 1]
 
 
 CLAIMS = (

@@ -7,6 +7,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
+from sklearn.metrics import confusion_matrix, precision_recall_fscore_support
 
 from jgcn.data import Dataset, leaks
 from jgcn.data.blocks import blanked_names
@@ -174,14 +175,16 @@ def _by_class(
     problem: Problem, answers: np.ndarray, labels: np.ndarray, names: Sequence[str]
 ) -> dict[str, Any]:
     target = problem.target
-    truth, chosen = (target.objective.indicators(a, len(names)) for a in (labels, answers))
-    both, true, said = (a.sum(axis=0) for a in (truth & chosen, truth, chosen))
-    with np.errstate(invalid="ignore"):
-        columns = true, both / said, both / true, 2 * both / (true + said)
-    found: dict[str, Any] = {"classes": [list(row) for row in zip(names, *columns, strict=True)]}
+    # A spare column, since scikit-learn takes a lone one for two classes.
+    truth, chosen = (
+        np.pad(target.objective.indicators(own, len(names)), ((0, 0), (0, 1)))
+        for own in (labels, answers)
+    )
+    *shares, sizes = precision_recall_fscore_support(truth, chosen, zero_division=np.nan)
+    rows = zip(names, sizes.astype(int), *shares, strict=False)
+    found: dict[str, Any] = {"classes": [*map(list, rows)]}
     if target.objective.one_class_per_node:
-        cells = np.bincount(labels * len(names) + answers, minlength=len(names) ** 2)
-        found["confusion"] = cells.reshape(len(names), -1).tolist()
+        found["confusion"] = confusion_matrix(labels, answers, labels=range(len(names))).tolist()
     return found
 
 

@@ -87,7 +87,7 @@ def test_every_candidate_and_variation_is_a_valid_run():
     rng = np.random.default_rng(0)
     for candidate in CANDIDATES.values():
         for _ in range(12):
-            assert len(Grid(candidate.specification, [1], {}, [0]).runs(warn=False)) == 1
+            assert len(Grid([candidate.spec], [1], {}, [0]).runs(warn=False)) == 1
             candidate = vary(candidate, rng)
 
 
