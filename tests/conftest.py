@@ -7,6 +7,8 @@ import hypothesis
 import jax
 import pytest
 
+IS_SLOW = bool(os.environ.get("JGCN_SLOW"))
+
 sys.modules["outdated"] = None  # Keeps `import ogb` from checking online for a newer version.
 
 hypothesis.settings.register_profile(
@@ -16,15 +18,25 @@ hypothesis.settings.load_profile("quick")
 
 
 def pytest_runtest_setup(item):
-    if item.get_closest_marker("slow") and not os.environ.get("JGCN_SLOW"):
+    if item.get_closest_marker("slow") and not IS_SLOW:
         pytest.skip("takes minutes: set JGCN_SLOW=1")
 
 
 @pytest.fixture(autouse=True, scope="session")
 def compilation_cache(tmp_path_factory):
     """Keeps the tests' programs out of the user's cache, and lets the tests share them."""
-    os.environ.setdefault("JAX_COMPILATION_CACHE_DIR", str(tmp_path_factory.mktemp("programs")))
+    base = tmp_path_factory.getbasetemp()
+    shared = base.parent if "PYTEST_XDIST_WORKER" in os.environ else base
+    os.environ.setdefault("JAX_COMPILATION_CACHE_DIR", str(shared / "programs"))
     jax.config.update("jax_compilation_cache_dir", os.environ["JAX_COMPILATION_CACHE_DIR"])
+    jax.config.update("jax_persistent_cache_min_compile_time_secs", 0)
+
+
+@pytest.fixture(autouse=True)
+def quick_compiler(request):
+    """Tests of formulas spend their time on compiling, so LLVM optimises only with JGCN_SLOW."""
+    is_formula = request.path.parent.name in ("models", "ops", "theory")
+    jax.config.update("jax_disable_most_optimizations", is_formula and not IS_SLOW)
 
 
 @pytest.fixture(autouse=True, scope="module")

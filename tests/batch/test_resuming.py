@@ -135,7 +135,13 @@ def test_a_checkpoint_from_a_later_release_is_refused_and_kept(tmp_path, unbroke
     assert "Upgrade jgcn" in capsys.readouterr().err
 
 
-@pytest.mark.parametrize("ending", [signal.SIGTERM, signal.SIGINT, "--max_time=15"])
+@pytest.mark.parametrize(
+    "ending",
+    [
+        *(signal.SIGTERM, signal.SIGINT, "--max_time=2"),
+        pytest.param("--max_time=15", marks=pytest.mark.slow),
+    ],
+)
 def test_told_to_stop_it_saves_and_exits(tmp_path, launch, ending):
     arguments = [*SMALL, "--depths=2", "--num_seeds=1", "--epochs=2000000000", f"--out={tmp_path}"]
     process = launch(*arguments, "--checkpoint_every=1e9", *[ending] * isinstance(ending, str))
@@ -152,7 +158,7 @@ def test_told_to_stop_it_saves_and_exits(tmp_path, launch, ending):
 @pytest.mark.parametrize("batching", ["none", pytest.param("depths", marks=pytest.mark.slow)])
 def test_killed_at_random_moments(tmp_path, launch, assert_same, batching):
     """The moments are counted in checkpoints, so that they fall inside the sweep on any machine."""
-    kills, rng = 20 if os.environ.get("JGCN_SLOW") else 2, random.Random(0)
+    kills, rng = 20 if os.environ.get("JGCN_SLOW") else 1, random.Random(0)
     arguments = [
         *PADDED,
         f"--batching={batching}",

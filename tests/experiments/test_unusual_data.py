@@ -102,7 +102,7 @@ def test_unlabelled_nodes_of_a_multi_label_task_get_their_labels():
     labels = np.where(np.arange(90)[:, None] < 60, truth, -1)
     data = from_arrays([], [], 2.0 * truth - 1, labels)
     _, classes = swept(data, select="last")
-    np.testing.assert_array_equal(classes.str.get_dummies(";"), truth)
+    np.testing.assert_array_equal(classes.astype(object).str.get_dummies(";"), truth)
 
 
 def test_features_that_cannot_be_dense(monkeypatch):

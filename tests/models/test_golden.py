@@ -116,8 +116,15 @@ def test_every_golden_file_is_used():
     assert {*PAPER, *OTHERS, "operators"} == {path.stem for path in GOLDEN.glob("*.npz")}
 
 
-@pytest.mark.parametrize("dtype", [np.float64, np.float32])
-@pytest.mark.parametrize("back_end", ["csr", "segment_sum"])
+@pytest.mark.parametrize(
+    ("back_end", "dtype"),
+    [
+        ("csr", np.float32),
+        ("segment_sum", np.float64),
+        pytest.param("csr", np.float64, marks=pytest.mark.slow),
+        pytest.param("segment_sum", np.float32, marks=pytest.mark.slow),
+    ],
+)
 @pytest.mark.parametrize("name", PAPER)
 def test_the_papers_models(name, back_end, dtype):
     with jax.enable_x64(dtype == np.float64):

@@ -88,7 +88,8 @@ def lowered(model, problem, fused):
 
 
 def result(program, arguments):
-    return compiling.compiled(program, jax.devices()[0], compiling.FOR_ONE_CALL)(*arguments)
+    options = compiling.FOR_ONE_CALL if os.environ.get("JGCN_SLOW") else compiling.FOR_TINY_ARRAYS
+    return compiling.compiled(program, jax.devices()[0], options)(*arguments)
 
 
 def assert_close(actual, expected, tolerance=2e-5):
@@ -99,10 +100,12 @@ def assert_close(actual, expected, tolerance=2e-5):
 
 
 def switches(cls):
-    """All of them with JGCN_SLOW set. Otherwise each family, and each norm and residual once."""
+    """All of them with JGCN_SLOW set. Otherwise each family, and the models share the rest."""
     if os.environ.get("JGCN_SLOW"):
         return itertools.product(cls.families, NORMS, RESIDUALS)
-    pairs = itertools.zip_longest(NORMS[1:], RESIDUALS[1:])
+    pairs = list(itertools.zip_longest(NORMS[1:], RESIDUALS[1:]))
+    turn = [*map(model_class, BUILT_IN)].index(cls) % len(pairs)
+    pairs = pairs if cls is jgcn.GCN else [pairs[turn]]
     return [*((family, None, None) for family in cls.families), *(("plain", *p) for p in pairs)]
 
 

@@ -109,9 +109,9 @@ def test_a_late_feature_of_an_array_is_zero_then_and_later(kind):
     data = jgcn.data.from_arrays(*edges, kind(x), labels)
     later = jgcn.data.from_arrays(*edges, kind(x), encoding=data.encoding)
     for found in (data, later):
-        np.testing.assert_array_equal(found.features, x * [1, 0, 1])
+        np.testing.assert_array_equal(found.dense_features(), x * [1, 0, 1])
     kept = jgcn.data.from_arrays(*edges, kind(x), labels, keep_columns="feature 2")
-    np.testing.assert_array_equal(kept.features, x)
+    np.testing.assert_array_equal(kept.dense_features(), x)
 
 
 def test_nodes_without_any_features_take_none_from_the_others():

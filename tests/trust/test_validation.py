@@ -49,7 +49,7 @@ def test_whole_households_are_held_out(case):
     assert (table["prediction_set"] != "").all() and table["covered"].mean() > 0.8
 
 
-@pytest.mark.parametrize("far", [0, 0.5, 1])
+@pytest.mark.parametrize("far", [0, pytest.param(0.5, marks=pytest.mark.all_baselines), 1])
 def test_as_many_households_are_held_out_as_have_no_label(far):
     """`far` is the share of the unlabelled nodes that are in those. Only neighbours tell."""
     rng = np.random.default_rng(0)
@@ -80,6 +80,7 @@ def test_edges_that_follow_the_label_leave_nothing_known():
     assert summary["expected_score"] is None and set(summary["sets"]) == {"0;1"}
 
 
+@pytest.mark.all_baselines
 def test_hubs_are_labelled_more_often_and_are_easier():
     rng = np.random.default_rng(0)
     truth, reach = rng.integers(2, size=3000), rng.lognormal(size=3000)
