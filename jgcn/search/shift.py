@@ -69,7 +69,9 @@ def measure(problem: Problem, choice: Choice, features: Callable[[], np.ndarray]
     beyond = next(_unlike(problem, nodes, traits, risk, estimates), None)
     weights = _balancing(np.stack(balanced, axis=1), count, _RISK_RIDGE)
     leaning = weights * _balancing(traits["degree"][:, None], count, _DEGREE_RIDGE)
-    return Shift(weights, 0 * leaning if beyond else leaning / leaning.mean(), beyond)
+    # A value's error has no limit, and its tail changes with the number of neighbours.
+    is_unbounded = problem.target.scale and _share_beyond(traits["degree"], count) > _MOST_BEYOND
+    return Shift(weights, leaning * (0 if beyond or is_unbounded else 1 / leaning.mean()), beyond)
 
 
 def _traits(
@@ -144,8 +146,7 @@ def _unlike(
     truth = problem.target.truth(data.labels[problem.held_out])
 
     def share(values: np.ndarray, sides: tuple[int, ...] = (-1, 1)) -> float:
-        ends = {side: np.quantile(side * values[:count], 0.99, method="higher") for side in sides}
-        return sum(np.mean(side * values[count:] > end) for side, end in ends.items())
+        return _share_beyond(values, count, sides)
 
     if share(traits["copy"], (-1,)) > _MOST_BEYOND:
         yield "they have no copy among the training nodes"
@@ -165,6 +166,12 @@ def _unlike(
         yield "the models are less sure of them"
     if _are_more_alike(estimates[count:], estimates[:count]):
         yield "they lack what tells labelled nodes apart, such as edges that follow the label"
+
+
+def _share_beyond(values: np.ndarray, count: int, sides: tuple[int, ...] = (-1, 1)) -> float:
+    """Of the query nodes, outside the range of the first `count` values."""
+    ends = {side: np.quantile(side * values[:count], 0.99, method="higher") for side in sides}
+    return sum(np.mean(side * values[count:] > end) for side, end in ends.items())
 
 
 def _are_more_alike(estimates: np.ndarray, others: np.ndarray) -> bool:

@@ -104,3 +104,16 @@ def test_six_labels_give_infinite_intervals_and_one_warning(case, capsys):
     table, said = pd.read_csv("out/predictions.csv"), "".join(capsys.readouterr())
     assert (table["lower"] == -np.inf).all() and (table["upper"] == np.inf).all()
     assert said.count("too few to vouch") == 1
+
+
+def test_intervals_hold_where_only_hubs_have_labels():
+    """The noise is larger where a node has fewer neighbours."""
+    rng = np.random.default_rng(0)
+    reach = rng.lognormal(size=900)
+    edges = rng.choice(900, size=(2, 3000), p=reach / reach.sum())
+    degrees = np.bincount(edges.ravel(), minlength=900)
+    x, is_hub = rng.normal(size=(900, 2)), degrees > 7
+    truth = x[:, 0] + rng.normal(size=900) / np.sqrt(1 + degrees)
+    data = jgcn.data.from_arrays(*edges, x, np.where(is_hub, truth, np.nan))
+    table = jgcn.fit(data, max_trials=0).predict(data)[~is_hub]
+    assert (table["lower"].le(truth[~is_hub]) & table["upper"].ge(truth[~is_hub])).mean() > 0.87
