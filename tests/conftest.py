@@ -7,7 +7,7 @@ import hypothesis
 import jax
 import pytest
 
-IS_SLOW = bool(os.environ.get("JGCN_SLOW"))
+from tests.speed import IS_SLOW
 
 sys.modules["outdated"] = None  # Keeps `import ogb` from checking online for a newer version.
 

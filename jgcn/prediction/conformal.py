@@ -100,6 +100,7 @@ class Residuals(NamedTuple):
 
 def too_few_labels(coverage: float) -> str:
     return (
-        f"Warning: the held-out labels are too few to vouch for a coverage of {coverage}, so no "
-        "answer is ruled out. Label more nodes like those to be predicted, or lower the coverage."
+        f"Warning: the held-out labels of nodes like those to be predicted are too few to vouch "
+        f"for a coverage of {coverage}, so no answer is ruled out. Label more such nodes, of like "
+        "degrees too, or lower the coverage."
     )

@@ -109,9 +109,13 @@ def _found_no_remedy(findings: list[Document], row: Any) -> bool:
     return any(one.get("remedy_helped") is False and one["cause"] in _SHALLOW for one in own)
 
 
+def _best_by_variant(rows: list[Any]) -> dict[str, Any]:
+    return {row.variant: row for row in reversed(rows)}
+
+
 def _most_helped(study: Study, rows: list[Any]) -> tuple[Any, Any, Lead] | None:
     """The variant that gains most over its own smallest depth, if any does clearly."""
-    tops = {row.variant: row for row in reversed(rows)}
+    tops = _best_by_variant(rows)
     firsts = {row.variant: row for row in sorted(rows, key=lambda row: -row.depth)}
     pairs = [(top, firsts[name]) for name, top in tops.items() if top is not firsts[name]]
     pairs.sort(key=lambda pair: -abs(pair[0].valid_score_mean - pair[1].valid_score_mean))
@@ -123,7 +127,7 @@ def _most_helped(study: Study, rows: list[Any]) -> tuple[Any, Any, Lead] | None:
 
 def _most_hurt(study: Study, rows: list[Any]) -> tuple[Any, float] | None:
     """The row that falls furthest below its own variant at a smaller depth, if any does clearly."""
-    tops = {row.variant: row for row in reversed(rows)}
+    tops = _best_by_variant(rows)
     deeper = [row for row in rows if row.depth > tops[row.variant].depth]
     deeper.sort(key=lambda row: -abs(tops[row.variant].valid_score_mean - row.valid_score_mean))
     pairs = sum(math.comb(count, 2) for count in Counter(row.variant for row in rows).values())

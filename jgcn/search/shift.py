@@ -70,7 +70,7 @@ def measure(problem: Problem, choice: Choice, features: Callable[[], np.ndarray]
     weights = _balancing(np.stack(balanced, axis=1), count, _RISK_RIDGE)
     leaning = weights * _balancing(traits["degree"][:, None], count, _DEGREE_RIDGE)
     # A value's error has no limit, and its tail changes with the number of neighbours.
-    is_unbounded = problem.target.scale and _share_beyond(traits["degree"], count) > _MOST_BEYOND
+    is_unbounded = problem.target.scale and _lie_beyond(traits["degree"], count)
     return Shift(weights, leaning * (0 if beyond or is_unbounded else 1 / leaning.mean()), beyond)
 
 
@@ -145,14 +145,11 @@ def _unlike(
     count, data = len(problem.held_out), problem.data
     truth = problem.target.truth(data.labels[problem.held_out])
 
-    def share(values: np.ndarray, sides: tuple[int, ...] = (-1, 1)) -> float:
-        return _share_beyond(values, count, sides)
-
-    if share(traits["copy"], (-1,)) > _MOST_BEYOND:
+    if _lie_beyond(traits["copy"], count, (-1,)):
         yield "they have no copy among the training nodes"
-    if problem.homophily > _HOMOPHILOUS and share(traits["exposure"], (-1,)) > _MOST_BEYOND:
+    if problem.homophily > _HOMOPHILOUS and _lie_beyond(traits["exposure"], count, (-1,)):
         yield "they lie further from any label"
-    if share(traits["degree"]) > _MOST_BEYOND and _explains(traits["degree"][:count], truth):
+    if _lie_beyond(traits["degree"], count) and _explains(traits["degree"][:count], truth):
         yield _OUTSIDE.format("degree")
     numbers = [c for c in problem.columns if len(c.features) == 1 or c.kind == Kind.NUMBER]
     if len(numbers) <= _MOST_COLUMNS:
@@ -160,18 +157,18 @@ def _unlike(
         for column, values in zip(
             numbers, (block if isinstance(block, np.ndarray) else block.toarray()).T, strict=True
         ):
-            if share(values) > _MOST_BEYOND and _explains(values[:count], truth):
+            if _lie_beyond(values, count) and _explains(values[:count], truth):
                 yield _OUTSIDE.format(repr(column.name))
-    if not problem.target.scale and share(risk, (1,)) > _MOST_BEYOND:
+    if not problem.target.scale and _lie_beyond(risk, count, (1,)):
         yield "the models are less sure of them"
     if _are_more_alike(estimates[count:], estimates[:count]):
         yield "they lack what tells labelled nodes apart, such as edges that follow the label"
 
 
-def _share_beyond(values: np.ndarray, count: int, sides: tuple[int, ...] = (-1, 1)) -> float:
-    """Of the query nodes, outside the range of the first `count` values."""
+def _lie_beyond(values: np.ndarray, count: int, sides: tuple[int, ...] = (-1, 1)) -> bool:
+    """Whether most query nodes are outside the range of the first `count` values."""
     ends = {side: np.quantile(side * values[:count], 0.99, method="higher") for side in sides}
-    return sum(np.mean(side * values[count:] > end) for side, end in ends.items())
+    return sum(np.mean(side * values[count:] > end) for side, end in ends.items()) > _MOST_BEYOND
 
 
 def _are_more_alike(estimates: np.ndarray, others: np.ndarray) -> bool:

@@ -17,6 +17,7 @@ from jgcn.distributed import memory
 from jgcn.results.folder import ResultFolder
 from jgcn.sweep.estimates import Estimates
 from jgcn.training.program import Training
+from tests.speed import IS_SLOW
 
 DATA = "csbm:nodes=120:features=16"
 SMALL = [f"--dataset={DATA}", "--width=16", "--family=ogb", "--models=dgcn", "--num_seeds=2"]
@@ -158,7 +159,7 @@ def test_told_to_stop_it_saves_and_exits(tmp_path, launch, ending):
 @pytest.mark.parametrize("batching", ["none", pytest.param("depths", marks=pytest.mark.slow)])
 def test_killed_at_random_moments(tmp_path, launch, assert_same, batching):
     """The moments are counted in checkpoints, so that they fall inside the sweep on any machine."""
-    kills, rng = 20 if os.environ.get("JGCN_SLOW") else 1, random.Random(0)
+    kills, rng = 20 if IS_SLOW else 1, random.Random(0)
     arguments = [
         *PADDED,
         f"--batching={batching}",

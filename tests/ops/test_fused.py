@@ -3,7 +3,6 @@
 import dataclasses
 import functools
 import itertools
-import os
 
 import jax
 import jax.numpy as jnp
@@ -23,6 +22,7 @@ from jgcn.ops.kernels import library
 from jgcn.ops.layer import Aggregation, Layer, Term
 from jgcn.ops.rows import ALL_ROWS, Targets, hops_to, traced_hops_to
 from jgcn.training import compiling
+from tests.speed import IS_SLOW
 
 pytestmark = pytest.mark.skipif(not library.has_dense(), reason="no AVX2 or NEON")
 NODES = 1601  # Two tasks, and a last block with an odd number of rows.
@@ -88,7 +88,7 @@ def lowered(model, problem, fused):
 
 
 def result(program, arguments):
-    options = compiling.FOR_ONE_CALL if os.environ.get("JGCN_SLOW") else compiling.FOR_TINY_ARRAYS
+    options = compiling.FOR_ONE_CALL if IS_SLOW else compiling.FOR_TINY_ARRAYS
     return compiling.compiled(program, jax.devices()[0], options)(*arguments)
 
 
@@ -101,7 +101,7 @@ def assert_close(actual, expected, tolerance=2e-5):
 
 def switches(cls):
     """All of them with JGCN_SLOW set. Otherwise each family, and the models share the rest."""
-    if os.environ.get("JGCN_SLOW"):
+    if IS_SLOW:
         return itertools.product(cls.families, NORMS, RESIDUALS)
     pairs = list(itertools.zip_longest(NORMS[1:], RESIDUALS[1:]))
     turn = [*map(model_class, BUILT_IN)].index(cls) % len(pairs)

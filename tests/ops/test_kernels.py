@@ -3,8 +3,6 @@
 Little is compiled here, so that these tests can also run on an emulated processor.
 """
 
-import os
-
 import jax
 import numpy as np
 import pytest
@@ -16,6 +14,7 @@ from jgcn.ops.dropout import DropoutMask
 from jgcn.ops.kernels import library
 from jgcn.ops.rows import ALL_ROWS, NeededRows
 from jgcn.training import compiling
+from tests.speed import IS_SLOW
 
 pytestmark = pytest.mark.skipif(not library.has_dense(), reason="no AVX2 or NEON")
 slow = pytest.mark.slow
@@ -142,7 +141,7 @@ def test_the_product_of_wide_features(width):
 
 
 def test_mixing_at_every_length_of_the_last_tile(graph):
-    widths = range(1, 131) if os.environ.get("JGCN_SLOW") else range(1, 80, 7)
+    widths = range(1, 131) if IS_SLOW else range(1, 80, 7)
     pairs = normal(*((2, ROWS, width) for width in widths))
 
     def mix(p, pairs):

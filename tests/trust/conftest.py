@@ -1,9 +1,9 @@
-import os
 from pathlib import Path
 
 import pytest
 
 from jgcn.search.candidates import BASELINES
+from tests.speed import IS_SLOW
 
 CASES = Path(__file__).with_name("cases")
 
@@ -12,7 +12,7 @@ CASES = Path(__file__).with_name("cases")
 def fewer_baselines(request):
     """Two linear models less and smaller forests, unless JGCN_SLOW or the test asks for all."""
     whole = dict(BASELINES)
-    if not (os.environ.get("JGCN_SLOW") or request.node.get_closest_marker("all_baselines")):
+    if not (IS_SLOW or request.node.get_closest_marker("all_baselines")):
         del BASELINES["linear"], BASELINES["linear, corrected and smoothed"]
         BASELINES.update(
             {name: own._replace(epochs=25) for name, own in whole.items() if own.model == "forest"}
