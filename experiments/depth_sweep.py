@@ -75,7 +75,7 @@ def main(flag_values: flags.FlagValues) -> None:
             execution.graph_shards
         )  # Too many shards are refused before the data is read.
         folder = ResultFolder(sweep_flags.out(flag_values))
-        _keep_stored_task(flag_values, folder)
+        _keep_stored_defaults(flag_values, folder)
         with on_host():
             dataset = data_flags.load_for(flag_values, (run.model for run in runs))
         results = train_sweep(flag_values, dataset, runs, execution, folder)
@@ -90,14 +90,15 @@ def main(flag_values: flags.FlagValues) -> None:
     fail_on_failed_runs(results)
 
 
-def _keep_stored_task(flag_values: flags.FlagValues, folder: Any) -> None:
+def _keep_stored_defaults(flag_values: flags.FlagValues, folder: Any) -> None:
     """A `config.flags` that lacks --task means the task that its folder's data had."""
     from jgcn.results import migrations
 
-    if cli.preset_name(flag_values) == "config" and not flag_values["task"].present:
+    if cli.preset_name(flag_values) == "config":
         for facts in filter(None, map(folder.read_json, folder.names("data", ".json"))):
-            if (task := migrations.data_flags(facts).get("task")) and "task" not in facts["source"]:
-                flag_values["task"].parse(task)
+            for name, value in migrations.data_flags(facts).items():
+                if name not in facts["source"] and not flag_values[name].present:
+                    flag_values[name].parse(value)
 
 
 def _runs(flag_values: flags.FlagValues, grid: Grid, execution: Execution) -> list[Run]:

@@ -21,6 +21,7 @@ from jgcn.graph import Graph
 from jgcn.graph.sparse import SPARSE_BELOW, SparseMatrix
 
 UNLABELLED = -1
+DOMINANT_SHARE = 0.9  # Where one class has so many of the labels, accuracy says little.
 
 
 def task_of(labels: np.ndarray, num_classes: int = 1) -> str:

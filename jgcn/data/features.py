@@ -11,7 +11,7 @@ from jgcn.common.wording import listed
 from jgcn.data import leaks, limits, matrices, recipes, scaling
 from jgcn.data.blocks import blanked, blocks_of, columns_of, features_of, unkept
 from jgcn.data.dataset import is_labelled
-from jgcn.data.notes import Caution
+from jgcn.data.notes import Caution, UnevenScale
 from jgcn.data.options import Options
 from jgcn.data.raw import RawData, dense
 from jgcn.graph import Graph
@@ -110,12 +110,20 @@ def _text_flag(raw: RawData) -> str | None:
 
 def _scaled(raw: RawData, features: matrices.Matrix, options: Options) -> matrices.Matrix:
     kind = options.scale_features
-    if kind == "none":
-        if not options.encoding and (warning := scaling.unevenness(features)):
-            raw.notes.append(warning)
+    if kind in (None, "none") and not options.encoding and (how := scaling.unevenness(features)):
+        if kind == "none":
+            fix = "Add --scale_features=standard, or quantile if there are outliers."
+            raw.notes.append(UnevenScale.of(f"the features are of very uneven scale: {how}. {fix}"))
+        else:
+            kind = "standard"
+            raw.notes.append(
+                f"The features are standardised, since {how}. --scale_features=none keeps them as "
+                "they are."
+            )
+    if kind is None or kind == "none":
         return features
     if not options.encoding:
-        raw.encoding["scaling"] = scaling.learn(kind, features)
+        raw.encoding |= {"scale_features": kind, "scaling": scaling.learn(kind, features)}
     return scaling.apply(kind, (options.encoding or raw.encoding)["scaling"], features)
 
 

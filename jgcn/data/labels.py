@@ -9,7 +9,7 @@ import numpy as np
 from jgcn.common.errors import InputError
 from jgcn.common.wording import count, listed
 from jgcn.data import numeric_labels, spellings
-from jgcn.data.dataset import UNLABELLED
+from jgcn.data.dataset import DOMINANT_SHARE, UNLABELLED
 from jgcn.data.notes import Caution
 from jgcn.data.options import Options
 from jgcn.data.raw import RawData
@@ -250,11 +250,11 @@ def _check_classes(
         raw.notes.append(
             Caution.of(f"classes of fewer than 3 nodes miss a part of the split: {listed(tiny)}.")
         )
-    if sizes.max() >= 0.9 * sizes.sum():
+    if sizes.max() >= DOMINANT_SHARE * sizes.sum():
         raw.notes.append(
             Caution.of(
                 f"{sizes.max() / sizes.sum():.1%} of the labels are "
-                f"{names[sizes.argmax()]!r}, so accuracy says little. For a sweep, see "
-                "--metric and --class_weight."
+                f"{names[sizes.argmax()]!r}, so accuracy says little, and is not the default "
+                "--metric. For a sweep, see --class_weight too."
             )
         )

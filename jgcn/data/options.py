@@ -126,10 +126,11 @@ class Options:
     normalization: str = option(
         "symmetric", "How edge weights become P: symmetric, random_walk or none.", NORMALIZATIONS
     )
-    scale_features: str = option(
-        "none",
+    scale_features: str | None = option(
+        None,
         "How each feature is rescaled: none, standard (mean 0, standard deviation 1), quantile (by "
-        "rank) or binary (1 where it is not 0).",
+        "rank) or binary (1 where it is not 0). By default none, or standard if some are so large "
+        "that they would drown the others.",
         SCALINGS,
     )
     normalize_features: bool = option(
@@ -279,6 +280,7 @@ class Options:
     def to_encoding(self) -> dict[str, Any]:
         """The part of `Dataset.encoding` that comes from the options."""
         values = {name: getattr(self, name) for name in (*FIXED, *_DEFAULTS)}
+        values["scale_features"] = self.scale_features or "none"
         values["unlabelled_values"] = list(self.unlabelled_values)
         values |= {"keep_columns": list(self.keep_columns), "allow_unmatched": self.allow_unmatched}
         return {"version": ENCODING_VERSION, **values}

@@ -19,7 +19,6 @@ import scipy.sparse
 
 from jgcn.common.errors import InputError
 from jgcn.data import matrices
-from jgcn.data.notes import UnevenScale
 
 _KNOTS = 101
 _UNEVEN_RATIO, _LARGE = 100, 10
@@ -68,8 +67,8 @@ def apply(kind: str, rule: Mapping[str, Any], features: matrices.Matrix) -> matr
     return np.ascontiguousarray(result) if isinstance(result, np.ndarray) else result.tocsr()
 
 
-def unevenness(features: matrices.Matrix) -> UnevenScale | None:
-    """A warning, if some feature is large and would drown a quarter or more of the others."""
+def unevenness(features: matrices.Matrix) -> str | None:
+    """A clause, if some feature is large and would drown a quarter or more of the others."""
     counts, squares = _column_sums(features)
     if not counts.any():
         return None
@@ -77,10 +76,9 @@ def unevenness(features: matrices.Matrix) -> UnevenScale | None:
     usual = np.quantile(np.sqrt(squares[counts > 0] / counts[counts > 0]), 0.25, method="lower")
     if largest <= max(_UNEVEN_RATIO * usual, _LARGE):
         return None
-    return UnevenScale.of(
-        f"the features are of very uneven scale: column {squares.argmax() + 1:,} of "
-        f"{len(counts):,} is about {largest:.3g} in size, and others {usual:.2g}. Add "
-        "--scale_features=standard, or quantile if there are outliers."
+    return (
+        f"column {squares.argmax() + 1:,} of {len(counts):,} is about {largest:.3g} in size, and "
+        f"others {usual:.2g}"
     )
 
 

@@ -19,6 +19,7 @@ from jgcn.models import registry
 from jgcn.results.run import Run
 from jgcn.sweep.grid import Grid, ModelSpec, default_settings
 from jgcn.training.config import TRAINING_SETTINGS
+from jgcn.training.objectives.base import objective_for
 
 _MOST, _USUAL_RATE, _MOST_DECAY = 4, 0.01, 0.1
 _MOST_LINEAR_RESIDUALS = 8  # A deeper stack of them trains badly, where identities do not.
@@ -205,7 +206,8 @@ def _specification(
 
     Another model takes over the width, and how the case was trained.
     """
-    defaults, settings = default_settings(model) | {"metric": dataset.metric}, case.settings
+    metric = objective_for(dataset.task).metric_for(dataset)
+    defaults, settings = default_settings(model) | {"metric": metric}, case.settings
     if model != case.records[0]["model"]:
         own = registry.training_defaults(registry.model_class(case.records[0]["model"]))
         carried = {"width", *TRAINING_SETTINGS} - set(own)

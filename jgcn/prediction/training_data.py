@@ -83,7 +83,8 @@ class TrainingData:
         flags = self.flags(given)
         fixed = {"scale_features": "none", **self.encoding} if self.encoding else {}
         for name in FIXED:
-            if name in flags and name in fixed and (flags[name] or 0) != (fixed[name] or 0):
+            asked = flags.get(name)
+            if asked is not None and name in fixed and (asked or 0) != (fixed[name] or 0):
                 raise InputError(f"--{name} was {fixed[name]} in training, and must stay. Omit it.")
         flags |= {"encoding": self.encoding or None, "for_training": False}
         data = load_dataset(flags.pop("dataset", "csbm"), **flags)

@@ -35,11 +35,14 @@ def typed_notes(sentences: Iterable[str]) -> list[str]:
 
 
 def data_flags(facts: Mapping[str, Any]) -> dict[str, Any]:
-    """Those that load a stored data set again. Without a `task`, fractions were classes too."""
+    """Those that load a stored data set again.
+
+    Without a `task`, fractions were classes too, and without `scale_features` none was scaled.
+    """
     source = dict(facts.get("source") or {})
     if source and "task" not in source and any("." in name for name in facts["class_names"]):
         source["task"] = "classification"
-    return source
+    return {"scale_features": "none", **source} if source else {}
 
 
 def checkpoint_state(state: Arrays, version: int, shapes: Mapping[str, tuple[int, ...]]) -> Arrays:

@@ -28,7 +28,7 @@ from jgcn.search.options import FitOptions
 from jgcn.training import weighted_metrics
 from jgcn.training.objectives import RANKING_METRICS
 from jgcn.training.objectives.base import objective_for
-from jgcn.training.objectives.classification import positive_index
+from jgcn.training.objectives.classification import Classification, positive_index
 
 _BLOCKS, _FEW_UNLABELLED = 10, 30
 _MOST_QUERY_NODES, _MOST_QUERY_CELLS = 20_000, 2**19
@@ -297,10 +297,6 @@ def _metric(data: Dataset) -> str:
     """The data's own, unless always giving one class would score well, or sums would be wrong."""
     if data.task == "regression":  # Loading gives heavy tails MAE, which the median would suit.
         return data.metric if data.metric == "rmse" else "r2"
-    if data.metric != "accuracy" or data.task != "classification":
-        return data.metric
-    sizes = np.bincount(data.labels[data.is_labelled], minlength=data.num_classes)
-    if sizes.max() < _DOMINANT * sizes.sum():
-        return "accuracy"
-    has_both = all(np.ptp(data.labels[fold.valid]) for fold in data.splits)
-    return "roc_auc" if data.num_classes == 2 and has_both else "macro_f1"
+    if data.task == "classification":
+        return Classification().metric_for(data, _DOMINANT)
+    return data.metric

@@ -54,7 +54,8 @@ class TrainConfig:
     metric: str = setting(
         None,
         tuple(METRICS),
-        "The score. By default, the one that the data set is usually reported in.",
+        "The score. By default, the one that the data set is usually reported in, but not accuracy "
+        "where nearly all labels are of one class.",
     )
     class_weight: str = setting(
         "none", ("none", "balanced"), "balanced gives each class the same weight in the loss."

@@ -152,16 +152,20 @@ def test_an_encoding_of_version_1_scales_nothing():
 
 
 @pytest.mark.parametrize("form", FORMS)
-def test_uneven_features_get_a_warning(form):
+def test_uneven_features_are_standardised_or_get_a_warning(form):
     def warnings(x, **options):
         return [note for note in load(form(x), **options).notes if "--scale_features" in note]
 
     x = numbers(density=1)
     assert not warnings(x) and not warnings(x * 1e4) and not warnings(x * np.logspace(-6, 0, 9))
     x[:, 3] *= 1e4
-    (warning,) = warnings(x, normalize_features=True)
+    (warning,) = warnings(x, scale_features="none", normalize_features=True)
     assert warning.startswith("Warning:") and "column 4 of 9" in warning
     assert not warnings(x, scale_features="standard")
+    data = load(form(x))
+    np.testing.assert_allclose(data.dense_features(), scipy.stats.zscore(x), atol=1e-5)
+    few = load(form(x[:5]), encoding=data.encoding)
+    np.testing.assert_array_equal(few.dense_features(), data.dense_features()[:5])
 
 
 def test_a_whole_graph_takes_more_features_from_an_array(tmp_path):

@@ -137,7 +137,9 @@ def test_the_best_remedy_is_confirmed_and_its_pasted_flags_give_its_score(tmp_pa
 def test_scaling_is_tried_where_features_are_uneven_and_no_test_label_matters(tmp_path):
     rng, labels = np.random.default_rng(0), np.arange(300) % 3
     x = np.c_[2 * np.eye(3)[labels] + rng.normal(0, 0.3, (300, 3)), rng.uniform(2e4, 9e4, 300)]
-    data = jgcn.data.from_arrays(np.arange(297), np.arange(3, 300), x, labels)
+    data = jgcn.data.from_arrays(
+        np.arange(297), np.arange(3, 300), x, labels, scale_features="none"
+    )
     scrambled, test = data.labels.copy(), data.splits[0].test
     scrambled[test] = rng.permutation(scrambled[test])
     found = []

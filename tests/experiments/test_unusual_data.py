@@ -65,18 +65,18 @@ def test_a_split_file_without_test_nodes_serves_from_another_folder(tmp_path, ca
     assert report.COMMAND.run(["--results=../out"]) == 0
 
 
-def test_uneven_features_are_named_as_the_cause_and_scaling_mends_them(tmp_path, capsys):
+def test_uneven_features_are_scaled_or_else_named_as_the_cause(tmp_path, capsys):
     rng, labels = np.random.default_rng(0), np.arange(150) % 3
     x = np.c_[2 * np.eye(3)[labels] + rng.normal(0, 0.3, (150, 3)), rng.uniform(2e4, 9e4, 150)]
     np.savez("g.npz", edges=np.c_[:147, 3:150], node_features=x, node_labels=labels)
     flags = ["--dataset=g.npz", *ONE_RUN]
-    assert depth_sweep.COMMAND.run(flags) == 0
+    assert depth_sweep.COMMAND.run([*flags, "--scale_features=none"]) == 0
     printed = capsys.readouterr()
     assert "--scale_features" in printed.err and "--class_weight" not in printed.out
     assert diagnose.COMMAND.run(["--results=out", "--longer_epochs=0"]) == 0
     (finding,) = json.loads((tmp_path / "out/diagnosis.json").read_text())["findings"]
     assert "--scale_features" in finding["advice"]
-    assert depth_sweep.COMMAND.run([*flags, "--scale_features=standard"]) == 0
+    assert depth_sweep.COMMAND.run(flags) == 0
     assert np.mean(predicted(capsys) == labels) > 0.97
 
 

@@ -50,6 +50,15 @@ def test_a_sweep_scores_the_rarer_class_too(case):
 
 
 @pytest.mark.slow
+@pytest.mark.parametrize(
+    ("rare", "metric"), [([1] * 40, "accuracy"), ([1] * 20, "roc_auc"), ([1, 2] * 10, "macro_f1")]
+)
+def test_a_sweep_is_not_scored_by_accuracy_where_one_answer_would_do(rare, metric):
+    labels = np.random.default_rng(0).permutation(np.pad(rare, (0, 300 - len(rare))))
+    data = jgcn.data.from_arrays(np.arange(299), np.arange(1, 300), np.eye(3)[labels], labels)
+    assert jgcn.run_sweep(data, "sgc", [1], num_seeds=1, epochs=2).runs["metric"][0] == metric
+
+
 def test_sets_cover_labels_that_are_noise(case):
     case("noise-coverage")
     fitted("--label_column=y", "--max_trials=1")

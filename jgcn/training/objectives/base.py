@@ -50,9 +50,13 @@ class Objective(abc.ABC):
     has_classes: bool = True
     positive: int = 1
 
+    def metric_for(self, dataset: Dataset) -> str:
+        """Where the user names none."""
+        return dataset.metric
+
     def checked(self, settings: Mapping[str, Any], dataset: Dataset) -> dict[str, Any]:
         """Returns the settings with the metric filled in, if they suit the data."""
-        metric = settings["metric"] or dataset.metric
+        metric = settings["metric"] or self.metric_for(dataset)
         check_choice(f"metric for {dataset.task}", metric, self.metrics)
         if not all(len(split.valid) for split in dataset.splits):
             _check_unvalidated(settings, dataset.name)

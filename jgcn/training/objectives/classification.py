@@ -11,7 +11,7 @@ import numpy as np
 
 from jgcn.common.errors import check_choice
 from jgcn.data import Dataset
-from jgcn.data.dataset import class_names
+from jgcn.data.dataset import DOMINANT_SHARE, class_names
 from jgcn.training import metrics
 from jgcn.training.objectives.base import Objective, Subset, safe_log, subset_mean
 
@@ -29,6 +29,15 @@ class Classification(Objective):
     mean_metrics = ("accuracy", "micro_f1")
     one_class_per_node = True
     positive: int = 1
+
+    def metric_for(self, dataset: Dataset, dominant: float = DOMINANT_SHARE) -> str:
+        """Not accuracy, if one class has the `dominant` share of the labels."""
+        sizes = np.bincount(dataset.labels[dataset.is_labelled], minlength=dataset.num_classes)
+        if dataset.metric != "accuracy" or sizes.max() < dominant * sizes.sum():
+            return dataset.metric
+        held_out = (nodes for split in dataset.splits for nodes in split[1:] if len(nodes))
+        has_both = all(np.ptp(dataset.labels[nodes]) for nodes in held_out)
+        return "roc_auc" if dataset.num_classes == 2 and has_both else "macro_f1"
 
     def checked(self, settings: Mapping[str, Any], dataset: Dataset) -> dict[str, Any]:
         """Also names the positive class, if it is the first and the metric depends on that."""
