@@ -14,7 +14,7 @@ from jgcn.data import files
 from jgcn.data.notes import Caution
 from jgcn.data.options import Options
 from jgcn.data.schema import Role, TableSchema
-from jgcn.data.tables import numbering, values
+from jgcn.data.tables import late_headers, numbering, values
 from jgcn.data.tables.base import Table, key
 from jgcn.data.tables.layout import is_number
 
@@ -50,13 +50,6 @@ class EdgeList(NamedTuple):
     is_header_open: bool
     is_guess: bool
 
-    @property
-    def sure_ids(self) -> np.ndarray:
-        """The ids, less those of a first row that may be a header: text that never recurs."""
-        if not self.is_header_open or len(self.ends) < 2 or any(map(is_number, self.ids[:2])):
-            return self.ids
-        return self.ids[2:] if self.ends[1:].min() == 2 == self.ends[0, 1] + 1 else self.ids
-
     def take(self, rows: slice) -> "EdgeList":
         """These rows, and the ids that they name."""
         codes, kept = pd.factorize(self.ends[rows].ravel())
@@ -66,11 +59,6 @@ class EdgeList(NamedTuple):
             weights=None if self.weights is None else self.weights[rows],
             columns={name: column[rows] for name, column in self.columns.items()},
         )
-
-    def below_header(self) -> "EdgeList":
-        """Takes the first row for a header."""
-        schema = self.schema._replace(has_header=True)
-        return self.take(slice(1, None))._replace(schema=schema, is_header_open=False)
 
 
 def read_edges(table: Table, options: Options, notes: list[str]) -> EdgeList:
@@ -97,8 +85,7 @@ def read_edges(table: Table, options: Options, notes: list[str]) -> EdgeList:
     if len(edges.ends) > 1 and (word := _total(edges.ids, edges.ends)):
         notes.append(f"Skipped the row {word!r} at the end of {table.path.name}.")
         edges = edges.take(slice(-1))
-    if table.is_header_open and len(edges.ends) > 8 and _starts_with_header(table, edges, notes):
-        edges = edges.below_header()
+    edges = late_headers.below_counts_or_numbers(edges, table.path, notes)
     _check_ends(table, edges, columns)
     if asked is None and weight is not None and edges.weights is not None:
         return edges._replace(weights=_unasked(table, weight, edges.weights, len(edges.ids), notes))
@@ -135,30 +122,6 @@ def _is_no_graph(edges: EdgeList) -> bool:
     rows = len(edges.ends)
     sizes = [np.count_nonzero(np.bincount(side)) for side in edges.ends.T]
     return rows > 2 and set(sizes) <= {1, rows} and sum(sizes) == len(edges.ids)
-
-
-def _starts_with_header(table: Table, edges: EdgeList, notes: list[str]) -> bool:
-    """Whether the first row counts the nodes and edges, or is pandas' header `0,1`."""
-    ids, ends = edges.ids, edges.ends
-    first = ids[ends[0]].tolist()
-    is_counts = first[1] == str(len(ends) - 1) and first[0].isdecimal()
-    if not is_counts and first != ["0", "1"]:
-        return False
-    nodes = np.count_nonzero(np.bincount(ends[1:].ravel()))
-    counts_nodes = is_counts and 0 <= int(first[0]) - nodes <= nodes / 4
-    is_above_names = nodes == len(ids) - 2 and not is_number(ids[-1])
-    if counts_nodes or is_above_names:
-        notes.append(f"Took the first row of {table.path.name}, {listed(first)}, as its header.")
-        return True
-    sources = pd.to_numeric(ids[ends[:9, 0]], errors="coerce")
-    if first == ["0", "1"] and table.path.suffix == ".csv" and (np.diff(sources) < 0).any():
-        notes.append(
-            Caution.of(
-                f"the first row of {table.path.name}, 0 and 1, was read as an edge. If it "
-                "is pandas' header, add --header."
-            )
-        )
-    return False
 
 
 def _total(ids: np.ndarray, ends: np.ndarray) -> str | None:

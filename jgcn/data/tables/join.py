@@ -18,7 +18,7 @@ from jgcn.data.options import NO_SPLIT, Options, PathLike
 from jgcn.data.raw import RawData
 from jgcn.data.readers.graphs import GraphFile, open_graph
 from jgcn.data.schema import Role
-from jgcn.data.tables import columns, encoders, feature_files, targets, values
+from jgcn.data.tables import columns, encoders, feature_files, late_headers, targets, values
 from jgcn.data.tables.edges import EdgeList, read_edges
 from jgcn.data.tables.ids import note_order, numbered_as
 from jgcn.data.tables.nodes import LABELS, NodeTable
@@ -48,7 +48,7 @@ def read(options: Options) -> RawData:
         nodes.check_repeats()
 
     named = [*(nodes.ids for nodes in tables.values()), *([entries.ids] if entries else [])]
-    edges = _without_header(edges, graph.edges.path, named, notes)
+    edges = late_headers.below_unknown_ids(edges, graph.edges.path, named, notes)
     roster, positions = tables.get("nodes") or tables.get("features"), None
     if roster:
         ids, source = _index(roster.ids), roster.table.path
@@ -111,7 +111,7 @@ def _open(options: Options, notes: list[str]) -> _Files:
         are_indices = not options.encoding.get("vectors") if options.encoding else None
         entries = feature_files.read_json(_path(options.features), are_indices, notes)
 
-    graph_ids = {*edges.sure_ids, *graph.ids}
+    graph_ids = {*late_headers.sure_ids(edges), *graph.ids}
     sources: dict[str, Any] = {
         "nodes": _path(options.nodes) if options.nodes else graph.nodes,
         "graph": options.nodes and graph.nodes,
@@ -237,25 +237,6 @@ def _keep_out(nodes: NodeTable, position: int, other: NodeTable) -> None:
         if any(own.get(node, cell) not in (cell, "") for node, cell in pairs):
             return
     other.taken.setdefault(column, Role.LABEL)
-
-
-def _without_header(
-    edges: EdgeList, path: Path, named: list[np.ndarray], notes: list[str]
-) -> EdgeList:
-    """Drops a first row of text whose two ids appear nowhere else, in any file."""
-    first = edges.ids[:2]
-    if len(edges.sure_ids) == len(edges.ids) or any(name in ids for name in first for ids in named):
-        return edges
-    if not named:
-        notes.append(
-            Caution.of(
-                f"the first row, {listed(first)}, was read as an edge. If it is a header, "
-                "name its columns with --source_column and --target_column."
-            )
-        )
-        return edges
-    notes.append(f"Took the first row of {path.name}, {listed(first)}, as its header.")
-    return edges.below_header()
 
 
 def _rows(nodes: NodeTable, ids: pd.Index, needs_all: bool = False) -> np.ndarray:

@@ -13,9 +13,8 @@ from jgcn.data.dataset import Split
 from jgcn.data.notes import Caution
 from jgcn.data.options import Options
 from jgcn.data.schema import Role, TableSchema
-from jgcn.data.tables import dates, ids, stacked, values
+from jgcn.data.tables import dates, ids, late_headers, stacked, values
 from jgcn.data.tables.base import Table, key
-from jgcn.data.tables.layout import is_number
 from jgcn.data.tables.table import open_table
 
 LABELS = ("label", "class", "target", "y", "labels", "category")
@@ -58,9 +57,7 @@ class NodeTable:
             notes.append(f"Read each row of {source.name} as a label, followed by its nodes.")
             table = pairs
         self._read(table)
-        first = values.texts(self.frame[self._likely[0]].iloc[:1])[0]
-        if self.table.is_header_open and not is_number(first) and first not in graph_ids:
-            # All cells are text, so only the graph can tell that the first row names no node.
+        if late_headers.names_no_node(self.table, self.frame[self._likely[0]], graph_ids):
             self._read(open_table(source, role, options, names, [], leans_to_header=True))
             if self.table.has_header:
                 notes.append(f"Took the first row of {source.name} as its header.")
@@ -81,9 +78,8 @@ class NodeTable:
         else:
             self._likely = ids.likely_columns(table, self._stored)
         self.frame = table.read(self._text_columns(self._likely))
-        sizes = [str(len(self.frame) - 1), str(len(table.names) - 1), ""]
-        is_sizes = values.texts(self.frame.iloc[0, :3]).tolist() == sizes  # As word2vec begins.
-        if is_sizes and self._options.header is not False:
+        has_sizes = late_headers.gives_sizes(self.frame, len(table.names))
+        if has_sizes and self._options.header is not False:
             self.frame = self.frame.iloc[1:]
 
     def _text_columns(self, id_columns: list[int]) -> list[int]:
@@ -199,12 +195,7 @@ class NodeTable:
     def _number_rows(self, first: int, graph_ids: set[str]) -> None:
         ends, width = ids.span(graph_ids), len(self.table.names)
         needed = ends[1] + 1 - first if ends else 0
-        is_counting = values.texts(self.frame.iloc[0]).tolist() == list(map(str, range(width)))
-        if (
-            self.table.is_header_open
-            and is_counting
-            and (width > 2 or len(self.frame) == needed + 1)
-        ):
+        if late_headers.numbers_columns(self.table, self.frame, needed):
             self._notes.append(f"Took the first row of {self.table.path.name} as pandas' header.")
             self.frame = self.frame.iloc[1:]
         elif len(self.frame) < needed or (width == 1 and len(self.frame) != needed):
