@@ -13,7 +13,7 @@ from jgcn.search.shift import Shift
 from jgcn.training import weighted_metrics
 from jgcn.training.objectives import METRICS, RANKING_METRICS
 
-_FEWEST_NODES = 5
+_FEWEST_NODES, _SHUFFLES = 5, 20
 _DOUBT = 0.5  # Of what the weights change. They cannot show all that differs.
 _MOST_CELLS_FOR_SHARES = 20_000  # Beyond, the luck of the classes' shares is worth nothing.
 # More labels of a class raise its prior, and also show more of its nodes. With 50 labels on real
@@ -49,6 +49,8 @@ def expect(problem: Problem, predictions: np.ndarray, shift: Shift) -> Expectati
     score = weighted
     if problem.is_stratified:
         score -= _owed_to_class_shares(problem, predictions, weights)
+    elif problem.kept_together and not problem.target.scale:
+        score = max(score, _by_chance(problem, predictions, weights))
     if problem.query_size:  # Their own score varies too, as any sample's does.
         query = problem.query
         size = _effective(np.ones(len(query)), groups_of(problem.data, query))
@@ -93,6 +95,17 @@ def _owed_to_class_shares(problem: Problem, predictions: np.ndarray, weights: np
         )
         gains.append(own - others)
     return max(float(np.mean(gains)), 0.0)
+
+
+def _by_chance(problem: Problem, predictions: np.ndarray, weights: np.ndarray) -> float:
+    """The score of the same predictions for other nodes.
+
+    A few large groups can score far below it, since what suits the others by luck misleads on each.
+    That does not carry over to new groups.
+    """
+    rng, nodes = np.random.default_rng(0), problem.held_out
+    draws = (rng.permutation(predictions) for _ in range(_SHUFFLES))
+    return float(np.mean([problem.scores(draw, nodes, weights[None]) for draw in draws]))
 
 
 def _unknown(reason: str) -> Expectation:
