@@ -2,6 +2,7 @@
 
 import contextlib
 import ctypes
+import os
 from collections.abc import Callable
 from typing import Any
 
@@ -22,7 +23,10 @@ DETERMINISTIC: dict[str, Any] = {"xla_gpu_deterministic_ops": True}
 
 
 def compiled(lowered: jax.stages.Lowered, device: Any, options: Any) -> jax.stages.Compiled:
+    """Options that the user's `XLA_FLAGS` set are left as they are."""
     if device.platform == "cpu":
+        asked = os.environ.get("XLA_FLAGS", "")
+        options = {name: value for name, value in options.items() if f"--{name}=" not in asked}
         with contextlib.suppress(jax.errors.JaxRuntimeError):  # Another XLA may lack an option.
             return lowered.compile(options)
     return lowered.compile()
