@@ -9,6 +9,13 @@ import pytest
 
 from tests.speed import IS_SLOW
 
+MAPS, MOST_MAPS = Path("/proc/self/maps"), 20_000  # Linux allows 65,530.
+
+# Most of the tests' time goes into compiling.
+if not IS_SLOW and os.environ.get("JAX_PLATFORMS", "cpu") == "cpu":
+    older_generator = " --xla_cpu_use_fusion_emitters=false" * (jax.__version_info__ < (0, 11))
+    os.environ.setdefault("XLA_FLAGS", f"--xla_backend_optimization_level=0{older_generator}")
+
 sys.modules["outdated"] = None  # Keeps `import ogb` from checking online for a newer version.
 
 hypothesis.settings.register_profile(
@@ -32,18 +39,12 @@ def compilation_cache(tmp_path_factory):
     jax.config.update("jax_persistent_cache_min_compile_time_secs", 0)
 
 
-@pytest.fixture(autouse=True)
-def quick_compiler(request):
-    """Tests of formulas spend their time on compiling, so LLVM optimises only with JGCN_SLOW."""
-    is_formula = request.path.parent.name in ("models", "ops", "theory")
-    jax.config.update("jax_disable_most_optimizations", is_formula and not IS_SLOW)
-
-
 @pytest.fixture(autouse=True, scope="module")
 def release_programs():
     """Compiled programs each hold memory maps, of which a process may have only so many."""
     yield
-    jax.clear_caches()
+    if MAPS.exists() and MAPS.read_bytes().count(b"\n") > MOST_MAPS:
+        jax.clear_caches()
 
 
 @pytest.fixture(scope="session")

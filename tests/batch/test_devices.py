@@ -12,13 +12,16 @@ import jgcn
 from experiments import cli
 from experiments.depth_sweep import COMMAND
 from jgcn.distributed.devices import DeviceGroup
+from tests.speed import IS_SLOW
 
-# 131 nodes divide by no number of shards. The models have batch statistics and dropout, and the
-# second changes P's entries in each step.
+# These have batch statistics and dropout, and change P's entries in each step.
+MODELS = ["dgcn:family=ogb", "appnp:family=original:drop_edge_rate=0.2:metric=roc_auc"]
+MODELS = MODELS if IS_SLOW else ["dgcn:family=ogb:drop_edge_rate=0.2:metric=roc_auc"]
+# 131 nodes divide by no number of shards.
 GRID = [
     *("--dataset=csbm:nodes=131:features=16", "--width=16", "--depths=3", "--num_seeds=2"),
     *("--precision=float64", "--epochs=10", "--normalization=random_walk"),
-    "--models=dgcn:family=ogb,appnp:family=original:drop_edge_rate=0.2:metric=roc_auc",
+    f"--models={','.join(MODELS)}",
 ]
 
 
@@ -52,15 +55,16 @@ def wait_for_checkpoints(folder, processes):
         time.sleep(0.05)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("devices", "shards", "batching", "idle"),
     [
         (8, 3, "seeds", 2),
-        pytest.param(1, 1, "seeds", 0, marks=pytest.mark.slow),
-        pytest.param(3, 1, "auto", 0, marks=pytest.mark.slow),
-        pytest.param(3, 3, "auto", 0, marks=pytest.mark.slow),
-        pytest.param(8, 1, "auto", 4, marks=pytest.mark.slow),
-        pytest.param(8, 8, "auto", 0, marks=pytest.mark.slow),
+        (1, 1, "seeds", 0),
+        (3, 1, "auto", 0),
+        (3, 3, "auto", 0),
+        (8, 1, "auto", 4),
+        (8, 8, "auto", 0),
     ],
 )
 def test_virtual_devices(
@@ -71,7 +75,7 @@ def test_virtual_devices(
     assert COMMAND.run([*arguments, "--epochs=5", "--num_seeds=1"]) == cli.SUCCESS
     how = f"--graph_shards={shards}", f"--batching={batching}"
     output = ended(launch(*arguments, *how, devices=devices))
-    assert f"on {devices} × cpu" in output and output.count("resumes from epoch 5") == 2
+    assert f"on {devices} × cpu" in output and output.count("resumes from epoch 5") == len(MODELS)
     assert (f"{idle} of {devices} devices will be idle" in output) == bool(idle)
     assert_same(tmp_path, one_device, tolerance=1e-9)
 

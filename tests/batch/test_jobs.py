@@ -83,7 +83,8 @@ def whole(tmp_path_factory):
 
 @pytest.mark.parametrize("count", [1, 7, 8, 500])
 def test_shares_cover_the_grid_once_and_are_balanced(count):
-    runs = Grid(["gcn", "dgcn"], [2, 4, 8, 12, 16], {"dropout": [0, 0.5]}, range(10)).runs()
+    grid = Grid(["gcn", "dgcn"], [2, 4, 8, 12, 16], {"dropout": [0, 0.5]}, range(10))
+    runs = grid.runs(warn=False)
     shares = [job_share(runs, Execution(job=f"{i}/{count}")) for i in range(count)]
     assert sorted(id(run) for share in shares for run in share) == sorted(map(id, runs))
     layers = [sum(run.settings["depth"] + 1 for run in share) for share in shares]
@@ -103,9 +104,9 @@ def test_the_report_merges_jobs_and_lists_what_is_missing(tmp_path, whole, asser
 
 
 def test_jobs_at_once_in_one_folder(tmp_path, launch, whole, assert_same):
-    """Two of them train the very same runs."""
+    """Some of their runs are the very same."""
     how = "--checkpoint_every=1e-9", f"--out={tmp_path}"
-    processes = [launch(*GRID, *how, f"--job={job}") for job in ("0/2", "1/2", "0/2")]
+    processes = [launch(*GRID, *how, f"--job={job}") for job in ("0/2", "0/1")]
     for process in processes:
         output = process.communicate()[0]
         assert process.returncode == cli.SUCCESS, output

@@ -48,9 +48,10 @@ def test_shards_resume_what_one_device_began(tmp_path, grid, launch, assert_same
     whole, resumed = tmp_path / "whole", tmp_path / "resumed"
     assert COMMAND.run([*grid, f"--out={whole}"]) == cli.SUCCESS
     assert COMMAND.run([*grid, f"--out={resumed}", "--epochs=4", "--num_seeds=1"]) == cli.SUCCESS
-    process = launch(*grid, f"--out={resumed}", "--graph_shards=3", "--batching=seeds", devices=3)
+    process = launch(*grid, f"--out={resumed}", "--graph_shards=3", "--batching=seeds", devices=4)
     output = process.communicate(timeout=600)[0]
     assert process.returncode == cli.SUCCESS, output
+    assert "1 of 4 devices will be idle" in output
     assert_same(resumed, whole, tolerance=1e-8)
 
 

@@ -17,7 +17,7 @@ from jgcn.distributed import memory
 from jgcn.results.folder import ResultFolder
 from jgcn.sweep.estimates import Estimates
 from jgcn.training.program import Training
-from tests.speed import IS_SLOW
+from tests.speed import IS_SLOW, slow_but
 
 DATA = "csbm:nodes=120:features=16"
 SMALL = [f"--dataset={DATA}", "--width=16", "--family=ogb", "--models=dgcn", "--num_seeds=2"]
@@ -138,10 +138,10 @@ def test_a_checkpoint_from_a_later_release_is_refused_and_kept(tmp_path, unbroke
 
 @pytest.mark.parametrize(
     "ending",
-    [
-        *(signal.SIGTERM, signal.SIGINT, "--max_time=2"),
-        pytest.param("--max_time=15", marks=pytest.mark.slow),
-    ],
+    slow_but(
+        [signal.SIGINT, "--max_time=2"],
+        [signal.SIGTERM, signal.SIGINT, "--max_time=2", "--max_time=15"],
+    ),
 )
 def test_told_to_stop_it_saves_and_exits(tmp_path, launch, ending):
     arguments = [*SMALL, "--depths=2", "--num_seeds=1", "--epochs=2000000000", f"--out={tmp_path}"]
@@ -156,16 +156,12 @@ def test_told_to_stop_it_saves_and_exits(tmp_path, launch, ending):
         assert np.load(saved)["state/epoch"] == len(np.load(saved)["curves"]) > 0
 
 
-@pytest.mark.parametrize("batching", ["none", pytest.param("depths", marks=pytest.mark.slow)])
+@pytest.mark.parametrize("batching", slow_but(["depths"], ["none", "depths"]))
 def test_killed_at_random_moments(tmp_path, launch, assert_same, batching):
     """The moments are counted in checkpoints, so that they fall inside the sweep on any machine."""
     kills, rng = 20 if IS_SLOW else 1, random.Random(0)
-    arguments = [
-        *PADDED,
-        f"--batching={batching}",
-        f"--epochs={60 * kills}",
-        "--drop_edge_rate=0.1",
-    ]
+    arguments = [*PADDED, f"--batching={batching}", f"--epochs={60 * kills}"]
+    arguments += ["--drop_edge_rate=0.1"] * IS_SLOW  # Without it, the program is already compiled.
     assert COMMAND.run([*arguments, f"--out={tmp_path / 'unbroken'}"]) == cli.SUCCESS
     folder = tmp_path / "killed"
 
@@ -174,7 +170,7 @@ def test_killed_at_random_moments(tmp_path, launch, assert_same, batching):
 
     for _ in range(kills):
         process, seen = launch(*arguments, f"--out={folder}"), stamp()
-        for _ in range(rng.randrange(1, 80)):
+        for _ in range(rng.randrange(1, 80 if IS_SLOW else 20)):
             while stamp() == seen and process.poll() is None:
                 time.sleep(0.0005)
             seen = stamp()

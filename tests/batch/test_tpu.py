@@ -44,6 +44,7 @@ def assert_small_with_nothing_that_a_tpu_is_slow_at(output, dump):
     assert max(per_layer) < min(ENTRIES / 8, NODES) * 128
 
 
+@pytest.mark.slow
 def test_a_sharded_program_for_virtual_devices(launch, dump):
     flags = [*ARXIV, "--target=v5e:2x4", "--graph_shards=8", "--implementation=segment_sum"]
     process = launch(*flags, devices=8, program=("-c", ON_VIRTUAL_DEVICES))

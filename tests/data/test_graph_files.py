@@ -13,6 +13,7 @@ import scipy.sparse
 
 from jgcn.common.errors import InputError
 from jgcn.data import describe, load_dataset
+from tests.speed import IS_SLOW
 
 CASES = Path(__file__).parent / "cases"
 PATH = scipy.sparse.csc_array(np.eye(6, k=1))
@@ -150,7 +151,8 @@ def test_a_packed_matlab_file_is_held_to_the_limit(write, monkeypatch):
 def test_a_file_cut_short_is_refused(tmp_path, file):
     path = Path(shutil.copy(CASES / file, tmp_path))
     content = path.read_bytes()
-    for size in np.linspace(130 if file.endswith("mat") else 60, len(content) - 8, 12, dtype=int):
+    first, cuts = (130, 3) if file.endswith("mat") else (60, 12)  # Each .mat takes a process.
+    for size in np.linspace(first, len(content) - 8, 12 if IS_SLOW else cuts, dtype=int):
         path.write_bytes(content[:size])
         with pytest.raises(InputError):
             look(path)

@@ -11,6 +11,7 @@ import scipy.io
 import scipy.sparse
 
 from jgcn.data import load_dataset
+from tests.speed import slow_but
 
 SPELLINGS = ["n{}", "{}", "00{}", "né_{}", "#tag-{}", "Smith, J. {}"]
 
@@ -131,7 +132,7 @@ WRITERS = ANY_IDS | PLAIN_IDS | NUMBERED
 UNWEIGHTED = ("g.sif", "g.adjlist", "index.npy", "index.txt", "index.csv", "G_A.txt")
 
 
-@pytest.mark.parametrize("seed", range(6))
+@pytest.mark.parametrize("seed", slow_but([0, 1], range(6)))
 @pytest.mark.parametrize("file", WRITERS)
 def test_the_same_graph_comes_back(tmp_path, edges_of, file, seed):
     spell = "{}" if file in NUMBERED else SPELLINGS[seed % (4 if file in PLAIN_IDS else 6)]

@@ -14,6 +14,7 @@ import jgcn
 from experiments import cli
 from experiments.depth_sweep import COMMAND
 from jgcn.training import compiling
+from tests.speed import slow_but
 
 DATA = "csbm:nodes=200:features=16"
 SMALL = [f"--dataset={DATA}", "--width=16", "--epochs=20", "--num_seeds=2", "--depths=2"]
@@ -176,7 +177,9 @@ def test_a_process_that_embeds_the_command_ends_in_order_after_sigterm(tmp_path,
     assert subprocess.run(command, capture_output=True).returncode == cli.INTERRUPTED
 
 
-@pytest.mark.parametrize(("preset", "runs"), [("arxiv", 400), ("cora", 100), ("csbm", 150)])
+@pytest.mark.parametrize(
+    ("preset", "runs"), slow_but([("cora", 100)], [("arxiv", 400), ("cora", 100), ("csbm", 150)])
+)
 def test_dry_run_counts_runs_and_touches_nothing(tmp_path, monkeypatch, capsys, preset, runs):
     monkeypatch.chdir(tmp_path)
     assert (

@@ -6,12 +6,16 @@ import pytest
 import experiments
 from experiments import cli
 from experiments.depth_sweep import COMMAND
+from jgcn.sweep.estimates import Estimates
+from tests.speed import IS_SLOW
 
 PRESETS = sorted(path.name for path in Path(experiments.__file__).parent.glob("flags/*.flags"))
 
 
 @pytest.mark.parametrize("preset", PRESETS)
-def test_each_plans_without_a_warning(preset, capsys):
+def test_each_plans_without_a_warning(preset, capsys, monkeypatch):
+    if not IS_SLOW:  # An estimate traces the whole program.
+        monkeypatch.setattr(Estimates, "of", lambda *_, **__: 1000)
     assert COMMAND.run([f"--flagfile={preset}", "--dry_run"]) == cli.SUCCESS
     output = capsys.readouterr()
     assert int(output.out.split()[0]) >= 1 and not output.err
@@ -26,7 +30,8 @@ def test_cora_reaches_the_published_accuracy(data_dir, tmp_path, model, publishe
     assert 100 * pd.read_csv(tmp_path / "runs.csv").test_score.mean() >= published - 0.7
 
 
-@pytest.mark.parametrize("first_seed", [0, pytest.param(100, marks=pytest.mark.slow)])
+@pytest.mark.slow
+@pytest.mark.parametrize("first_seed", [0, 100])
 def test_the_demo_shows_the_paper(tmp_path, capsys, first_seed):
     arguments = ["--flagfile=demo.flags", f"--first_seed={first_seed}", f"--out={tmp_path}"]
     assert COMMAND.run(arguments) == cli.SUCCESS

@@ -30,9 +30,9 @@ def loss(model, variables, graph, x, key):
     ("x64", "dtype", "param_dtype", "result"),
     [
         (False, "bfloat16", "float32", "bfloat16"),
-        (False, "float32", "bfloat16", "float32"),
+        pytest.param(False, "float32", "bfloat16", "float32", marks=pytest.mark.slow),
         (True, None, "float32", "float32"),
-        (True, None, "float64", "float64"),
+        pytest.param(True, None, "float64", "float64", marks=pytest.mark.slow),
     ],
 )
 def test_types_are_kept_under_strict_rank_promotion(inputs, name, x64, dtype, param_dtype, result):

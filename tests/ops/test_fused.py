@@ -22,7 +22,7 @@ from jgcn.ops.kernels import library
 from jgcn.ops.layer import Aggregation, Layer, Term
 from jgcn.ops.rows import ALL_ROWS, Targets, hops_to, traced_hops_to
 from jgcn.training import compiling
-from tests.speed import IS_SLOW
+from tests.speed import IS_SLOW, slow_but
 
 pytestmark = pytest.mark.skipif(not library.has_dense(), reason="no AVX2 or NEON")
 NODES = 1601  # Two tasks, and a last block with an odd number of rows.
@@ -88,8 +88,7 @@ def lowered(model, problem, fused):
 
 
 def result(program, arguments):
-    options = compiling.FOR_ONE_CALL if IS_SLOW else compiling.FOR_TINY_ARRAYS
-    return compiling.compiled(program, jax.devices()[0], options)(*arguments)
+    return compiling.compiled(program, jax.devices()[0], compiling.FOR_ONE_CALL)(*arguments)
 
 
 def assert_close(actual, expected, tolerance=2e-5):
@@ -100,13 +99,22 @@ def assert_close(actual, expected, tolerance=2e-5):
 
 
 def switches(cls):
-    """All of them with JGCN_SLOW set. Otherwise each family, and the models share the rest."""
+    """All of them with JGCN_SLOW set. Otherwise GCN's, and the other models share them out.
+
+    `tests/models/test_golden.py` has each family of the paper's models on the kernels.
+    """
     if IS_SLOW:
         return itertools.product(cls.families, NORMS, RESIDUALS)
     pairs = list(itertools.zip_longest(NORMS[1:], RESIDUALS[1:]))
     turn = [*map(model_class, BUILT_IN)].index(cls) % len(pairs)
-    pairs = pairs if cls is jgcn.GCN else [pairs[turn]]
-    return [*((family, None, None) for family in cls.families), *(("plain", *p) for p in pairs)]
+    families = [(family, None, None) for family in cls.families]
+    if cls is jgcn.GCN:
+        return [*families, *(("plain", *pair) for pair in pairs)]
+    return (
+        [families[-1], ("plain", *pairs[turn])]
+        if cls is jgcn.GAT
+        else [(families[-1][0], *pairs[turn])]
+    )
 
 
 @pytest.mark.parametrize("name", BUILT_IN)
@@ -321,7 +329,19 @@ TRANSFORMS = {
 }
 
 
-@pytest.mark.parametrize("transform", TRANSFORMS)
+@pytest.mark.parametrize(
+    "transform",
+    slow_but(
+        [
+            "forward over reverse",
+            "reverse over reverse",
+            "vmap of grad",
+            "grad of vmap",
+            "checkpoint",
+        ],
+        TRANSFORMS,
+    ),
+)
 def test_transformations_lose_no_term(problem, transform):
     """Through training, the statistics that it leaves, and evaluation; in the dropout rate too."""
     graph, x, targets = problem

@@ -17,6 +17,7 @@ from jgcn.sweep.batch import Batch
 from jgcn.sweep.execution import Execution
 from jgcn.sweep.grid import Grid
 from jgcn.sweep.programs import Programs
+from tests.speed import slow_but
 
 
 def test_edges_are_balanced_though_the_hubs_come_first():
@@ -65,7 +66,10 @@ def eight_shards_take_under_a_quarter():
     assert sizes[1] < sizes[0] / 4, sizes
 
 
-@pytest.mark.parametrize("check", [products_match_scipy, eight_shards_take_under_a_quarter])
+@pytest.mark.parametrize(
+    "check",
+    slow_but([products_match_scipy], [products_match_scipy, eight_shards_take_under_a_quarter]),
+)
 def test_on_eight_devices(check):
     environment = os.environ | {"JAX_NUM_CPU_DEVICES": "8", "JAX_PLATFORMS": "cpu"}
     command = [sys.executable, __file__, check.__name__]

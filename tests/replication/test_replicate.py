@@ -47,6 +47,7 @@ def write_arxiv(folder, features=True):
             pd.DataFrame(rows).to_csv(path, header=False, index=False)
 
 
+@pytest.mark.slow
 def test_table_3_is_not_run_without_features_and_is_filled_in_with_them(tmp_path, monkeypatch):
     monkeypatch.setitem(ogb.PROTOCOLS, "ogbn-arxiv", ogb.Protocol((2, 3), 0.5, 60))
     rows = {label: [part[:2] for part in ogb._TABLE_3[label]] for label in ("GCN", "DGCN")}

@@ -13,6 +13,7 @@ import jgcn
 from experiments import depth_sweep, fit, predict, report
 from jgcn.models.registry import BUILT_IN, model_class
 from jgcn.results import comparison, model_checks
+from tests.speed import IS_SLOW
 
 
 @pytest.fixture
@@ -114,12 +115,22 @@ def test_own_models_keep_their_ids_and_resume(project, capsys):
     assert depth_sweep.COMMAND.run(["--flagfile=out/config.flags"]) == 0
     said = capsys.readouterr().err
     assert "0 of 9 runs to train" in said and "warning" not in said
-    assert set(pd.read_csv("out/runs.csv").run_id) == stored
+    table = pd.read_csv("out/runs.csv")
+    assert set(table.run_id) == stored
+    assert list(table.columns) == list(pd.read_csv("runs_of_10_epochs.csv").columns)
 
-    assert depth_sweep.COMMAND.run(["--flagfile=out/config.flags", "--epochs=10"]) == 0
-    assert capsys.readouterr().err.count("resumes from epoch 6") == 9
-    resumed, released = pd.read_csv("out/runs.csv"), pd.read_csv("runs_of_10_epochs.csv")
-    assert list(resumed.columns) == list(released.columns)
+    flags, released = (
+        ["--flagfile=out/config.flags", "--epochs=10"],
+        pd.read_csv("runs_of_10_epochs.csv"),
+    )
+    if not IS_SLOW:
+        flags.append("--models=dgcn:family=ogb,users_model.WideDGCN")
+        released = released[released.model.isin(["dgcn", "users_model.WideDGCN"])].reset_index(
+            drop=True
+        )
+    assert depth_sweep.COMMAND.run(flags) == 0
+    assert capsys.readouterr().err.count("resumes from epoch 6") == len(released)
+    resumed = pd.read_csv("out/runs.csv")
     columns = ["run_id", "parameters", "final_train_loss", "final_valid_loss"]
     pd.testing.assert_frame_equal(resumed[columns], released[columns], atol=1e-4)
     for now, then in zip(resumed.variant, released.variant, strict=True):

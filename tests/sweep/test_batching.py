@@ -11,6 +11,7 @@ import pytest
 import jgcn
 from jgcn.ops.kernels import library
 from jgcn.results.collection import Results
+from tests.speed import slow_but
 
 
 def sweep(folder, precision, *arguments, **settings):
@@ -26,23 +27,14 @@ def sweep(folder, precision, *arguments, **settings):
     return table, Results.load([folder])
 
 
-# Each model has one case that always runs.
-QUICK = {
-    "gcn": ("ogb", "float64"),
-    "resgcn": ("plain", "float32"),
-    "appnp": ("plain", "float64"),
-    "gcnii": ("plain", "float64"),
-    "dgcn": ("ogb", "float32"),
-}
-
-
 @pytest.mark.parametrize(
     ("model", "family", "precision"),
-    [
-        pytest.param(model, *case, marks=[] if case == quick else pytest.mark.slow)
-        for model, quick in QUICK.items()
-        for case in itertools.product(["plain", "ogb"], ["float64", "float32"])
-    ],
+    slow_but(
+        [("dgcn", "ogb", "float64")],
+        itertools.product(
+            ["gcn", "resgcn", "appnp", "gcnii", "dgcn"], ["plain", "ogb"], ["float64", "float32"]
+        ),
+    ),
 )
 def test_alone_batched_and_padded_agree(tmp_path, model, family, precision):
     tolerance = {"float64": 1e-9, "float32": 1e-4}[precision]

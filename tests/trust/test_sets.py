@@ -59,6 +59,7 @@ def test_a_sweep_is_not_scored_by_accuracy_where_one_answer_would_do(rare, metri
     assert jgcn.run_sweep(data, "sgc", [1], num_seeds=1, epochs=2).runs["metric"][0] == metric
 
 
+@pytest.mark.slow
 def test_sets_cover_labels_that_are_noise(case):
     case("noise-coverage")
     fitted("--label_column=y", "--max_trials=1")

@@ -45,11 +45,11 @@ def test_copies_with_other_neighbours_and_nearly_the_same_features(jitter):
 def test_whole_households_are_held_out(case):
     case("labels-in-one-region")
     summary, table = fitted("--label_column=label"), unlabelled()
-    assert is_honest(summary, accuracy(table)) and summary["expected_score"] < 0.65
+    assert is_honest(summary, accuracy(table)) and 0.45 < summary["expected_score"] < 0.65
     assert (table["prediction_set"] != "").all() and table["covered"].mean() > 0.8
 
 
-@pytest.mark.parametrize("far", [0, pytest.param(0.5, marks=pytest.mark.all_baselines), 1])
+@pytest.mark.parametrize("far", [0, pytest.param(0.5, marks=pytest.mark.slow), 1])
 def test_as_many_households_are_held_out_as_have_no_label(far):
     """`far` is the share of the unlabelled nodes that are in those. Only neighbours tell."""
     rng = np.random.default_rng(0)
