@@ -3,7 +3,6 @@
 import concurrent.futures
 import contextlib
 import re
-from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -13,9 +12,10 @@ from jgcn.common.wording import listed
 from jgcn.data import files
 from jgcn.data.notes import Caution
 from jgcn.data.options import Options
-from jgcn.data.schema import Role, TableSchema
+from jgcn.data.schema import Role
 from jgcn.data.tables import late_headers, numbering, values
 from jgcn.data.tables.base import Table, key
+from jgcn.data.tables.edge_list import EdgeList
 from jgcn.data.tables.layout import is_number
 
 SOURCES = (
@@ -29,36 +29,6 @@ TARGETS = (
 _WEIGHTS = ("weight", "weights")
 _ANY_WEIGHT = re.compile(".*weights?|w|wt|strength|sign|count|similarity|correlation")
 NAMES = (*SOURCES, *TARGETS, *_WEIGHTS, "relation", "interaction", "predicate")
-
-
-class EdgeList(NamedTuple):
-    """Edges by their ends' ids.
-
-    Attributes:
-        ends: [edges, 2] of positions in `ids`.
-        weights: also those that the user did not ask for, which may have NaN.
-        columns: all but the ends, by name.
-        is_header_open: as a `Table` has it.
-        is_guess: whether other columns could have been the ends.
-    """
-
-    ids: np.ndarray
-    ends: np.ndarray
-    weights: np.ndarray | None
-    columns: dict[str, np.ndarray]
-    schema: TableSchema
-    is_header_open: bool
-    is_guess: bool
-
-    def take(self, rows: slice) -> "EdgeList":
-        """These rows, and the ids that they name."""
-        codes, kept = pd.factorize(self.ends[rows].ravel())
-        return self._replace(
-            ids=self.ids[kept],
-            ends=codes.astype(np.int32).reshape(-1, 2),
-            weights=None if self.weights is None else self.weights[rows],
-            columns={name: column[rows] for name, column in self.columns.items()},
-        )
 
 
 def read_edges(table: Table, options: Options, notes: list[str]) -> EdgeList:

@@ -19,7 +19,8 @@ from jgcn.data.raw import RawData
 from jgcn.data.readers.graphs import GraphFile, open_graph
 from jgcn.data.schema import Role
 from jgcn.data.tables import columns, encoders, feature_files, late_headers, targets, values
-from jgcn.data.tables.edges import EdgeList, read_edges
+from jgcn.data.tables.edge_list import EdgeList
+from jgcn.data.tables.edges import read_edges
 from jgcn.data.tables.ids import note_order, numbered_as
 from jgcn.data.tables.nodes import LABELS, NodeTable
 

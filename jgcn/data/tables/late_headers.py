@@ -4,10 +4,7 @@
 `--header` or `--noheader` overrules them all.
 """
 
-from __future__ import annotations
-
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
@@ -16,10 +13,8 @@ from jgcn.common.wording import listed
 from jgcn.data.notes import Caution
 from jgcn.data.tables import values
 from jgcn.data.tables.base import Table
+from jgcn.data.tables.edge_list import EdgeList
 from jgcn.data.tables.layout import is_number
-
-if TYPE_CHECKING:
-    from jgcn.data.tables.edges import EdgeList
 
 _FEWEST_EDGES = 9
 
