@@ -91,7 +91,7 @@ def main(flag_values: flags.FlagValues) -> None:
 
 
 def _keep_stored_defaults(flag_values: flags.FlagValues, folder: Any) -> None:
-    """A `config.flags` that lacks --task means the task that its folder's data had."""
+    """A `config.flags` that lacks a data flag means what its folder's data had."""
     from jgcn.results import migrations
 
     if cli.preset_name(flag_values) == "config":

@@ -15,6 +15,8 @@ MAPS, MOST_MAPS = Path("/proc/self/maps"), 20_000  # Linux allows 65,530.
 if not IS_SLOW and os.environ.get("JAX_PLATFORMS", "cpu") == "cpu":
     older_generator = " --xla_cpu_use_fusion_emitters=false" * (jax.__version_info__ < (0, 11))
     os.environ.setdefault("XLA_FLAGS", f"--xla_backend_optimization_level=0{older_generator}")
+    os.environ["JAX_TRACEBACK_IN_LOCATIONS_LIMIT"] = "0"
+    jax.config.update("jax_traceback_in_locations_limit", 0)
 
 sys.modules["outdated"] = None  # Keeps `import ogb` from checking online for a newer version.
 

@@ -21,9 +21,8 @@ def test_each_plans_without_a_warning(preset, capsys, monkeypatch):
     assert int(output.out.split()[0]) >= 1 and not output.err
 
 
-@pytest.mark.parametrize(
-    ("model", "published"), [("gcn", 81.5), pytest.param("sgc", 81.0, marks=pytest.mark.slow)]
-)
+@pytest.mark.slow
+@pytest.mark.parametrize(("model", "published"), [("gcn", 81.5), ("sgc", 81.0)])
 def test_cora_reaches_the_published_accuracy(data_dir, tmp_path, model, published):
     arguments = [f"--flagfile=cora-{model}.flags", f"--data_dir={data_dir}", f"--out={tmp_path}"]
     assert COMMAND.run(arguments) == cli.SUCCESS

@@ -17,7 +17,6 @@ from jgcn.sweep.batch import Batch
 from jgcn.sweep.execution import Execution
 from jgcn.sweep.grid import Grid
 from jgcn.sweep.programs import Programs
-from tests.speed import slow_but
 
 
 def test_edges_are_balanced_though_the_hubs_come_first():
@@ -68,7 +67,7 @@ def eight_shards_take_under_a_quarter():
 
 @pytest.mark.parametrize(
     "check",
-    slow_but([products_match_scipy], [products_match_scipy, eight_shards_take_under_a_quarter]),
+    [products_match_scipy, pytest.param(eight_shards_take_under_a_quarter, marks=pytest.mark.slow)],
 )
 def test_on_eight_devices(check):
     environment = os.environ | {"JAX_NUM_CPU_DEVICES": "8", "JAX_PLATFORMS": "cpu"}

@@ -82,13 +82,17 @@ def test_a_gcn_meets_its_bound_on_the_slowest_mode(float64, random_graph, dense_
     "model",
     [
         models.GCN(4, 3, 2),
-        models.GCN(3, 1, 1, family="ogb"),
+        pytest.param(models.GCN(3, 1, 1, family="ogb"), marks=pytest.mark.slow),
         models.ResGCN(3, 1, 1),
-        models.APPNP(3, 1, 1, family="ogb", propagation_weight=0.3),
+        pytest.param(
+            models.APPNP(3, 1, 1, family="ogb", propagation_weight=0.3), marks=pytest.mark.slow
+        ),
         models.APPNP(3, 2, 1, family="original", propagation_weight=0.3),
         models.GCNII(3, 1, 1, family="ogb", propagation_weight=0.5),
         models.DGCN(3, 1, 1, family="ogb"),
-        models.GCNII(3, 1, 1, norm="batch", residual="identity"),
+        pytest.param(
+            models.GCNII(3, 1, 1, norm="batch", residual="identity"), marks=pytest.mark.slow
+        ),
         models.JKNet(3, 1, 1),
     ],
     ids=lambda model: f"{type(model).__name__}-{model.family}",
