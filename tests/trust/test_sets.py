@@ -49,14 +49,13 @@ def test_a_sweep_scores_the_rarer_class_too(case):
         jgcn.run_sweep(data, "sgc", [1], positive_class="frod", **settings)
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize(
     ("rare", "metric"), [([1] * 40, "accuracy"), ([1] * 20, "roc_auc"), ([1, 2] * 10, "macro_f1")]
 )
 def test_a_sweep_is_not_scored_by_accuracy_where_one_answer_would_do(rare, metric):
     labels = np.random.default_rng(0).permutation(np.pad(rare, (0, 300 - len(rare))))
     data = jgcn.data.from_arrays(np.arange(299), np.arange(1, 300), np.eye(3)[labels], labels)
-    assert jgcn.run_sweep(data, "sgc", [1], num_seeds=1, epochs=2).runs["metric"][0] == metric
+    assert jgcn.run_sweep(data, "sgc", [1], num_seeds=1, epochs=2)["metric"][0] == metric
 
 
 @pytest.mark.slow
