@@ -1,5 +1,7 @@
 """Sets and intervals serve the decision."""
 
+import json
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -126,3 +128,11 @@ def test_intervals_hold_where_only_hubs_have_labels():
     data = jgcn.data.from_arrays(*edges, x, np.where(is_hub, truth, np.nan))
     table = jgcn.fit(data, max_trials=0).predict(data)[~is_hub]
     assert (table["lower"].le(truth[~is_hub]) & table["upper"].ge(truth[~is_hub])).mean() > 0.87
+
+
+def test_every_trial_takes_the_accuracy_that_was_asked_for(tmp_path):
+    labels = (np.arange(400) % 16 == 0).astype(int)
+    data = jgcn.data.from_arrays(np.arange(399), np.arange(1, 400), np.eye(2)[labels], labels)
+    jgcn.fit(data, metric="accuracy", max_trials=0, out=tmp_path)
+    records = [json.loads(path.read_text()) for path in tmp_path.glob("**/runs/*.json")]
+    assert {record["settings"]["metric"] for record in records} == {"accuracy"}

@@ -69,7 +69,8 @@ class Network(Learner):
         return timing.epoch_seconds(candidate.model, candidate.settings, shape, stored)
 
     def fit(self, request: FitRequest) -> Fitted:
-        folds, settings = len(request.data.splits), {**request.settings, "epochs": request.epochs}
+        folds = len(request.data.splits)
+        settings = {**request.settings, "epochs": request.epochs, "metric": request.data.metric}
         if request.is_refit:
             settings["select"] = "last"
         seeds = range(request.seed * folds, (request.seed + 1) * folds)  # Each picks its fold.
