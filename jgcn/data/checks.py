@@ -92,7 +92,7 @@ def check_joined(raw: RawData, labels: np.ndarray, options: Options) -> None:
         raw.notes.append(Caution.of(f"not read: {listed(raw.unread)}. {raw.how_to_read}"))
     if len(raw.senders) < _MIN_EDGES:
         return
-    if not options.encoding:
+    if raw.by_number and not options.encoding:
         _check_row_order(raw, labels)
     degrees = sum(
         np.bincount(ends.astype(np.int64, copy=False), minlength=raw.num_nodes)

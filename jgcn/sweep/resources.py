@@ -58,6 +58,11 @@ class Resources:
     def record(self) -> records.Record:
         return records.dataset_record(self.dataset)
 
+    @functools.cached_property
+    def metric(self) -> str:
+        """Of the runs that name none."""
+        return self.objective.metric_for(self.dataset)
+
     @property
     def implementation(self) -> str:
         return self.timed["implementation"] if self.timed else self.execution.implementation

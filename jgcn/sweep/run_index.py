@@ -38,8 +38,9 @@ class RunIndex:
     def checked(self, run: Run) -> Run:
         """The run with its metric filled in, if its settings suit the data."""
         resources = self._resources
-        settings = resources.objective.checked(run.settings, resources.dataset)
-        return dataclasses.replace(run, settings=settings)
+        settings = {**run.settings, "metric": run.settings["metric"] or resources.metric}
+        checked = resources.objective.checked(settings, resources.dataset)
+        return dataclasses.replace(run, settings=checked)
 
     def id(self, run: Run) -> str:
         return run.identity(self._fingerprint, self.versions[run.model])

@@ -119,15 +119,12 @@ def test_own_models_keep_their_ids_and_resume(project, capsys):
     assert set(table.run_id) == stored
     assert list(table.columns) == list(pd.read_csv("runs_of_10_epochs.csv").columns)
 
-    flags, released = (
-        ["--flagfile=out/config.flags", "--epochs=10"],
-        pd.read_csv("runs_of_10_epochs.csv"),
-    )
+    flags = ["--flagfile=out/config.flags", "--epochs=10"]
+    released = pd.read_csv("runs_of_10_epochs.csv")
     if not IS_SLOW:
         flags.append("--models=dgcn:family=ogb,users_model.WideDGCN")
-        released = released[released.model.isin(["dgcn", "users_model.WideDGCN"])].reset_index(
-            drop=True
-        )
+        released = released[released.model.isin(["dgcn", "users_model.WideDGCN"])]
+        released = released.reset_index(drop=True)
     assert depth_sweep.COMMAND.run(flags) == 0
     assert capsys.readouterr().err.count("resumes from epoch 6") == len(released)
     resumed = pd.read_csv("out/runs.csv")

@@ -32,9 +32,11 @@ class Classification(Objective):
 
     def metric_for(self, dataset: Dataset, dominant: float = DOMINANT_SHARE) -> str:
         """Not accuracy, if one class has the `dominant` share of the labels."""
-        sizes = np.bincount(dataset.labels[dataset.is_labelled], minlength=dataset.num_classes)
-        if dataset.metric != "accuracy" or sizes.max() < dominant * sizes.sum():
+        if dataset.metric != "accuracy":
             return dataset.metric
+        sizes = np.bincount(dataset.labels[dataset.is_labelled], minlength=dataset.num_classes)
+        if sizes.max() < dominant * sizes.sum():
+            return "accuracy"
         held_out = (nodes for split in dataset.splits for nodes in split[1:] if len(nodes))
         has_both = all(np.ptp(dataset.labels[nodes]) for nodes in held_out)
         return "roc_auc" if dataset.num_classes == 2 and has_both else "macro_f1"
