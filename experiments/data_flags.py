@@ -10,6 +10,7 @@ from absl import flags
 
 from experiments import option_flags
 from jgcn.common.settings import declared
+from jgcn.data import sources
 from jgcn.data.catalogue import Shape
 from jgcn.data.options import Options
 from jgcn.data.recipes import parse_split
@@ -50,7 +51,8 @@ def load_if_at_hand(flag_values: flags.FlagValues, models: Iterable[str]) -> Dat
     from jgcn.data import download, named
 
     options, split = _options(flag_values), parse_split(flag_values.split)
-    files = [options.edges, options.nodes, options.features, options.labels, split.path]
+    files: list[Any] = [p for name in sources.FLAGS for p in sources.paths(getattr(options, name))]
+    files.append(split.path)
     files += [options.dataset] * (not (options.edges or options.entry))
     if options.csbm or not all(Path(file).expanduser().exists() for file in files if file):
         return None
@@ -74,8 +76,8 @@ def known_shape(flag_values: flags.FlagValues) -> Shape | None:
 def source(flag_values: flags.FlagValues) -> dict[str, Any]:
     """The flags' values, with paths that hold from any folder."""
     found, options = _arguments(flag_values), _options(flag_values)
-    paths = ["data_dir", "edges", "nodes", "features", "labels"]
-    paths += ["dataset"] * (not (options.entry or options.csbm))
+    found |= {name: sources.absolute(found[name]) for name in sources.FLAGS if found[name]}
+    paths = ["data_dir", *["dataset"] * (not (options.entry or options.csbm))]
     paths += ["split"] * bool(parse_split(options.split).path)
     for name in paths:
         if found[name] and Path(found[name]).exists():

@@ -55,6 +55,7 @@ def _as_text(facts: dict[str, Any]) -> str:
     rows = {
         "nodes": f"{facts['nodes']:,} ({facts['isolated_nodes']:,} isolated)",
         "edges": f"{facts['edges']:,} (undirected, without repeats or loops)",
+        **_types_and_time(facts),
         "components": f"{facts['components']:,} (largest: {facts['largest_component']:,} nodes)",
         "degree": f"mean {number('mean_degree', 1)}, median {facts['median_degree']:g}, "
         f"max {facts['max_degree']:,}",
@@ -84,6 +85,21 @@ def _as_text(facts: dict[str, Any]) -> str:
     return "\n".join(lines)
 
 
+def _types_and_time(facts: dict[str, Any]) -> dict[str, str]:
+    rows = {}
+    for name in ("node_types", "edge_types"):
+        if sizes := list(facts[name].items()):
+            each = [f"{_printable(own)} {size:,}" for own, size in sizes[:_MOST_COLUMNS]]
+            rows[name.replace("_", " ")] = ", ".join(each + ["…"] * (len(sizes) > len(each)))
+    if facts["reciprocity"] is not None:
+        rows["reciprocity"] = f"{facts['reciprocity']:.3f} (of the edges, those that are returned)"
+    for name in ("node_times", "edge_times"):
+        if span := facts[name]:
+            ends = (end if isinstance(end, str) else f"{end:.15g}" for end in span)
+            rows[name.replace("_", " ")] = " to ".join(ends)
+    return rows
+
+
 def _schema(table: dict[str, Any], roles: dict[str, str]) -> list[str]:
     layout = ["a header" if table["has_header"] else "no header"]
     if text := table["text"]:
@@ -93,7 +109,10 @@ def _schema(table: dict[str, Any], roles: dict[str, str]) -> list[str]:
             layout.append(f"{count(text['skipped_lines'], 'line')} skipped")
     columns = table["columns"][:_MOST_COLUMNS]
     names = [_printable(column["name"]) for column in columns]
-    lines = ["", f"{_printable(table['file'])}, as {table['part']}: {', '.join(layout)}"]
+    lines = [
+        "",
+        f"{_printable(table['file'])}, as {_printable(table['part'])}: {', '.join(layout)}",
+    ]
     for name, column in zip(names, columns, strict=True):
         detail = f": {column['detail']}" if column["detail"] else ""
         lines.append(f"  {name:<{max(14, *map(len, names))}}  {roles[column['role']]}{detail}")

@@ -20,6 +20,7 @@ from jgcn.common.errors import InputError
 from jgcn.common.settings import COVERAGE
 from jgcn.common.storage import replace_file
 from jgcn.common.wording import count
+from jgcn.data import sources
 from jgcn.prediction.training_data import PATHS
 
 if TYPE_CHECKING:
@@ -91,7 +92,7 @@ def _check_targets(targets: dict[str, Path], source: dict[str, Any]) -> None:
     """Only our own earlier output is replaced: some formats read files that no flag names."""
     if len({path.resolve() for path in targets.values()}) < len(targets):
         raise InputError("--output and --embeddings name the same file. Give each its own.")
-    inputs = [Path(source[name]).expanduser() for name in PATHS if source.get(name)]
+    inputs = [path for name in PATHS for path in sources.paths(source.get(name))]
     for name, path in targets.items():
         if _is_parquet(path) and not importlib.util.find_spec("pyarrow"):
             raise InputError(f"--{name}={path} needs pyarrow. Install jgcn[parquet].")

@@ -1,11 +1,13 @@
 from .convert import from_arrays as from_arrays
 from .convert import from_networkx as from_networkx
-from .convert import from_ogb as from_ogb
-from .convert import from_pyg as from_pyg
 from .convert import from_scipy as from_scipy
 from .dataset import UNLABELLED as UNLABELLED
 from .dataset import Dataset as Dataset
 from .dataset import Split as Split
 from .edge_table import EdgeTable as EdgeTable
 from .facts import describe as describe
+from .frames import from_pandas as from_pandas
 from .load import load_dataset as load_dataset
+from .pyg import from_ogb as from_ogb
+from .pyg import from_pyg as from_pyg
+from .relations import graph_for as graph_for

@@ -1,42 +1,57 @@
 """Makes a `Dataset` of what a reader found. Every source of data passes through here."""
 
 import contextlib
-import dataclasses
 import logging
+from collections.abc import Callable, Sequence
+from typing import Any
 
 import numpy as np
-import scipy.sparse
 
 from jgcn.common.errors import InputError
-from jgcn.common.wording import count, listed
-from jgcn.data import checks, limits
+from jgcn.data import checks, edge_rows, limits, matrices, node_types, recipes, views
 from jgcn.data.blocks import blocks_of
-from jgcn.data.dataset import Dataset, Split, is_labelled, task_of
-from jgcn.data.edge_table import EdgeTable
+from jgcn.data.dataset import UNLABELLED, Dataset, Split, is_labelled, task_of
 from jgcn.data.features import make_features
 from jgcn.data.labels import make_labels
-from jgcn.data.notes import Caution
-from jgcn.data.options import NO_WEIGHTS, Options
+from jgcn.data.notes import Caution, of_type
+from jgcn.data.options import NO_COLUMN, Options
 from jgcn.data.raw import RawData, checked_indices
 from jgcn.data.schema import with_features
 from jgcn.data.splits import make_splits, note_unseen_classes
 from jgcn.data.target_scale import TargetScale
+from jgcn.graph import Graph
 
-_PLACEHOLDERS = {"na", "n/a", "#n/a", "nan", "null", "none", "<na>", "\\n", "?", "-", "-1"}
+Encoding = dict[str, Any]
 _logger = logging.getLogger(__name__)
 
 
-def assemble(raw: RawData, options: Options, name: str) -> Dataset:
+def assemble(read: Callable[[Options], RawData], options: Options, name: str) -> Dataset:
+    """A split by time reads twice, since its end of training decides what may be learned from."""
+    data = _assembled(read(options), options, name)
+    if data.is_split_by_time and not options.encoding:
+        assert data.times is not None
+        options = options.changed(learn_until=data.times[data.splits[0].train].max())
+        data = _assembled(read(options), options, name)
+    for warning in (note for note in data.notes if isinstance(note, Caution)):
+        _logger.warning("%s", warning)
+    return data
+
+
+def _assembled(raw: RawData, options: Options, name: str) -> Dataset:
     limits.check_graph(raw.source, raw.num_nodes, raw.senders.size)
-    _check_ids(raw)
+    predicted = next(iter(raw.parts.values()), raw)
+    _check_ids(predicted)
     raw.senders = checked_indices(f"{raw.source}, edge sources", raw.senders, raw.num_nodes)
     raw.receivers = checked_indices(f"{raw.source}, edge targets", raw.receivers, raw.num_nodes)
     checks.check_edges_match(raw, options)
-    labels, class_names = make_labels(raw, options)
-    edges = _edge_table(raw, labels, options)
+    own_labels, class_names = make_labels(predicted, options)
+    labels = _padded(own_labels, raw.num_nodes)
+    raw.node_times = _node_times(raw, options)
+
+    edges = edge_rows.edge_table(raw, labels, options)
     ties = edges.ties()
     raw.senders, raw.receivers, raw.weights = ties.senders, ties.receivers, ties.weights
-    edge_counts = _check_and_count(raw, options)
+    edge_counts = edge_rows.check_and_count(raw, options)
     graph = edges.to_graph(
         raw.num_nodes,
         options.symmetrize,
@@ -44,28 +59,27 @@ def assemble(raw: RawData, options: Options, name: str) -> Dataset:
         normalization=options.normalization,
     )
     checks.check_joined(raw, labels, options)
-    features = make_features(raw, graph, labels, options)
+    edges = edge_rows.with_plan(edges, raw, own_labels, options)
+    edge_rows.note_merged(edges, graph, edge_counts, raw.notes)
+    options = options.changed(keep_columns=_kept_of_nodes(raw, predicted, options))
+    types: tuple[node_types.NodeType, ...] = ()
+    if raw.parts:
+        features, types = _features_by_type(raw, graph, own_labels, class_names, options)
+    else:
+        features = make_features(raw, graph, labels, options)
 
     splits: tuple[Split, ...] = ()
-    recipe = None
-    notes = tuple(raw.notes)
+    recipe, notes, predicted.notes = None, tuple(raw.notes), raw.notes
     if is_labelled(labels).any():
         # A graph to predict on may have too few labels for a split, and needs none.
         with contextlib.suppress(InputError) if options.encoding else contextlib.nullcontext():
-            splits, recipe = make_splits(raw, labels, options, name)
+            splits, recipe = make_splits(predicted, own_labels, options, name)
 
     raw.notes += note_unseen_classes(labels, class_names, splits)
-    metric = _metric(raw, labels, splits)
+    metric = _metric(predicted, labels, splits)
     if options.for_training or not options.encoding:  # The later notes are about training.
         notes = tuple(raw.notes)
-    for warning in (note for note in notes if isinstance(note, Caution)):
-        _logger.warning("%s", warning)
-    encoding = options.encoding or {
-        **options.to_encoding(),
-        **raw.encoding,
-        "num_features": features.shape[1],
-        "class_names": list(class_names),
-    }
+    encoding = options.encoding or _encoding(raw, features.shape[1], class_names, options)
     return Dataset(
         name=name,
         graph=graph,
@@ -81,11 +95,88 @@ def assemble(raw: RawData, options: Options, name: str) -> Dataset:
         encoding=dict(encoding),
         notes=notes,
         edge_counts=edge_counts,
-        default_splits=splits if options.split == "auto" and not raw.splits else (),
+        default_splits=splits if options.split == "auto" and not predicted.splits else (),
         edges=edges,
-        blocks=blocks_of(encoding, features.shape[1]),
-        schema=with_features(raw.schema, encoding),
+        blocks=blocks_of(
+            {} if options.synthetic_features and types else encoding, features.shape[1]
+        ),
+        schema=with_features(raw.schema, encoding) if not types else raw.schema,
+        node_types=types,
+        times=raw.node_times,
+        is_split_by_time=options.hides_the_future and bool(splits),
     )
+
+
+def _encoding(raw: RawData, width: int, class_names: Sequence[str], options: Options) -> Encoding:
+    found = {**options.to_encoding(), **raw.encoding}
+    return found | {"num_features": width, "class_names": list(class_names)}
+
+
+def _padded(labels: np.ndarray, count: int) -> np.ndarray:
+    """The nodes of the other types have none."""
+    blank = np.nan if task_of(labels) == "regression" else UNLABELLED
+    others = np.full((count - len(labels), *labels.shape[1:]), blank, labels.dtype)
+    return np.concatenate([labels, others])
+
+
+def _node_times(raw: RawData, options: Options) -> np.ndarray | None:
+    """Those of another type count if they are in the unit of the predicted type's."""
+    predicted, *others = raw.parts.values() or [raw]
+    column = recipes.parse_split(options.split).column
+    if (times := predicted.times.get(column or "", predicted.node_times)) is None:
+        return None
+    if options.hides_the_future and not views.are_comparable(times, raw.edge_times):
+        raise InputError(
+            f"{raw.source}: the nodes' times and the edges' do not overlap. Write both as dates, "
+            f"or in one unit; or give --edge_time_column={NO_COLUMN}."
+        )
+    if options.hides_the_future and options.synthetic_features == "degree":
+        raise InputError(
+            "--synthetic_features=degree counts later edges, which a split by time must not see. "
+            "Give constant, or another split."
+        )
+    for part in others:
+        if not views.are_comparable(times, part.node_times):
+            part.node_times = None
+    theirs = (
+        np.full(p.num_nodes, np.nan) if p.node_times is None else p.node_times for p in others
+    )
+    return np.concatenate([times, *theirs])
+
+
+def _kept_of_nodes(raw: RawData, predicted: RawData, options: Options) -> tuple[str, ...]:
+    """`keep_columns`, less those that only the edges have."""
+    plans = predicted.encoding.get("columns", {}).values()
+    of_edges = set(map(str.casefold, raw.edge_columns))
+    of_edges -= {step["name"].casefold() for plan in plans for step in plan}
+    return tuple(name for name in options.keep_columns if name.casefold() not in of_edges)
+
+
+def _features_by_type(
+    raw: RawData, graph: Graph, labels: np.ndarray, class_names: Sequence[str], options: Options
+) -> tuple[matrices.Matrix, tuple[node_types.NodeType, ...]]:
+    """Also gathers the parts' notes, encodings and schemas in `raw`. `labels` are the first's."""
+    stored = dict((options.encoding or {}).get("node_types", ()))
+    encodings: list[Any] = []
+    by_type, schema = {}, [table for table in raw.schema if table.part == "edges"]
+    for index, (name, part) in enumerate(raw.parts.items()):
+        own = options.changed(encoding=stored.get(name), task="auto")
+        own = own.changed(synthetic_features=None, needs_features=False, id_column=None)
+        own = own.changed(keep_columns=()) if index else own
+        own_labels = np.full(part.num_nodes, UNLABELLED) if index else labels
+        by_type[name] = make_features(part, None, own_labels, own)
+        encoding = own.encoding or _encoding(part, by_type[name].shape[1], class_names, own)
+        encodings.append([name, encoding])
+        tables = with_features(part.schema, encoding)
+        schema += [table._replace(part=f"{table.part} of type {name}") for table in tables]
+        raw.notes += [of_type(name, note) for note in part.notes]
+    features, types = node_types.joined(by_type)
+    if options.synthetic_features:
+        features = make_features(raw, graph, labels, options.changed(scale_features="none"))
+    shared = ("task", "multilabel", "label_column", "left_out_columns")
+    raw.encoding |= {key: value for key, value in encodings[0][1].items() if key in shared}
+    raw.encoding["node_types"], raw.schema = encodings, tuple(schema)
+    return features, types
 
 
 def _metric(raw: RawData, labels: np.ndarray, splits: tuple[Split, ...]) -> str:
@@ -115,99 +206,3 @@ def _check_ids(raw: RawData) -> None:
         if node_id in seen:
             raise InputError(f"{raw.source}: two nodes have the id {node_id!r}. Make ids unique.")
         seen.add(node_id)
-
-
-def _edge_table(raw: RawData, labels: np.ndarray, options: Options) -> EdgeTable:
-    weights = raw.weights
-    if weights is not None and (
-        weights.shape != raw.senders.shape or weights.dtype.kind not in "biuf"
-    ):
-        raise InputError(
-            f"{raw.source} has {len(raw.senders):,} edges, but weights of {weights.dtype} and "
-            f"shape {weights.shape}. Give one number to each edge."
-        )
-    edges = EdgeTable(raw.senders, raw.receivers, not raw.undirected, weights, raw.edge_columns)
-    if options.takes_every_row:
-        return edges
-    edges = dataclasses.replace(edges, is_tie=_ties(raw, options))
-    marks = _placeholders(raw, labels)
-    if marks and (lacks_end := np.isin(raw.senders, marks) | np.isin(raw.receivers, marks)).any():
-        assert raw.node_ids is not None
-        raw.notes.append(
-            Caution.of(
-                f"dropped {count(lacks_end.sum(), 'edge')} to {listed(raw.node_ids[marks])}, which "
-                "marks a missing id. If it is a node, list it in --nodes."
-            )
-        )
-        return edges.take(~lacks_end)
-    return edges
-
-
-def _ties(raw: RawData, options: Options) -> np.ndarray | None:
-    """Marks the rows that are edges, if a weight that P does not use says that some are not."""
-    weights = raw.unused_weights
-    if options.weight_column == NO_WEIGHTS or weights is None or weights.shape != raw.senders.shape:
-        return None
-    if zeros := np.sum(weights == 0):
-        raw.notes.append(f"Dropped {count(zeros, 'edge')} of weight 0.")
-    if negative := np.sum(weights < 0):
-        raw.notes.append(
-            Caution.of(
-                f"dropped {count(negative, 'edge')} of negative weight. To take them for "
-                f"ordinary ties, add --weight_column={NO_WEIGHTS}."
-            )
-        )
-    return ~(weights <= 0) if zeros or negative else None
-
-
-def _placeholders(raw: RawData, labels: np.ndarray) -> list[int]:
-    """The "nodes" that only edges name, by a mark such as NA."""
-    if (ids := raw.node_ids) is None or ids.dtype != object:
-        return []
-    known = is_labelled(labels) if raw.listed is None else is_labelled(labels) | raw.listed
-    marks = [i for i in np.flatnonzero(~known).tolist() if str(ids[i]).lower() in _PLACEHOLDERS]
-    if marks and all(len(str(i)) == 2 and str(i).isupper() for i in ids):  # NA is Namibia.
-        return []
-    if marks and any(str(i).startswith("-") and str(i) not in _PLACEHOLDERS for i in ids):
-        return [i for i in marks if ids[i] != "-1"]
-    return marks
-
-
-def _check_and_count(raw: RawData, options: Options) -> dict[str, int]:
-    senders, receivers = raw.senders, raw.receivers
-    if raw.weights is not None:
-        _check_weights(raw, raw.weights)
-    elif options.weights:
-        raise InputError(f"{raw.source} has no edge weights. Leave out --weight_column.")
-
-    counts = {
-        "stored": len(senders) + raw.dangling,
-        "repeated": _count_repeats(senders, receivers, raw.num_nodes),
-        "self_loops": len(np.unique(senders[senders == receivers])),
-        "dangling": raw.dangling,
-    }
-    if counts["repeated"]:
-        how = "each counts once" if raw.weights is None else "their weights add up"
-        raw.notes.append(f"Merged {count(counts['repeated'], 'repeated edge')}: {how}.")
-    if counts["self_loops"]:
-        raw.notes.append(f"Kept the data's own self-loop on {count(counts['self_loops'], 'node')}.")
-    if not len(senders):
-        raw.notes.append(Caution.of("the graph has no edges."))
-    return counts
-
-
-def _check_weights(raw: RawData, weights: np.ndarray) -> None:
-    if (bad := ~((weights >= 0) & (weights <= np.finfo(np.float32).max))).any():
-        edge = np.argmax(bad)
-        raise InputError(
-            f"{raw.source}: the edge from {raw.node(raw.senders[edge])} to "
-            f"{raw.node(raw.receivers[edge])} has the weight {weights[edge]}. Weights must be "
-            "finite and not negative: change it, or do without weights."
-        )
-    if zeros := np.sum(weights == 0):
-        raw.notes.append(f"Dropped {count(zeros, 'edge')} of weight 0.")
-
-
-def _count_repeats(senders: np.ndarray, receivers: np.ndarray, num_nodes: int) -> int:
-    ones, shape = np.ones(len(senders), np.bool_), (num_nodes, num_nodes)
-    return len(senders) - scipy.sparse.csr_array((ones, (senders, receivers)), shape).nnz

@@ -10,6 +10,7 @@ import scipy.sparse
 from jgcn.common.errors import InputError
 from jgcn.common.wording import listed
 from jgcn.data import matrices
+from jgcn.data.node_types import INDICATOR
 
 ARRAY = "features"  # The name of the block that comes from no table.
 
@@ -57,6 +58,8 @@ class FeatureBlock(NamedTuple):
 
 def blocks_of(encoding: Mapping[str, Any], width: int) -> tuple[FeatureBlock, ...]:
     """The tables' columns, and then all further features as one array."""
+    if "node_types" in encoding:
+        return _of_types(encoding["node_types"], width)
     blocks, start = [], 0
     for plan in encoding.get("columns", {}).values():
         for step in plan:
@@ -68,10 +71,22 @@ def blocks_of(encoding: Mapping[str, Any], width: int) -> tuple[FeatureBlock, ..
     return tuple(blocks)
 
 
+def _of_types(encodings: Sequence[Any], width: int) -> tuple[FeatureBlock, ...]:
+    """Those of a type that is not predicted have its name in front."""
+    blocks, start = [], 0
+    for index, (name, encoding) in enumerate(encodings):
+        for block in blocks_of(encoding, encoding["num_features"]):
+            features = range(start, start + len(block.features))
+            prefix, start = f"{name}." if index else "", features.stop
+            blocks.append(block._replace(name=prefix + block.name, features=features))
+    marks = FeatureBlock(INDICATOR, Kind.CATEGORIES, range(start, width))
+    return *blocks, marks
+
+
 def columns_of(blocks: Sequence[FeatureBlock]) -> list[FeatureBlock]:
     """With the array cut into "feature 1", "feature 2", …"""
     singles = [
-        FeatureBlock(f"feature {number}", Kind.ARRAY, range(position, position + 1))
+        FeatureBlock(f"{block.name[:-1]} {number}", Kind.ARRAY, range(position, position + 1))
         for block in blocks
         if not block.is_column
         for number, position in enumerate(block.features, 1)
@@ -101,6 +116,8 @@ def features_of(columns: list[FeatureBlock]) -> list[int]:
 
 def blanked_names(encoding: Mapping[str, Any]) -> list[str]:
     """Of the features of an array that loading has set to 0."""
+    if "node_types" in encoding:
+        return blanked_names(encoding["node_types"][0][1])
     indices = set(encoding.get("blanked_features", ()))
     columns = columns_of(blocks_of(encoding, encoding["num_features"])) if indices else ()
     return [column.name for column in columns if column.features[0] in indices]

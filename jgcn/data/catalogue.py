@@ -27,7 +27,13 @@ _TUNED_NAMES = {
 
 
 class Shape(NamedTuple):
-    """The sizes that fix a training program. `entries` are P's: both directions, and the loops."""
+    """The sizes that fix a training program.
+
+    Attributes:
+        entries: P's: both directions, and the loops.
+        typed_operators: how many `relations=types` has.
+        edge_features: what the edges' columns become.
+    """
 
     nodes: int
     entries: int
@@ -35,6 +41,12 @@ class Shape(NamedTuple):
     classes: int
     task: str = "classification"
     splits: int = 1
+    typed_operators: int = 2
+    edge_features: int = 0
+    is_split_by_time: bool = False
+
+    def operators(self, relations: str | None) -> int:
+        return {"direction": 2, "types": self.typed_operators}.get(relations or "", 0)
 
 
 class Entry(NamedTuple):

@@ -101,7 +101,8 @@ def check_joined(raw: RawData, labels: np.ndarray, options: Options) -> None:
     labelled = is_labelled(labels)
     known = labelled if raw.listed is None else labelled | raw.listed
     _check_labels_have_edges(raw, labelled, known, np.asarray(degrees) > 0, options)
-    _check_strangers(raw, known, np.asarray(degrees))
+    if not raw.parts:  # A type may have no table.
+        _check_strangers(raw, known, np.asarray(degrees))
 
 
 def _check_labels_have_edges(

@@ -6,8 +6,10 @@ Each function takes these options of `load_dataset`: `synthetic_features`, `symm
 and `allow_unmatched`.
 """
 
+import dataclasses
 import numbers
 from collections.abc import Hashable, Mapping, Sequence
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -20,7 +22,7 @@ from jgcn.data.assemble import assemble
 from jgcn.data.dataset import Dataset, Split
 from jgcn.data.labels import as_text
 from jgcn.data.options import Options
-from jgcn.data.raw import RawData, checked_indices, splits_from_masks
+from jgcn.data.raw import RawData, splits_from_masks
 
 _OPTIONS = (
     *("synthetic_features", "symmetrize", "self_loops", "normalization", "normalize_features"),
@@ -59,11 +61,11 @@ def from_arrays(
     >>> data.graph.num_nodes, data.class_names
     (6, ('a', 'b'))
     """
-    raw = _raw(name, senders, receivers, features, labels, weights, node_ids, num_nodes)
+    raw = raw_of(name, senders, receivers, features, labels, weights, node_ids, num_nodes)
     raw.splits = [
         _split(raw, parts) for parts in ([splits] if isinstance(splits, Split) else splits)
     ]
-    return _assembled(raw, options)
+    return assembled(raw, options)
 
 
 def from_scipy(
@@ -103,7 +105,7 @@ def from_networkx(
     names = [features] if isinstance(features, str) else list(features)
     if label in names:
         raise InputError(f"{label!r} is the label, so it cannot be a feature. Leave it out.")
-    raw = _raw(
+    raw = raw_of(
         name,
         [indices[sender] for sender, _, _ in edges],
         [indices[receiver] for _, receiver, _ in edges],
@@ -122,9 +124,8 @@ def from_networkx(
             [w if isinstance(w, numbers.Real) else 1 for w in given], float
         )
     attributes = dict.fromkeys(each for _, _, facts in edges for each in facts)
-    raw.edge_columns = {
-        str(each): _column([facts.get(each) for _, _, facts in edges]) for each in attributes
-    }
+    if attributes:
+        _add_columns(raw, {str(a): _column([f.get(a) for _, _, f in edges]) for a in attributes})
     others = {each for facts in nodes.values() for each in facts} - {*names, label}
     if unread := _read_split(raw, nodes, sorted(others, key=str)):
         raw.notes.append(f"Attributes that are not in `features`: {listed(unread)}.")
@@ -132,60 +133,10 @@ def from_networkx(
         raw.labels = np.array([as_text(facts.get(label)) for facts in nodes.values()], object)
     elif options.get("for_training", True) and not options.get("encoding"):
         raise InputError(f"No node has the attribute {label!r}. Name another as `label`.")
-    return _assembled(raw, options)
+    return assembled(raw, options)
 
 
-def from_pyg(data: Any, *, name: str = "graph", **options: Any) -> Dataset:
-    """Makes a data set from PyTorch Geometric's `Data`: x, y, edge_index, edge_weight and masks."""
-    raw = _raw_from_pyg(data, name)
-    train, valid, test = (getattr(data, f"{p}_mask", None) for p in ("train", "val", "test"))
-    if train is not None and valid is None and test is None:
-        test = _array(train) == 0
-    if train is not None:
-        none = np.zeros_like(_array(train))
-        masks = [_array(none if mask is None else mask).T for mask in (train, valid, test)]
-        try:
-            masks = list(np.broadcast_arrays(*masks))  # WikiCS has one test mask for 20 splits.
-        except ValueError:
-            raise InputError(f"{name}: the masks have different shapes. Give them one.") from None
-        raw.splits = splits_from_masks(name, masks, raw.num_nodes)
-    return _assembled(raw, options)
-
-
-def from_ogb(dataset: Any, **options: Any) -> Dataset:
-    """Makes a data set from ogb's `NodePropPredDataset` or `PygNodePropPredDataset`."""
-    if getattr(dataset, "is_hetero", False):
-        raise InputError(f"{dataset.name} has several types of node. Use a set with one type.")
-    item = dataset[0]
-    if not isinstance(item, tuple):
-        raw, edge_features = _raw_from_pyg(item, dataset.name), item.edge_attr
-        years = getattr(item, "node_year", None)
-    elif isinstance(graph := item[0], Mapping):
-        senders, receivers = graph["edge_index"]
-        raw = _raw(
-            dataset.name,
-            senders,
-            receivers,
-            graph["node_feat"],
-            item[1],
-            num_nodes=graph["num_nodes"],
-        )
-        edge_features, years = graph["edge_feat"], graph.get("node_year")
-    else:
-        raise InputError("ogb's DGL data sets are not supported. Use NodePropPredDataset.")
-    if raw.features is None and edge_features is not None:
-        receivers = checked_indices(raw.source, raw.receivers, raw.num_nodes)
-        sums = [np.bincount(receivers, column, raw.num_nodes) for column in _array(edge_features).T]
-        raw.features = (sums / np.maximum(np.bincount(receivers, minlength=raw.num_nodes), 1)).T
-    if years is not None:
-        raw.times["year"] = _array(years).ravel().astype(np.float64)
-    parts = dataset.get_idx_split()
-    raw.splits = [Split(*(_array(parts[part]) for part in Split._fields))]
-    raw.metric = "roc_auc" if dataset.eval_metric == "rocauc" else "accuracy"
-    return _assembled(raw, options)
-
-
-def _array(value: Any) -> np.ndarray:
+def as_array(value: Any) -> np.ndarray:
     if hasattr(value, "detach"):  # A PyTorch tensor, on any device and in any layout.
         value = value.detach().cpu().to_dense().numpy()
     try:
@@ -194,7 +145,7 @@ def _array(value: Any) -> np.ndarray:
         raise InputError(f"Expected an array with rows of equal length ({error}).") from None
 
 
-def _raw(
+def raw_of(
     name: str,
     senders: Any,
     receivers: Any,
@@ -204,18 +155,18 @@ def _raw(
     node_ids: Any = None,
     num_nodes: int | None = None,
 ) -> RawData:
-    raw = RawData(name, 0, _array(senders), _array(receivers))
+    raw = RawData(name, 0, as_array(senders), as_array(receivers))
     if hasattr(features, "detach") and "sparse" in str(getattr(features, "layout", "")):
         entries = features.detach().cpu().to_sparse_coo().coalesce()
         features = scipy.sparse.csr_array(
             (entries.values().numpy(), tuple(entries.indices().numpy())), tuple(entries.shape)
         )
     if features is not None:
-        raw.features = features if scipy.sparse.issparse(features) else _array(features)
+        raw.features = features if scipy.sparse.issparse(features) else as_array(features)
     if isinstance(labels, list | tuple) and any(isinstance(label, str) for label in labels):
         labels = np.array(labels, object)  # NumPy would turn a NaN among text into "nan".
     raw.labels, raw.weights, raw.node_ids = (
-        None if value is None else _array(value) for value in (labels, weights, node_ids)
+        None if value is None else as_array(value) for value in (labels, weights, node_ids)
     )
     if num_nodes is None:
         per_node = [v for v in (raw.features, raw.labels, raw.node_ids) if v is not None and v.ndim]
@@ -232,16 +183,17 @@ def _raw(
     return raw
 
 
-def _raw_from_pyg(data: Any, name: str) -> RawData:
-    if hasattr(data, "node_types") or getattr(data, "edge_index", None) is None:
-        raise InputError("Expected a PyG `Data` with an `edge_index`, such as `dataset[0]`.")
-    senders, receivers = _array(data.edge_index)
-    weights = getattr(data, "edge_weight", None)
-    raw = _raw(name, senders, receivers, data.x, data.y, weights, num_nodes=data.num_nodes)
-    for key in ("edge_attr", "edge_type", "edge_time"):
-        if (values := getattr(data, key, None)) is not None and len(values) == len(senders):
-            raw.edge_columns[key] = _array(values)
-    return raw
+def _add_columns(raw: RawData, columns: dict[str, np.ndarray]) -> None:
+    """As those of an edge list, which may hold types and times."""
+    import pandas as pd
+
+    from jgcn.data.tables import edge_facts
+    from jgcn.data.tables.base import Table
+
+    table = Table(Path(raw.source), pd.DataFrame(columns))
+    facts = edge_facts.read(table, dict(enumerate(columns.values())), Options(), raw.notes)
+    raw.edge_columns, raw.edge_types, raw.edge_times = facts.columns, facts.types, facts.times
+    raw.spent_columns = [table.names[k] for k in facts.roles]
 
 
 def _column(cells: list[Any]) -> np.ndarray:
@@ -273,7 +225,7 @@ def _read_split(
 def _attribute(nodes: Mapping[Hashable, Mapping[str, Any]], name: str) -> np.ndarray:
     rows: list[np.ndarray] = []
     for node, facts in nodes.items():
-        row = _array(facts.get(name)).ravel()
+        row = as_array(facts.get(name)).ravel()
         if row.dtype.kind not in "biuf" or (rows and row.shape != rows[0].shape):
             raise InputError(
                 f"Node {node!r} has {facts.get(name)!r} as {name!r}. Give every node a number "
@@ -284,7 +236,7 @@ def _attribute(nodes: Mapping[Hashable, Mapping[str, Any]], name: str) -> np.nda
 
 
 def _split(raw: RawData, parts: Any) -> Split:
-    arrays = [_array(part) for part in parts]
+    arrays = [as_array(part) for part in parts]
     if len(arrays) != 3 or any(part.ndim != 1 for part in arrays):
         raise InputError("`splits` must be a list of (train, valid, test), each of three vectors.")
     # As indices, a vector this long of only 0 and 1 would repeat nodes.
@@ -293,11 +245,18 @@ def _split(raw: RawData, parts: Any) -> Split:
     return Split(*arrays)
 
 
-def _assembled(raw: RawData, options: dict[str, Any]) -> Dataset:
+def assembled(raw: RawData, options: dict[str, Any]) -> Dataset:
     for option in options:
         check_choice("option", option, _OPTIONS)
     if encoding := options.get("encoding"):
-        if any(encoding.get("columns", {}).values()):
+        each = [encoding, *(own for _, own in encoding.get("node_types", ()))]
+        if any(plan for own in each for plan in own.get("columns", {}).values()):
             raise InputError("This encoding is of a node table's columns. Pass it to load_dataset.")
         options = {**options, "encoding": {**encoding, "weight_column": None}}
-    return assemble(raw, Options(**options), raw.source)
+    return assemble(lambda _: _fresh(raw), Options(**options), raw.source)
+
+
+def _fresh(raw: RawData) -> RawData:
+    """A copy for `assemble` to change."""
+    parts = {name: _fresh(part) for name, part in raw.parts.items()}
+    return dataclasses.replace(raw, notes=[*raw.notes], encoding={**raw.encoding}, parts=parts)

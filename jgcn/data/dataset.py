@@ -6,7 +6,7 @@ import dataclasses
 import functools
 import hashlib
 import math
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from typing import Any, NamedTuple
 
 import jax
@@ -16,11 +16,13 @@ import scipy.sparse
 from jgcn.data import matrices
 from jgcn.data.blocks import FeatureBlock, blocks_of
 from jgcn.data.edge_table import EdgeTable
+from jgcn.data.node_types import NodeType
 from jgcn.data.schema import TableSchema
 from jgcn.graph import Graph
 from jgcn.graph.sparse import SPARSE_BELOW, SparseMatrix
 
 UNLABELLED = -1
+GRAPH_OPTIONS = ("symmetrize", "self_loops")  # The part of an encoding that P alone does not show.
 DOMINANT_SHARE = 0.9  # Where one class has so many of the labels, accuracy says little.
 
 
@@ -43,6 +45,13 @@ class Split(NamedTuple):
     train: np.ndarray
     valid: np.ndarray
     test: np.ndarray
+
+
+class Derivation(NamedTuple):
+    """Features that `apply` has made of `base`, and so must make anew of an earlier graph."""
+
+    base: Dataset
+    apply: Callable[[Dataset], matrices.Matrix]
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -74,6 +83,10 @@ class Dataset:
         edges: as the data has them, with their direction and their columns.
         blocks: which features came from which column. Features of another width are one block.
         schema: how each table was read.
+        node_types: if there are several. The first is predicted, and its nodes come first.
+        times: [nodes], when each came, with NaN where that is not known. Dates are in seconds.
+        is_split_by_time: whether each part of a split sees the graph only as it stood at the time
+            of its last node.
     """
 
     name: str
@@ -95,29 +108,36 @@ class Dataset:
     edges: EdgeTable = dataclasses.field(default=None, repr=False)  # type: ignore[assignment]
     blocks: tuple[FeatureBlock, ...] = dataclasses.field(default=(), repr=False)
     schema: tuple[TableSchema, ...] = dataclasses.field(default=(), repr=False)
+    node_types: tuple[NodeType, ...] = ()
+    times: np.ndarray | None = dataclasses.field(default=None, repr=False)
+    is_split_by_time: bool = False
+    _derivation: Derivation | None = dataclasses.field(default=None, repr=False)
     # The two as they last agreed, which shows the one that `dataclasses.replace` has changed.
     _agreed: tuple[EdgeTable, Graph] | None = dataclasses.field(default=None, repr=False)
 
     def __post_init__(self) -> None:
         is_sparse = scipy.sparse.issparse(self.features)
         features = matrices.canonical(self.features) if is_sparse else np.asarray(self.features)
-        blocks, width = self.blocks, features.shape[1]
+        blocks, types, width = self.blocks, self.node_types, features.shape[1]
         if sum(len(block.features) for block in blocks) != width:
             blocks = blocks_of({}, width)
+            types = tuple(own._replace(features=range(width)) for own in types)
         edges, graph = self._agreeing()
-        vars(self).update(
-            features=features, blocks=blocks, edges=edges, graph=graph, _agreed=(edges, graph)
-        )
+        vars(self).update(features=features, blocks=blocks, node_types=types)
+        vars(self).update(edges=edges, graph=graph, _agreed=(edges, graph))
 
     def _agreeing(self) -> tuple[EdgeTable, Graph]:
         edges, graph = self._agreed or (None, None)
         if self.edges is None or (self.edges is edges and self.graph is not graph):
             return EdgeTable.of(self.graph), self.graph
         if self.graph is graph and self.edges is not edges:
-            options = {k: v for k, v in self.encoding.items() if k in ("symmetrize", "self_loops")}
-            size, normalization = self.graph.num_nodes, self.graph.normalization
-            return self.edges, self.edges.to_graph(size, normalization=normalization, **options)
+            return self.edges, graph_of(self, self.edges, self.graph.num_nodes)
         return self.edges, self.graph
+
+    @property
+    def num_predicted(self) -> int:
+        """The number of nodes of the type that has labels. They come first."""
+        return len(self.node_types[0].nodes) if self.node_types else self.graph.num_nodes
 
     def dense_features(self) -> np.ndarray:
         """`features` as a NumPy array, if that fits in memory."""
@@ -163,6 +183,17 @@ class Dataset:
         return known[quick]
 
 
+def graph_of(dataset: Dataset, edges: EdgeTable, num_nodes: int) -> Graph:
+    """P of other edges, made as the data's was."""
+    options = {name: value for name, value in dataset.encoding.items() if name in GRAPH_OPTIONS}
+    return edges.to_graph(num_nodes, normalization=dataset.graph.normalization, **options)
+
+
+def unlabelled(dataset: Dataset) -> np.ndarray:
+    """The nodes that are to get a label."""
+    return np.flatnonzero(~dataset.is_labelled[: dataset.num_predicted])
+
+
 def quick_fingerprint(dataset: Dataset) -> str:
     """Another hash than `fingerprint`, of the same things, which visits no zero of sparse ones."""
     features = dataset.features
@@ -201,6 +232,10 @@ def _all_but_features(dataset: Dataset) -> Any:
     groups: dict[str, list[Any]] = {"<i4": indices, "<f4": [graph.weights]}
     if dataset.task == "regression":
         groups["<f8"] = [np.nan_to_num(groups["<i4"].pop(2), nan=np.inf)]
+    if dataset.is_split_by_time:
+        edges = dataset.edges
+        dated = [dataset.times, edges.senders, edges.receivers, edges.times]
+        groups.setdefault("<f8", []).extend(np.nan_to_num(a) for a in dated if a is not None)
     for dtype, arrays in groups.items():
         for array in arrays:
             digest.update(repr(array.shape).encode())

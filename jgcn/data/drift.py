@@ -11,8 +11,10 @@ from typing import Any
 
 import numpy as np
 
-from jgcn.data.blocks import ARRAY, FeatureBlock, Kind, columns_of
+from jgcn.data.blocks import FeatureBlock, Kind, columns_of
 from jgcn.data.dataset import Dataset
+from jgcn.data.matrices import Matrix
+from jgcn.data.node_types import NodeType
 
 _MOST_ROWS, _MOST_COLUMNS, _QUANTILES = 5000, 256, 41
 _FAR = 0.5  # The share of the nodes by which two distributions may differ.
@@ -44,8 +46,9 @@ def profile(dataset: Dataset) -> Profile:
 def far_columns(dataset: Dataset, trained: Profile | None) -> list[str]:
     """A clause for each. Where a stored model has no profile, the encoding's means serve."""
     encoding, found = dataset.encoding, []
-    is_rescaled = encoding.get("scale_features", "none") != "none" or encoding.get(
-        "normalize_features"
+    each = [encoding, *(own for _, own in encoding.get("node_types", ()))]
+    is_rescaled = encoding.get("normalize_features") or any(
+        own.get("scale_features", "none") != "none" for own in each
     )
     for column, values in _columns(dataset):
         step = column.step
@@ -81,13 +84,22 @@ def far_columns(dataset: Dataset, trained: Profile | None) -> list[str]:
 
 
 def _columns(dataset: Dataset) -> Iterator[tuple[FeatureBlock, np.ndarray]]:
-    features = dataset.features
-    rows = np.random.default_rng(0).permutation(features.shape[0])[:_MOST_ROWS]
-    columns = columns_of(dataset.blocks)
+    """Each is described on the nodes of its own type."""
+    whole = NodeType("", *map(range, dataset.features.shape))
+    for own in dataset.node_types or (whole,):
+        blocks = [block for block in dataset.blocks if block.features.start in own.features]
+        if len(own.nodes):
+            yield from _of_one_type(dataset.features, own.nodes, blocks)
+
+
+def _of_one_type(
+    features: Matrix, nodes: range, blocks: list[FeatureBlock]
+) -> Iterator[tuple[FeatureBlock, np.ndarray]]:
+    rows = nodes.start + np.random.default_rng(0).permutation(len(nodes))[:_MOST_ROWS]
+    columns = columns_of(blocks)
     array = [column for column in columns if not column.is_column]
     if len(array) > _MOST_COLUMNS:
-        whole = FeatureBlock(ARRAY, Kind.ARRAY, range(array[0].features.start, features.shape[1]))
-        columns = [whole, *(column for column in columns if column.is_column)]
+        columns = sorted(blocks, key=lambda block: block.is_column)
     sample = features[np.sort(rows)]
     sample = sample if isinstance(sample, np.ndarray) else sample.tocsc()
     for column in columns[:_MOST_COLUMNS]:

@@ -8,6 +8,7 @@ import scipy.sparse.csgraph
 
 from jgcn.data import matrices
 from jgcn.data.dataset import Dataset
+from jgcn.data.edge_table import UNIX_TIMES
 from jgcn.data.notes import Caution
 from jgcn.graph import Graph
 
@@ -40,6 +41,7 @@ def describe(data: Dataset) -> dict[str, Any]:
         "repeated_edges": data.edge_counts.get("repeated"),
         "self_loops": data.edge_counts.get("self_loops"),
         "dangling_edges": data.edge_counts.get("dangling"),
+        **_of_types_and_time(data),
         "components": len(components),
         "largest_component": int(components.max()),
         "isolated_nodes": int(np.sum(degrees == 0)),
@@ -68,6 +70,33 @@ def describe(data: Dataset) -> dict[str, Any]:
         "warnings": [note for note in data.notes if isinstance(note, Caution)],
         "schema": [table.to_json() for table in data.schema],
     }
+
+
+def _of_types_and_time(data: Dataset) -> dict[str, Any]:
+    edges = data.edges
+    sizes = (
+        []
+        if edges.types is None
+        else np.bincount(edges.types + 1, None, len(edges.type_names) + 1)[1:].tolist()
+    )
+    return {
+        "node_types": {own.name: len(own.nodes) for own in data.node_types},
+        "edge_types": dict(zip(edges.type_names, sizes, strict=True)),
+        "edge_columns": list(dict.fromkeys(step["name"] for step in edges.plan)),
+        "reciprocity": edges.reciprocity() if edges.is_directed else None,
+        "node_times": _span(data.times),
+        "edge_times": _span(edges.times),
+    }
+
+
+def _span(times: np.ndarray | None) -> list[Any] | None:
+    """The first and the last: as dates, if they are seconds since 1970."""
+    if times is None or np.isnan(times).all():
+        return None
+    ends = np.array([np.nanmin(times), np.nanmax(times)])
+    if not UNIX_TIMES[0] < ends[1] < UNIX_TIMES[1]:
+        return ends.tolist()
+    return np.datetime_as_string(ends.astype("datetime64[s]"), unit="auto").tolist()
 
 
 def simple_edges(graph: Graph) -> scipy.sparse.coo_array:

@@ -20,11 +20,15 @@ FREE_TEXT = "names or free text"  # Why a column is left out.
 
 
 def make_features(
-    raw: RawData, graph: Graph, labels: np.ndarray, options: Options
+    raw: RawData, graph: Graph | None, labels: np.ndarray, options: Options
 ) -> matrices.Matrix:
-    """Returns [nodes, features] in float32. Adds to `raw.notes` and `raw.encoding`."""
+    """Returns [nodes, features] in float32. Adds to `raw.notes` and `raw.encoding`.
+
+    Only synthetic features need the `graph`.
+    """
     has_own = raw.features is not None and 0 not in raw.features.shape[1:]
     if options.synthetic_features:
+        assert graph
         features = _synthetic(options.synthetic_features, graph)
         raw.notes.append(
             Caution.of(
@@ -69,12 +73,7 @@ def _without_leaks(
     late = leaks.late_columns(features, labels, known, unknown, columns)
     named = [column for column in columns if column.is_column and column not in late]
     for column in leaks.telling_columns(features, labels, known, named):
-        raw.notes.append(
-            Caution.of(
-                f"column {column.name!r} gives the label away. If it is derived from the "
-                f"label, add --exclude_columns={shlex.quote(column.name)}."
-            )
-        )
+        raw.notes.append(Caution.of(leaks.telling_clause(column.name)))
     if not late:
         return features
     raw.notes.append(leaks.warning(late))
@@ -109,8 +108,10 @@ def _text_flag(raw: RawData) -> str | None:
 
 
 def _scaled(raw: RawData, features: matrices.Matrix, options: Options) -> matrices.Matrix:
-    kind = options.scale_features
-    if kind in (None, "none") and not options.encoding and (how := scaling.unevenness(features)):
+    kind, seen = options.scale_features, features
+    if options.learn_until is not None and raw.node_times is not None:
+        seen = features[np.flatnonzero(~(raw.node_times > options.learn_until))]
+    if kind in (None, "none") and not options.encoding and (how := scaling.unevenness(seen)):
         if kind == "none":
             fix = "Add --scale_features=standard, or quantile if there are outliers."
             raw.notes.append(UnevenScale.of(f"the features are of very uneven scale: {how}. {fix}"))
@@ -123,7 +124,7 @@ def _scaled(raw: RawData, features: matrices.Matrix, options: Options) -> matric
     if kind is None or kind == "none":
         return features
     if not options.encoding:
-        raw.encoding |= {"scale_features": kind, "scaling": scaling.learn(kind, features)}
+        raw.encoding |= {"scale_features": kind, "scaling": scaling.learn(kind, seen)}
     return scaling.apply(kind, (options.encoding or raw.encoding)["scaling"], features)
 
 

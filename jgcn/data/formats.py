@@ -9,7 +9,7 @@ from pathlib import Path
 
 from jgcn.common.errors import InputError
 from jgcn.common.wording import count
-from jgcn.data import arrays, files, folders, matrices
+from jgcn.data import arrays, files, folders, matrices, sources
 from jgcn.data.options import ALL_TEXT, Options
 from jgcn.data.raw import RawData
 from jgcn.data.readers import geom_gcn, linqs, npz, planetoid
@@ -20,6 +20,7 @@ _TABLE_OPTIONS = (
     *(*_FILES, "exclude_columns", "text_columns"),
     *("id_column", "label_column", "source_column", "target_column"),
     *("categorical_columns", "split_column", "delimiter", "header", "file_encoding"),
+    *("node_type_column", "edge_type_column", "edge_time_column"),
 )
 _CODE = "which can run code. If you trust it, load it in Python for jgcn.data."
 _NOT_READ = {
@@ -34,14 +35,13 @@ _NOT_READ = {
 
 
 def read_tables(options: Options) -> RawData:
-    from jgcn.data.tables import join
+    from jgcn.data.tables import typed
 
-    for name in ("edges", *_FILES):
-        path = Path(getattr(options, name) or "").expanduser()
+    for path in (path for name in sources.FLAGS for path in sources.paths(getattr(options, name))):
         for suffixes, problem in _NOT_READ.items():
             if re.search(rf"\.({suffixes})$", path.name.lower()) and path.is_file():
                 raise InputError(f"{path} is {problem}.")
-    return join.read(options)
+    return typed.read(options)
 
 
 def read_path(path: Path, options: Options) -> RawData:
@@ -108,9 +108,7 @@ def _read_whole_graph(path: Path, options: Options) -> RawData | None:
 def _read_with_companions(edges: Path, is_folder: bool, options: Options) -> RawData:
     """Reads a graph's file with the tables beside it, or with the other sheets of its workbook."""
     found: dict[str, Path] = {}
-    given = [
-        Path(path).expanduser().resolve() for name in _FILES if (path := getattr(options, name))
-    ]
+    given = [path.resolve() for name in _FILES for path in sources.paths(getattr(options, name))]
     if not given:
         found = folders.companions(edges, is_folder, by_prefix_only=options.is_version_1)
     notes = [f"Read {path.name} as --{role}." for role, path in found.items()]

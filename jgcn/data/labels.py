@@ -91,7 +91,7 @@ def _as_meant(raw: RawData, given: np.ndarray, options: Options) -> np.ndarray:
     for rarer, usual in respelt.items():
         raw.notes.append(f"The label {rarer!r} counts as {usual!r}, unless it is in --keep_labels.")
     respelt |= dict.fromkeys(marks, "")
-    return np.array([respelt.get(text, text) for text in texts], object)
+    return np.array([respelt.get(text, text) for text in texts] if respelt else texts, object)
 
 
 def missing_marks(source: str, labels: set[str], options: Options, notes: list[str]) -> list[str]:

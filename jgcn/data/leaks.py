@@ -114,6 +114,13 @@ def telling_columns(
     return [column for column in columns if tells(column)]
 
 
+def telling_clause(name: str, what: str = "column") -> str:
+    return (
+        f"{what} {name!r} gives the label away. If it is derived from the label, add "
+        f"--exclude_columns={shlex.quote(name)}."
+    )
+
+
 def warning(late: Sequence[FeatureBlock]) -> str:
     names = [column.name for column in late]
     flag = shlex.quote(",".join(names) if len(names) <= _MARKS or late[0].is_column else ARRAY)

@@ -13,7 +13,7 @@ from jgcn.data.options import Options, PathLike
 from jgcn.data.raw import RawData
 
 
-@takes_options(Options, but=["dataset"])
+@takes_options(Options, but=["dataset", "learn_until"])
 def load_dataset(
     name_or_path: PathLike = "csbm", data_dir: PathLike | None = None, **options: Any
 ) -> Dataset:
@@ -42,7 +42,7 @@ def load_dataset(
     """
     check_names(Options, options)
     checked = Options(name_or_path, data_dir, **options)
-    return assemble(_read(checked), checked, checked.name)
+    return assemble(_read, checked, checked.name)
 
 
 def is_at_hand(name: str, data_dir: PathLike | None) -> bool:

@@ -20,8 +20,14 @@ class UnevenScale(Caution):
     """Some feature is so large that it drowns the others."""
 
 
-class DefaultSplit(str):
-    """Neither the data nor the user gave a split, so loading drew one."""
+class ForSweeps(str):
+    """A note that does not hold for `fit`: on the split that loading drew, or on what P merges."""
+
+
+def of_type(name: str, note: str) -> str:
+    """The same kind of note, about one type of node."""
+    mark = MARK if isinstance(note, Caution) else ""
+    return type(note)(f"{mark}{name}: {note.removeprefix(mark)}")
 
 
 def log_others(notes: Iterable[str]) -> None:

@@ -1,11 +1,12 @@
 """The options of loading, checked for syntax without reading a file or importing JAX."""
 
+import copy
 import dataclasses
 import os
 import re
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 from jgcn.common.errors import InputError, check_choice
 from jgcn.common.settings import (
@@ -16,14 +17,13 @@ from jgcn.common.settings import (
     declared,
     option,
 )
-from jgcn.data import catalogue, recipes
+from jgcn.data import catalogue, recipes, sources
 
 SCALINGS = ("none", "standard", "quantile", "binary")
 TASKS = ("auto", "classification", "multilabel", "regression")
 ENCODING_VERSION = 3
 ALL_TEXT = "auto"  # As `text_columns`: every column of free text.
-NO_WEIGHTS = "none"  # As `weight_column`: every row is an edge, whatever its weight.
-NO_SPLIT = "none"  # As `split_column`: no column is one.
+NO_COLUMN = "none"  # For a flag that names a column: none has that job.
 DELIMITERS = {"tab": "\t", "\\t": "\t", "space": " ", "comma": ",", "semicolon": ";"}
 
 # An encoding fixes the first group, and supplies defaults for the second.
@@ -32,6 +32,11 @@ FIXED = (
     *("scale_features", "normalize_features", "synthetic_features"),
 )
 _DEFAULTS = ("id_column", "source_column", "target_column", "weight_column", "unlabelled_values")
+_OF_TYPES = (
+    "node_type_column",
+    "edge_type_column",
+    "edge_time_column",
+)  # Defaults, if it has them.
 
 PathLike = str | os.PathLike[str]
 
@@ -50,16 +55,20 @@ class Options:
         "Where named sets are looked for, then downloaded to: a folder, or gs://…. By default "
         "$JGCN_DATA_DIR, or else your cache folder.",
     )
-    edges: PathLike | None = option(
-        None, "Your own edge list, adjacency matrix or graph file, in place of a data set's name."
+    edges: Any = option(
+        None,
+        "Your own edge list, adjacency matrix or graph file, in place of a data set's name. Or a "
+        "table per relation: user:rates:film=ratings.csv,user:follows:user=follows.csv.",
     )
-    nodes: PathLike | None = option(
-        None, "A table with a row per node: its id, its label and its feature columns."
+    nodes: Any = option(
+        None,
+        "A table with a row per node: its id, its label and its feature columns. Or one per type, "
+        "as the next two may be: user=users.csv,film=films.csv.",
     )
-    features: PathLike | None = option(
+    features: Any = option(
         None, "Node features: .npy, sparse .npz, JSON of feature indices by id, or a table."
     )
-    labels: PathLike | None = option(
+    labels: Any = option(
         None, "A table of node ids and labels, if these are not in the node table."
     )
     delimiter: str | None = option(
@@ -91,7 +100,12 @@ class Options:
         "The column of edge weights. Without it, edges are unweighted, and a row whose weight is 0 "
         "or less is no edge. With none, every row is one.",
     )
-    exclude_columns: Sequence[str] = option((), "Columns that must not become features.")
+    node_type_column: str | None = option(
+        None, "The column of the nodes' types. Like the next two, it is found by name, or none."
+    )
+    edge_type_column: str | None = option(None, "The column of the edges' types.")
+    edge_time_column: str | None = option(None, "The column of the edges' times.")
+    exclude_columns: Sequence[str] = option((), "Columns of nodes or edges that must not be used.")
     categorical_columns: Sequence[str] = option(
         (), "Columns whose values are categories, although they look like numbers, dates or names."
     )
@@ -147,6 +161,7 @@ class Options:
     encoding: Mapping[str, Any] | None = None
     for_training: bool = True
     needs_features: bool = True
+    learn_until: float | None = None  # The encoding is learned on the graph as it stood then.
 
     def __post_init__(self) -> None:
         for name in (name for name, one in declared(Options).items() if one.kind is tuple):
@@ -165,6 +180,14 @@ class Options:
         if self.task == "auto" and has_own_labels and self.entry and self.entry.shape:
             is_regression = self.entry.shape.task == "regression"
             object.__setattr__(self, "task", "regression" if is_regression else "auto")
+
+    def changed(self, **changes: Any) -> Self:
+        """Unlike `dataclasses.replace`, it takes nothing anew from an encoding that stays."""
+        other = copy.copy(self)
+        vars(other).update(changes)
+        if changes.get("encoding"):
+            other._adopt(changes["encoding"])
+        return other
 
     def _check_text_format(self) -> None:
         if self.delimiter:
@@ -187,7 +210,8 @@ class Options:
         needed = {"class_names", "num_features", *FIXED, *_DEFAULTS}
         if encoding.get("version") == 1:
             encoding = {**encoding, "scale_features": "none"}
-        if encoding.get("scale_features") != "none" and encoding.get("num_features"):
+        has_own_features = encoding.get("num_features") and "node_types" not in encoding
+        if encoding.get("scale_features") != "none" and has_own_features:
             needed.add("scaling")
         if encoding.get("version") not in range(1, ENCODING_VERSION + 1) or not needed <= set(
             encoding
@@ -198,6 +222,8 @@ class Options:
             )
         for name in (*FIXED, *(name for name in _DEFAULTS if not getattr(self, name))):
             object.__setattr__(self, name, encoding[name])
+        for name in _OF_TYPES:
+            object.__setattr__(self, name, getattr(self, name) or encoding.get(name))
         object.__setattr__(
             self, "allow_unmatched", self.allow_unmatched or encoding.get("allow_unmatched", False)
         )
@@ -212,6 +238,8 @@ class Options:
     def _check_source(self) -> None:
         if not str(self.dataset).strip():
             raise InputError("--dataset is empty. Give a name such as cora, or a path.")
+        for key in sources.by_key(self.edges):
+            sources.relation(key)
         if self.edges and self.dataset != "csbm":
             raise InputError("--dataset and --edges both name a graph. Give only one of them.")
         if self.csbm and (self.nodes or self.features or self.labels):
@@ -232,9 +260,14 @@ class Options:
         return self.encoding is not None and self.encoding["version"] < 3
 
     @property
+    def hides_the_future(self) -> bool:
+        """Whether each part of the split sees the graph as it stood. Before version 3 none did."""
+        return bool(recipes.parse_split(self.split).column) and not self.takes_every_row
+
+    @property
     def weights(self) -> str | None:
         """The column of weights, if edges are weighted."""
-        return None if self.weight_column == NO_WEIGHTS else self.weight_column
+        return None if self.weight_column == NO_COLUMN else self.weight_column
 
     @property
     def csbm(self) -> recipes.CsbmRecipe | None:
@@ -259,7 +292,9 @@ class Options:
         if self.csbm:
             name = str(self.dataset).lower().replace("=", "")
         else:
-            path = Path(os.path.normpath(Path(self.edges or self.dataset).absolute()))
+            first = sources.paths(self.edges)[0] if self.edges else Path(self.dataset)
+            path = Path(os.path.normpath(first.absolute()))
+            path = path.parent if len(sources.by_key(self.edges)) > 1 else path
             name = re.sub(r"(\.[a-z]+)+$|^ind\.(?=\w+\.)", "", path.name, flags=re.IGNORECASE)
             name = re.sub(r"[-_. ]*(edge|link)(s|_?list)?$", "", name, flags=re.IGNORECASE)
             name = name if name not in ("", "raw") else path.parent.name
@@ -283,4 +318,5 @@ class Options:
         values["scale_features"] = self.scale_features or "none"
         values["unlabelled_values"] = list(self.unlabelled_values)
         values |= {"keep_columns": list(self.keep_columns), "allow_unmatched": self.allow_unmatched}
+        values |= {name: getattr(self, name) for name in _OF_TYPES if getattr(self, name)}
         return {"version": ENCODING_VERSION, **values}

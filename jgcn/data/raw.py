@@ -27,7 +27,11 @@ class RawData:
         class_names: the names of class indices.
         full_split: Planetoid's split with all spare nodes in training.
         times: [nodes] numbers by the name of their column, for a split by time.
-        edge_columns: [edges] each, by name.
+        node_times: [nodes], when each came: the split's times, or else those of a usual column.
+        edge_columns: [edges] each, by name. `spent_columns` are those that are no features.
+        edge_types: [edges] of text.
+        parts: where nodes have types, each type's nodes without edges, the predicted type first.
+            The nodes of the whole are theirs, one type after another.
         schema: of the tables, whose features `assemble` fills in.
         unused_weights: [edges], that the source has and the user did not ask for.
         by_number: if a file's rows follow a node table whose ids are row numbers in another
@@ -54,6 +58,11 @@ class RawData:
     times: dict[str, np.ndarray] = dataclasses.field(default_factory=dict)
     metric: str = "accuracy"
     edge_columns: dict[str, np.ndarray] = dataclasses.field(default_factory=dict)
+    spent_columns: Sequence[str] = ()
+    edge_types: np.ndarray | None = None
+    edge_times: np.ndarray | None = None
+    node_times: np.ndarray | None = None
+    parts: dict[str, RawData] = dataclasses.field(default_factory=dict)
     schema: tuple[TableSchema, ...] = ()
     unused_weights: np.ndarray | None = None
     by_number: dict[str, tuple[str, np.ndarray]] = dataclasses.field(default_factory=dict)

@@ -9,7 +9,7 @@ from jgcn.common.errors import InputError
 from jgcn.common.wording import count, listed
 from jgcn.data import recipes, split_files
 from jgcn.data.dataset import Dataset, Split, is_labelled, task_of
-from jgcn.data.notes import Caution, DefaultSplit
+from jgcn.data.notes import Caution, ForSweeps
 from jgcn.data.options import Options
 from jgcn.data.raw import RawData, checked_indices
 
@@ -28,7 +28,7 @@ def make_splits(
         recipe = recipes.parse_split("public" if raw.splits else "random")
         if not raw.splits:
             note = f"The data has no split of its own, so it gets --split={recipe}."
-            raw.notes.append(DefaultSplit(note))
+            raw.notes.append(ForSweeps(note))
 
     if recipe.kind == "public":
         if not raw.splits:
@@ -62,10 +62,10 @@ def make_splits(
 
 
 def without_default_split(dataset: Dataset) -> Dataset:
-    """Takes away a split that neither the data nor the user gave, and the note on it."""
+    """Takes away a split that neither the data nor the user gave, and the notes for sweeps."""
+    notes = tuple(note for note in dataset.notes if not isinstance(note, ForSweeps))
     if not dataset.default_splits:
-        return dataset
-    notes = tuple(note for note in dataset.notes if not isinstance(note, DefaultSplit))
+        return dataclasses.replace(dataset, notes=notes)
     is_default = len(dataset.splits) == 1 and all(
         map(np.array_equal, dataset.splits[0], dataset.default_splits[0])
     )

@@ -48,6 +48,10 @@ class Evidence:
         deeper_noise: of that of the better of the deeper probe and a greater best depth,
         features_noise: of the lead of the features' probe over the other probes and the best depth,
         longer_noise: and of `longer_valid_gain`.
+        relations: "direction" or "types", if P merges those.
+        relations_probe_score: the validation score of a linear probe that keeps them apart.
+        merged_probe_score: the best of a like probe that does not, and of those on PᵏX at any k.
+        relations_noise: how much of the lead of the one over the other can be noise.
     """
 
     depth: int
@@ -86,6 +90,10 @@ class Evidence:
     longer_valid_score: float | None = None
     longer_valid_gain: float | None = None
     longer_noise: float | None = None
+    relations: str | None = None
+    relations_probe_score: float | None = None
+    merged_probe_score: float | None = None
+    relations_noise: float | None = None
 
 
 @dataclasses.dataclass(frozen=True)

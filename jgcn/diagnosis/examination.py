@@ -16,7 +16,6 @@ from jgcn.common.capacity import cores
 from jgcn.common.errors import InputError
 from jgcn.data import Dataset
 from jgcn.graph import SparseMatrix
-from jgcn.models import registry
 from jgcn.models.inspection import layer_kernels
 from jgcn.models.roles import role_of
 from jgcn.ops.hashing import hash_key
@@ -108,8 +107,7 @@ def _examine(
     measure = jax.jit(lambda config, *rest: _measure(Trainer(model, objective, config), *rest))
     seen: dict[str, list[Any]] = {stage: [] for stage in STAGES}
     with jax.enable_x64(precision == "float64"):
-        sparse = registry.takes_sparse_input(model)
-        data = DeviceData.for_platform(dataset, precision, sparse)
+        data = DeviceData.for_platform(dataset, precision, model)
         data = data._replace(graph=data.graph.with_implementation(implementation))
         subspace = theory.smooth_subspace(data.graph) if data.graph.operator.symmetric else None
         for record in records:

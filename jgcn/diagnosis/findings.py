@@ -12,7 +12,7 @@ from typing import Any
 
 from jgcn.common.errors import InputError
 from jgcn.data import Dataset
-from jgcn.diagnosis import gathering, messages, probes, remedies, rules
+from jgcn.diagnosis import gathering, messages, probes, relation_probes, remedies, rules
 from jgcn.diagnosis.cases import Case, cases_of
 from jgcn.diagnosis.evidence import Evidence
 from jgcn.diagnosis.examination import examine_all
@@ -97,7 +97,7 @@ class Diagnosis:
             cause = rules.judge(case.seeds, own)
             advised = remedies.advised(cause, case, own, dataset)
             findings.append(self._finding(case, own, cause, advised, layers.get(index, {})))
-            if cause.verdict != rules.GOOD and cause is not rules.Cause.NO_RUNS:
+            if (cause.verdict != rules.GOOD or advised) and cause is not rules.Cause.NO_RUNS:
                 failing[index] = case, advised
         document = DIAGNOSIS.versioned({"dataset": dataset.name, "data": dataset.fingerprint})
         if advice_seconds is not None:
@@ -119,20 +119,19 @@ class Diagnosis:
         """The evidence and the layers' measures of each case that has a finished run."""
         dataset, found = self._dataset, self._found
         live = {index: case for index, case in enumerate(cases) if case.done}
+        wanted = {(one.metric, split) for one in live.values() for split in one.splits(dataset)}
+        positive = min((one.settings.get("positive_index", 1) for one in live.values()), default=1)
         with self._show("Probing propagation alone", "depths") as on_progress:
-            probed = probes.run_probes(
-                dataset,
-                {step for case in live.values() for step in probes.steps_for(case.depth)},
-                {(one.metric, split) for one in live.values() for split in one.splits(dataset)},
-                on_progress,
-                min((one.settings.get("positive_index", 1) for one in live.values()), default=1),
-            )
+            steps = {step for case in live.values() for step in probes.steps_for(case.depth)}
+            probed = probes.run_probes(dataset, steps, wanted, on_progress, positive)
+            apart = relation_probes.run(dataset, wanted, positive)
         with self._show("Examining the layers", "models") as on_progress:
             done = [case.done for case in live.values()]
             examined = examine_all(dataset, found, done, self._execution, on_progress)
         rivals, seen = list(live.values()), dict(zip(live, examined, strict=True))
         evidence = {
-            i: gathering.gather(dataset, found, live[i], rivals, probed, seen[i]) for i in live
+            i: gathering.gather(dataset, found, live[i], rivals, probed, seen[i], apart)
+            for i in live
         }
         return evidence, {index: one.layers for index, one in seen.items()}
 

@@ -14,6 +14,7 @@ from jgcn.diagnosis import probes
 from jgcn.diagnosis.cases import Case, Record, mean
 from jgcn.diagnosis.evidence import Evidence
 from jgcn.diagnosis.examination import Examination
+from jgcn.diagnosis.relation_probes import RelationProbes
 from jgcn.results.collection import Results
 from jgcn.results.noise import BySeed, compare
 from jgcn.results.run import Run
@@ -42,6 +43,7 @@ def gather(
     live: Sequence[Case],
     probed: Mapping[int, probes.Probe],
     seen: Examination,
+    by_relation: RelationProbes | None = None,
 ) -> Evidence:
     """`live` are all the cases that have a finished run."""
     depth, metric, indices = case.depth, case.metric, case.splits(dataset)
@@ -80,7 +82,20 @@ def gather(
 
     chance_loss = objective.chance_loss(dataset.num_classes)
     falling = [own["valid_loss"].argmin() + 1 >= 0.9 * len(own["valid_loss"]) for own in curves]
+    of_relations: dict[str, Any] = {}
+    if by_relation and case.settings.get("relations", "merged") == "merged":
+        apart, merged = (
+            _Rival("", {seed: scores[metric, i] for seed, i in seeds.items()})
+            for scores in (by_relation.apart, by_relation.merged)
+        )
+        merged = best([merged, *probe.values()])
+        of_relations = {
+            "relations": by_relation.relations,
+            "relations_noise": noise([apart], merged),
+        }
+        of_relations |= {"relations_probe_score": apart.score, "merged_probe_score": merged.score}
     return Evidence(
+        **of_relations,
         depth=depth,
         train_score=mean(peaks),
         worst_seed_train_score=peaks[0],

@@ -47,6 +47,12 @@ def reasons(cause: Cause, seeds: Seeds, e: Evidence | None, metric: str = "accur
         said.append(_longer_run(e))
     if cause.verdict != rules.GOOD:
         said += _propagation(cause, e)
+    if rules.relations_help(e):
+        said.append(
+            f"The edges' {e.relations} would help more than depth: a linear probe validates at "
+            f"{e.relations_probe_score:.1%} with relations={e.relations}, and at no more than "
+            f"{e.merged_probe_score:.1%} at any depth without."
+        )
     if rules.falls_short(e, max(e.valid_score, e.reference_score), e.deeper_probe_score):
         said.append(f"More depth may help: a deeper probe validates at {e.deeper_probe_score:.1%}.")
     return said

@@ -55,7 +55,7 @@ def run_probes(
         length = float(np.median(np.linalg.norm(sample, axis=1)))
         distance = np.median(np.linalg.norm(sample - np.median(sample, axis=0), axis=1))
         scores = {
-            (metric, split): _best_score(dataset, rows, ERASED * length, metric, split, positive)
+            (metric, split): best_score(dataset, rows, ERASED * length, metric, split, positive)
             for metric, split in wanted
         }
         found[step] = Probe(float(distance / length) if length else 1.0, scores)
@@ -101,7 +101,7 @@ def _advance(graph: Graph, h: jax.Array, steps: int) -> jax.Array:
     return jax.lax.fori_loop(0, steps, step, h)
 
 
-def _best_score(
+def best_score(
     dataset: Dataset, rows: np.ndarray, floor: float, metric: str, split: int, positive: int
 ) -> Validation:
     train, valid = dataset.splits[split].train, dataset.splits[split].valid

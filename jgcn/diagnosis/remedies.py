@@ -29,6 +29,8 @@ _MANY_FEATURES = 100  # Of fewer, dropout on the features loses too much.
 _USUAL_REACH = 8
 ADVICE = {
     "scale": "Scale the features: their uneven scale can hide what the small ones say",
+    "relations": "Keep apart the directions or types of edge that P merges",
+    "relations_in_gcn": "Take a GCN that keeps apart the directions or types of edge that P merges",
     "again": "Run the sweep to its end, and mend any error that runs.csv shows",
     "longer": "Raise --epochs",
     "slower": "Lower the learning rate",
@@ -70,7 +72,13 @@ ORDERS = {
     Cause.UNDER_FITS: ("skip_connection", "residual", "decoupled", "less_dropout"),
     Cause.UNEXPLAINED: ("skip_connection", "decoupled", "decay", "slower"),
 }
-_OF_OTHER_MODELS = {"decoupled", "regularised", "no_graph", "deeper"}  # Which need features.
+_OF_OTHER_MODELS = {
+    "decoupled",
+    "regularised",
+    "no_graph",
+    "deeper",
+    "relations_in_gcn",
+}  # Which need features.
 _WITHOUT_TRAINING = {"best_depth", "less_smoothing", "scale", "again"}
 _OTHERWISE = ("best_depth", "less_smoothing", "slower")
 
@@ -97,15 +105,16 @@ class Remedy(NamedTuple):
 
 def advised(cause: Cause, case: Case, e: Evidence | None, dataset: Dataset) -> list[Remedy]:
     """The few remedies that fit the cause, the most promising first."""
+    apart = [*_suiting(("relations", "relations_in_gcn"), case, e, dataset)][:1]
     if cause.verdict == rules.GOOD:
-        return []
+        return apart
     names = list(ORDERS[cause])
     if case.settings["learning_rate"] <= _USUAL_RATE:  # Then it is the least likely cause.
         names.sort(key=lambda name: name == "slower")
     if _is_uneven(dataset) and cause is not Cause.NO_RUNS:
         names.insert(0, "scale")
     found = [*_suiting(names, case, e, dataset)] or [*_suiting(_OTHERWISE, case, e, dataset)]
-    return found[:_MOST]
+    return [*apart, *found][:_MOST]
 
 
 def advice(cause: Cause, remedies: Sequence[Remedy], dataset: Dataset) -> str:
@@ -159,7 +168,10 @@ def _changes(case: Case, e: Evidence | None, dataset: Dataset) -> dict[str, dict
     decay = min(max(10 * now["weight_decay"], 5e-4), _MOST_DECAY)
     linear = norm | {"residual": "linear"} if case.depth <= _MOST_LINEAR_RESIDUALS else None
     regularisers = _regularisers(dataset, now["weight_decay"])
+    apart = {"relations": e.relations} if e and rules.relations_help(e) else None
     return {
+        "relations": apart if "relations" in default_settings(case.records[0]["model"]) else None,
+        "relations_in_gcn": apart and apart | {"model": "gcn", "depth": 2},
         "scale": {},
         "again": {},
         "longer": None

@@ -193,3 +193,10 @@ def _vanishing(e: Evidence) -> bool:
     if e.gradient_before is None or e.gradient_after is None:
         return False
     return e.gradient_after < (VANISHING if e.gradient_before < VANISHING else DEAD)
+
+
+def relations_help(e: Evidence | None) -> bool:
+    """Whether keeping direction or types apart brings a probe clearly more than any depth does."""
+    if e is None or e.relations_probe_score is None or e.merged_probe_score is None:
+        return False
+    return e.relations_probe_score - e.merged_probe_score > (e.relations_noise or 0)

@@ -126,9 +126,7 @@ def _in_practice(
     if not objective_for(dataset.task).one_class_per_node:
         labels, classes = binary.two_classes(dataset)[0], 2
     model = Run(trial.model, settings).build(classes)
-    graph, x, _ = DeviceData.for_platform(
-        dataset, settings["precision"], registry.takes_sparse_input(model)
-    )
+    graph, x, *_ = DeviceData.for_platform(dataset, settings["precision"], model).scored
     start, key = jax.random.split(hash_key(settings["seed"]))
     covered = trial.model in THEOREM_MODELS
     try:

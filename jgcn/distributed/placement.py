@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 import math
+from collections.abc import Callable
 from typing import Any
 
 import jax
@@ -12,9 +13,11 @@ from jax.sharding import Sharding
 
 from jgcn.data import Dataset
 from jgcn.data.catalogue import Shape
+from jgcn.data.relations import MERGED, Operators
 from jgcn.data.target_scale import TargetScale
 from jgcn.distributed.devices import DeviceGroup
 from jgcn.graph import Graph
+from jgcn.graph.graph import each_relation
 from jgcn.graph.row_groups import RowGroups
 from jgcn.graph.sparse import Pattern, SparseMatrix, with_row_groups
 from jgcn.ops import shards
@@ -29,24 +32,46 @@ _HEAVY_TAIL = 0.5  # Degrees that are not known are taken to fall with the root 
 
 
 def place(
-    dataset: Dataset, group: DeviceGroup, precision: str, implementation: str, sparse: bool
+    dataset: Dataset,
+    group: DeviceGroup,
+    precision: str,
+    implementation: str,
+    sparse: bool,
+    operators: Operators = MERGED,
 ) -> DeviceData:
     """Lists of nodes save a CPU work. Elsewhere they would cost scatters."""
-    with on_host():
-        data = DeviceData.from_dataset(dataset, precision, sparse, masks=not group.is_single_cpu)
-        operator = dataclasses.replace(data.graph.operator, implementation=implementation)
+
+    def prepared(graph: Graph) -> Graph:
+        operator = dataclasses.replace(graph.operator, implementation=implementation)
         if _has_row_groups(implementation, group):
             operator = with_row_groups(operator)
-    data = data._replace(graph=dataclasses.replace(data.graph, operator=operator))
-    if len(group.devices) == 1:
-        return jax.device_put(data, group.devices[0])
-    return _spread(data, shards.split(operator, len(group.devices)), group)
+        return dataclasses.replace(
+            graph, operator=operator, relations=each_relation(graph, prepared)
+        )
+
+    def placed(data: DeviceData) -> DeviceData:
+        with on_host():
+            own = data._replace(graph=prepared(data.graph), later=())
+        if len(group.devices) == 1:
+            own = jax.device_put(own, group.devices[0])
+        else:
+            own = _spread(own, lambda matrix: shards.split(matrix, len(group.devices)), group)
+        return own._replace(later=tuple(map(placed, data.later)))
+
+    with on_host():
+        masks = not group.is_single_cpu
+        data = DeviceData.from_dataset(dataset, precision, sparse, masks, operators)
+    return placed(data)
 
 
 def place_shapes(
-    shape: Shape, group: DeviceGroup, precision: str, implementation: str
+    shape: Shape,
+    group: DeviceGroup,
+    precision: str,
+    implementation: str,
+    operators: Operators = MERGED,
 ) -> DeviceData:
-    """As `place` gives it on accelerators, for a symmetric graph."""
+    """As `place` gives it on accelerators, for a symmetric graph whose relations are alike."""
     floats = "float64" if precision == "float64" else "float32"
     nodes, count = shape.nodes, len(group.devices)
     implementation = resolve(implementation, group.devices[0].platform)  # Not this machine's.
@@ -72,25 +97,42 @@ def place_shapes(
     validation = subset(BLOCKS, length=held_out)._replace(
         nodes=array("int32", shape.splits, held_out)
     )
-    operator = matrix(nodes, shape.entries)
-    operator = dataclasses.replace(operator, symmetric=True, implementation=implementation)
-    if _has_row_groups(implementation, group):
-        starts = shape.entries * np.linspace(0, 1, nodes + 1) ** _HEAVY_TAIL
-        groups = jax.tree.map(lambda a: array("int32", len(a)), RowGroups.of(starts.astype(int)))
-        operator = dataclasses.replace(operator, row_groups=(groups, groups))
+
+    def graph(entries: int, is_symmetric: bool) -> Graph:
+        operator = matrix(nodes, entries)
+        operator = dataclasses.replace(
+            operator, symmetric=is_symmetric, implementation=implementation
+        )
+        if _has_row_groups(implementation, group):
+            starts = entries * np.linspace(0, 1, nodes + 1) ** _HEAVY_TAIL
+            groups = jax.tree.map(
+                lambda a: array("int32", len(a)), RowGroups.of(starts.astype(int))
+            )
+            operator = dataclasses.replace(operator, row_groups=(groups, groups))
+        has_columns = operators.with_columns and not is_symmetric
+        columns = array(floats, entries, max(shape.edge_features, 1)) if has_columns else None
+        return Graph(operator, operator.values, columns=columns)
+
+    def split(whole: SparseMatrix) -> shards.Shards:
+        size, loops = shards.block_rows(nodes, count), nodes * whole.symmetric
+        entries = math.ceil(_UNEVEN * max(whole.values.shape[0] - loops, 1) / count**2)
+        blocks = matrix(size, entries + size, count), matrix(size, entries, count, count - 1)
+        order = array("int32", count, size)
+        return shards.Shards(order, order, *(shards.Block(b, b.transposed_order) for b in blocks))
+
+    names = ["in", "out", *map(str, range(2, shape.typed_operators))]
+    names = names[: shape.operators(operators.relations)]
+    relations = {
+        name: graph(max((shape.entries - nodes) // len(names), 1), False) for name in names
+    }
     data = DeviceData(
-        Graph(operator, operator.values),
+        dataclasses.replace(graph(shape.entries, True), relations=relations),
         array(precision, nodes, shape.features),
         Subsets(subset(), subset(), subset(), subset(3), validation),
+        places=array("int32", nodes) if shape.is_split_by_time else None,
     )
-    if count == 1:
-        return data
-    size = shards.block_rows(nodes, count)
-    entries = math.ceil(_UNEVEN * max(shape.entries - nodes, 1) / count**2)
-    blocks = matrix(size, entries + size, count), matrix(size, entries, count, count - 1)
-    order = array("int32", count, size)
-    parts = (shards.Block(block, block.transposed_order) for block in blocks)
-    return _spread(data, shards.Shards(order, order, *parts), group)
+    data = data if count == 1 else _spread(data, split, group)
+    return data._replace(later=(data, data)) if shape.is_split_by_time else data
 
 
 def _has_row_groups(implementation: str, group: DeviceGroup) -> bool:
@@ -98,30 +140,38 @@ def _has_row_groups(implementation: str, group: DeviceGroup) -> bool:
     return implementation in ("gather", "deterministic") and len(group.devices) == 1
 
 
-def _spread(data: DeviceData, parts: shards.Shards, group: DeviceGroup) -> DeviceData:
-    placed: dict[int, Padded] = {}
+def _spread(
+    data: DeviceData, split: Callable[[SparseMatrix], shards.Shards], group: DeviceGroup
+) -> DeviceData:
+    placed: dict[int, tuple[Any, Padded]] = {}  # Holding each array keeps its id its own.
 
     def along(axis: int, tree: Any) -> Any:
         def one(array: Any) -> Padded:
             if id(array) not in placed:  # A symmetric pattern is its own transpose.
                 at = axis % array.ndim
                 spread = _put(array, at, len(group.devices), group.sharding(at))
-                placed[id(array)] = Padded(spread, at, array.shape[at])
-            return placed[id(array)]
+                placed[id(array)] = array, Padded(spread, at, array.shape[at])
+            return placed[id(array)][1]
 
         return jax.tree.map(one, tree)
 
-    graph = along(0, data.graph)
-    operator = shards.ShardedMatrix(**vars(graph.operator), shards=along(0, parts), mesh=group.mesh)
+    def sharded(whole: Graph) -> Graph:
+        graph, parts = along(0, (dataclasses.replace(whole, relations={}), split(whole.operator)))
+        operator = shards.ShardedMatrix(**vars(graph.operator), shards=parts, mesh=group.mesh)
+        return dataclasses.replace(
+            graph, operator=operator, relations=each_relation(whole, sharded)
+        )
+
     subsets = (
         Subset(None, along(1, s.labels), *along(-1, (s.present, s.scale))) for s in data.splits[:4]
     )
     # The state holds these nodes' outputs, and every device has all of the state.
     validation = jax.tree.map(lambda a: _put(a, 0, 1, group.sharding()), data.splits.validation)
     return DeviceData(
-        dataclasses.replace(graph, operator=operator),
+        sharded(data.graph),
         along(0, data.features),
         Subsets._make([*subsets, validation, None, None]),
+        places=along(0, data.places),
     )
 
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 import jax
@@ -31,6 +32,8 @@ class Graph:
         node_mask: [nodes] or None. False marks padding, which has no edges and stays out of
             batch statistics.
         normalization: how `operator` was made from `weights`.
+        relations: further operators on the same nodes, by name. P joins whatever they do.
+        columns: [edges, features] or None. What else is known of each entry.
 
     >>> graph = Graph.from_edges([0, 1], [1, 2], num_nodes=3)
     >>> graph.num_nodes, graph.num_edges  # both directions, and a loop on each node
@@ -41,6 +44,8 @@ class Graph:
     weights: jax.Array
     node_mask: jax.Array | None = None
     normalization: str = dataclasses.field(default="symmetric", metadata={"static": True})
+    relations: dict[str, Graph] = dataclasses.field(default_factory=dict)
+    columns: jax.Array | None = None
 
     @classmethod
     def from_edges(
@@ -156,7 +161,8 @@ class Graph:
         check_choice("implementation", implementation, IMPLEMENTATIONS)
         operator = dataclasses.replace(self.operator, implementation=implementation)
         operator = with_row_groups(operator) if implementation == "gather" else operator
-        return dataclasses.replace(self, operator=operator)
+        relations = each_relation(self, lambda own: own.with_implementation(implementation))
+        return dataclasses.replace(self, operator=operator, relations=relations)
 
     @property
     def num_nodes(self) -> int:
@@ -183,6 +189,11 @@ class Graph:
         return jax.ops.segment_sum(
             self.weights, self.receivers, self.num_nodes, indices_are_sorted=True
         )
+
+
+def each_relation(graph: Graph, change: Callable[[Graph], Graph]) -> dict[str, Graph]:
+    """In the order of their names, as under `jit`."""
+    return {name: change(graph.relations[name]) for name in sorted(graph.relations)}
 
 
 def _checked_indices(name: str, given: ArrayLike, num_nodes: int) -> np.ndarray:

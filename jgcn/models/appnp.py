@@ -23,6 +23,7 @@ class APPNP(GraphModel):
 
     propagation_weight: Scalar = setting(0.9, WEIGHT, traced=True)
 
+    takes_relations = True
     families = {
         "plain": Family(stem="linear", dropout_at=()),
         "ogb": OGB._replace(stem="relu", dropout_at=("input", "head")),

@@ -54,6 +54,9 @@ class GraphModel(ModelConfig, nn.Module):
         norm: "none", "batch" or "layer", in place of the family's.
         residual: "none", "identity" or "linear", in place of the family's.
         feature_selection: "gates" multiplies each feature, in the stem, by a trained number.
+        relations: "direction" or "types" gives a layer a term for each of `graph.relations`, and
+            one for the node itself. `jgcn.data.graph_for` makes that graph.
+        edge_input: "columns" adds a term for the edges' columns.
         dropout: the rate of δ in the model's formula.
         input_dropout: the rate of a further dropout on X.
         drop_edge_rate: the share of edges that DropEdge drops in each training call.
@@ -74,6 +77,7 @@ class GraphModel(ModelConfig, nn.Module):
     families: ClassVar[Mapping[str, Family]]
     parameter_roles: ClassVar[Mapping[str, str]] = STANDARD_ROLES
     sparse_input: ClassVar[bool] = True
+    takes_relations: ClassVar[bool] = False
     # Each subclass gains the settings that it declares as traced.
     traced_settings: ClassVar[tuple[str, ...]] = ("active_depth", *_traced(ModelConfig))
     # Part of each run's id: raise it in a model whose numbers change.
@@ -92,6 +96,14 @@ class GraphModel(ModelConfig, nn.Module):
                 f"{type(self).__name__} has no family {self.family!r}. "
                 f"Give it one of: {', '.join(self.families)}."
             )
+        is_merged = self.relations in (None, "merged")
+        if not (is_merged or self.takes_relations):
+            raise InputError(
+                f"{type(self).__name__} has no term per operator. Give relations only to gcn, "
+                f"resgcn, sage, gcnii, appnp and dgcn, as in gcn:relations={self.relations}."
+            )
+        if is_merged and self.edge_input == "columns":
+            raise InputError("edge_input=columns needs relations=direction or types. Add one.")
         super().__post_init__()
 
     @nn.compact

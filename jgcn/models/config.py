@@ -6,7 +6,7 @@ import dataclasses
 from typing import TYPE_CHECKING
 
 from jgcn.common.settings import COUNT, POSITIVE, RATE, declared, setting
-from jgcn.models.families import FAMILIES, FEATURE_SELECTIONS, RESIDUALS
+from jgcn.models.families import EDGE_INPUTS, FAMILIES, FEATURE_SELECTIONS, RELATIONS, RESIDUALS
 from jgcn.models.norms import NORMS
 
 if TYPE_CHECKING:
@@ -38,6 +38,15 @@ class ModelConfig:
         "gates: the stem multiplies each feature by a trained number, which weight decay takes to "
         "0 for features of little use.",
     )
+    relations: str | None = setting(
+        None,
+        RELATIONS,
+        "The operators that a layer sums over: by default the merged P, or else one for each "
+        "direction, or for each type of edge and direction.",
+    )
+    edge_input: str | None = setting(
+        None, EDGE_INPUTS, "columns: with relations, each layer also reads the edges' columns."
+    )
     dropout: Scalar = setting(
         0.0,
         RATE,
@@ -58,4 +67,4 @@ class ModelConfig:
 DEPTH = declared(ModelConfig)["depth"]
 MODEL_SETTINGS = {name: one for name, one in declared(ModelConfig).items() if name != "depth"}
 # These override the family's switch of the same name, and are None until they are given.
-SWITCHES = ("norm", "residual", "feature_selection")
+SWITCHES = ("norm", "residual", "feature_selection", "relations", "edge_input")

@@ -43,6 +43,7 @@ class DGCN(GraphModel):
     head_dropout: Scalar = setting(0.0, RATE, traced=True)
     own_weight: Scalar = setting(0.0, NOT_NEGATIVE, traced=True)
 
+    takes_relations = True
     families = {"plain": Family(stem="linear", dropout_at=()), "ogb": OGB._replace(stem="layer")}
 
     @formula

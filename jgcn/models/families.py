@@ -5,6 +5,8 @@ from typing import NamedTuple
 FAMILIES = ("plain", "ogb", "original", "tuned")
 RESIDUALS = ("none", "identity", "linear")
 FEATURE_SELECTIONS = ("none", "gates")
+RELATIONS = ("merged", "direction", "types")
+EDGE_INPUTS = ("none", "columns")
 
 
 class Family(NamedTuple):
@@ -24,6 +26,8 @@ class Family(NamedTuple):
             "head_first", a head before the layers.
         activation: σ, by its name in `jax.nn`.
         feature_selection: "gates" gives the stem a trained factor for each feature. Or "none".
+        relations: "merged" for P alone. Otherwise a layer has a term for each of the graph's.
+        edge_input: "columns" gives each layer a term for the edges' columns. Or "none".
     """
 
     norm: str = "none"
@@ -36,6 +40,8 @@ class Family(NamedTuple):
     logits: str = "head"
     activation: str = "relu"
     feature_selection: str = "none"
+    relations: str = "merged"
+    edge_input: str = "none"
 
 
 PLAIN = Family()

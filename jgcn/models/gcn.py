@@ -30,6 +30,7 @@ class GCN(GraphModel):
     stem: bool = False
     bias: bool = False
 
+    takes_relations = True
     families = {
         "plain": PLAIN,
         "ogb": OGB._replace(logits="last_layer"),

@@ -33,6 +33,7 @@ class GCNII(GraphModel):
     identity_decay: Scalar = setting(0.5, NOT_NEGATIVE, traced=True)
     kernel_weight: Scalar | None = setting(None, WEIGHT, traced=True)
 
+    takes_relations = True
     families = {
         "plain": PLAIN._replace(stem="linear"),
         "ogb": OGB._replace(stem="relu"),

@@ -20,6 +20,7 @@ class ResGCN(GraphModel):
 
     stem: bool = False
 
+    takes_relations = True
     families = {
         "plain": PLAIN._replace(residual="identity"),
         "ogb": OGB._replace(residual="identity", stem="linear"),

@@ -32,6 +32,7 @@ class SAGE(GraphModel):
 
     stem: bool = False
 
+    takes_relations = True
     families = {
         "plain": _PYG,
         "ogb": OGB._replace(logits="last_layer"),

@@ -84,6 +84,18 @@ def with_entries(graph: Graph, values: jax.Array) -> Graph:
     return dataclasses.replace(graph, operator=graph.operator.with_values(values))
 
 
+def receives(graph: Graph) -> jax.Array:
+    """[nodes]: whether P's row has an entry."""
+    return jnp.diff(graph.operator.pattern.starts) > 0
+
+
+def column_sums(graph: Graph) -> jax.Array:
+    """[nodes, features]: Σ_s P[r, s] times the `columns` of that entry."""
+    assert graph.columns is not None
+    ones = jnp.ones((graph.num_nodes, graph.columns.shape[1]), graph.operator.dtype)
+    return propagate(graph, ones, weights=graph.operator.values[:, None] * graph.columns)
+
+
 def renormalized(graph: Graph, by: str, loops: bool = True) -> Graph:
     """With its weights A as D⁻¹A ("receiver"), AD⁻¹ ("sender") or D^-½·A·D^-½ ("both")."""
     weights = graph.weights.astype(graph.operator.dtype)

@@ -106,7 +106,7 @@ class Ensemble:
             spreads = blend.intervals.spreads(
                 transformed(intervals.FEATURES).dense_features(), found
             )
-        return tables.Rows(tables.node_ids(data), data.labels, found, spreads)
+        return tables.rows_of(data, found, spreads)
 
     def _blend_for(self, labelled: int, nodes: int, training: TrainingData) -> Blend:
         usual, score = len(self.known) / training.nodes, self.score_without_labels

@@ -13,6 +13,7 @@ import numpy as np
 from jgcn.common.errors import InputError
 from jgcn.data import Dataset
 from jgcn.data.catalogue import Shape
+from jgcn.data.views import view
 from jgcn.prediction.target import Target
 from jgcn.prediction.transform import Arrays
 from jgcn.results.folder import ResultFolder
@@ -144,6 +145,8 @@ class Learner:
     baselines: ClassVar[Mapping[str, Candidate]] = {}  # Every search starts with these.
     # Whether it is compiled, and chooses its epoch by validation, and so may go on gaining.
     learns_by_gradient: ClassVar[bool] = False
+    # Whether it is only for edges that have a direction, types, columns or times.
+    needs_more_than_p: ClassVar[bool] = False
 
     def reads_labels(self, candidate: Candidate) -> bool:
         """Whether its predictions depend on the graph's known labels."""
@@ -156,6 +159,10 @@ class Learner:
     def grow(self, request: FitRequest, train: np.ndarray, earlier: Arrays | None) -> Arrays:
         """The variables that the labels of the nodes `train` give."""
         raise NotImplementedError
+
+    def halved(self, variables: Arrays) -> Arrays | None:
+        """As they were after half of the epochs, if more epochs may bring a gain."""
+        return None
 
     def predict(
         self,
@@ -179,15 +186,24 @@ class Learner:
     def fit(self, request: FitRequest) -> Fitted:
         """Raises `CannotFit` or `Stopped`, and then has stored nothing."""
         start, candidate, earlier = time.monotonic(), request.candidate, request.earlier
+        past, present = (
+            dataclasses.replace(request, data=view(request.data, k).data) for k in (0, 1)
+        )
+
+        def score_of(variables: Arrays, fold: int) -> float:
+            member, split = self._member(candidate, variables), present.data.splits[fold]
+            estimates = self.validation_estimates(present, member, split.train, split.valid)
+            return request.score(estimates, request.data.splits[fold].valid)
+
         members, scores = [], []
-        for fold, (train, valid, _) in enumerate(request.data.splits):
+        for fold, split in enumerate(past.data.splits):
             before = earlier and self.member(request.folder, candidate, earlier.run_ids[fold])
-            variables = self.grow(request, train, before.variables if before else None)
-            members.append(member := self._member(candidate, variables))
+            variables = self.grow(past, split.train, before.variables if before else None)
+            members.append(self._member(candidate, variables))
             if not request.is_refit:
-                estimates = self.validation_estimates(request, member, train, valid)
-                scores.append(request.score(estimates, valid))
-        score = METRICS[request.data.metric].sign * float(np.mean(scores or 0))
+                last, half = score_of(variables, fold), self.halved(variables)
+                scores.append((last, score_of(half, fold) if half else last))
+        score, halfway = METRICS[request.data.metric].sign * np.mean(scores or [(0, 0)], axis=0)
         if not np.isfinite(score):
             raise CannotFit("Its score is not defined.")
         run_ids = []
@@ -198,7 +214,8 @@ class Learner:
             (name,) = self.files(candidate, run_ids[-1])
             request.folder.write_arrays(name, member.variables)
         seconds = (earlier.seconds if earlier else 0) + time.monotonic() - start
-        return Fitted(tuple(run_ids), request.epochs, request.epochs, seconds, score, score)
+        scored = float(score), float(score), float(max(score - halfway, 0))
+        return Fitted(tuple(run_ids), request.epochs, request.epochs, seconds, *scored)
 
     def files(self, candidate: Candidate, run_id: str) -> Sequence[str]:
         """Those of a member, in the search's folder."""

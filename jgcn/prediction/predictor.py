@@ -96,7 +96,8 @@ class Predictor:
     def embeddings(self, data: Dataset | None = None, allow_shift: bool = False) -> pd.DataFrame:
         """Returns each node's id, and the output of a sweep's model with `num_classes=None`."""
         data, is_own = self._checked(data, allow_shift)
-        table = pd.DataFrame(self.model.embeddings(data, is_own)).add_prefix("embedding_")
+        table = pd.DataFrame(self.model.embeddings(data, is_own)[: data.num_predicted])
+        table = table.add_prefix("embedding_")
         table.insert(0, "id", tables.node_ids(data))
         return table
 

@@ -145,7 +145,7 @@ class SweepRuns:
             _logger.info(
                 "This run spreads labels, and starts from all %d known ones.", len(labelled)
             )
-        return trained.outputs(self.runs, data, labelled)
+        return trained.outputs(self.runs, data, labelled)[:, : data.num_predicted]
 
     def _above_threshold(
         self, outputs: np.ndarray, probabilities: np.ndarray, second: str

@@ -21,7 +21,16 @@ class Rows(NamedTuple):
 
 
 def node_ids(dataset: Dataset) -> np.ndarray:
-    return np.arange(dataset.graph.num_nodes) if dataset.node_ids is None else dataset.node_ids
+    """Of the type that is predicted."""
+    count = dataset.num_predicted
+    return np.arange(count) if dataset.node_ids is None else dataset.node_ids[:count]
+
+
+def rows_of(dataset: Dataset, estimates: np.ndarray, spreads: np.ndarray | None) -> Rows:
+    """From those of all nodes."""
+    ids = node_ids(dataset)
+    own = dataset.labels[: len(ids)], estimates[: len(ids)]
+    return Rows(ids, *own, None if spreads is None else spreads[: len(ids)])
 
 
 def class_table(

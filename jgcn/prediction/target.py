@@ -12,7 +12,7 @@ import numpy as np
 import scipy.optimize
 import scipy.special
 
-from jgcn.data.dataset import UNLABELLED
+from jgcn.data.dataset import UNLABELLED, Dataset
 from jgcn.data.target_scale import TargetScale
 from jgcn.training.objectives.base import Objective, objective_for
 
@@ -69,6 +69,15 @@ class Target:
         """[nodes]: what the estimates alone say of their errors, up to a linear map."""
         raise NotImplementedError
 
+    def loss(self, outputs: np.ndarray, truth: np.ndarray) -> float:
+        """Summed over the nodes. Its gradient is their `estimates` less the `truth`."""
+        raise NotImplementedError
+
+    def for_all_nodes(self, estimates: np.ndarray, data: Dataset) -> np.ndarray:
+        """From those of the predicted type. The others get their mean."""
+        others = np.tile(estimates.mean(axis=0), (data.graph.num_nodes - len(estimates), 1))
+        return np.vstack([estimates, others])
+
     def best_temperature(
         self, estimates: np.ndarray, truth: np.ndarray, weights: np.ndarray | None = None
     ) -> float:
@@ -113,6 +122,9 @@ class Values(Target):
     def doubts(self, estimates: np.ndarray) -> np.ndarray:
         return estimates[:, 0]  # Errors mostly grow or shrink with the value.
 
+    def loss(self, outputs: np.ndarray, truth: np.ndarray) -> float:
+        return float(np.square(outputs - truth).sum() / 2)
+
 
 class Classes(Target):
     """One class per node, or several."""
@@ -149,6 +161,11 @@ class Classes(Target):
         if self.objective.one_class_per_node:
             return 1 - estimates.max(axis=1)
         return np.minimum(estimates, 1 - estimates).mean(axis=1)
+
+    def loss(self, outputs: np.ndarray, truth: np.ndarray) -> float:
+        is_single = self.objective.one_class_per_node
+        totals = scipy.special.logsumexp(outputs, axis=1) if is_single else np.logaddexp(0, outputs)
+        return float(totals.sum() - np.sum(truth * outputs))
 
     def best_temperature(
         self, estimates: np.ndarray, truth: np.ndarray, weights: np.ndarray | None = None

@@ -5,11 +5,10 @@ from __future__ import annotations
 import dataclasses
 import logging
 from collections.abc import Mapping, Sequence
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from jgcn.common.errors import InputError
-from jgcn.data import notes
+from jgcn.data import notes, sources
 from jgcn.data.options import FIXED
 
 if TYPE_CHECKING:
@@ -17,6 +16,7 @@ if TYPE_CHECKING:
 
 PATHS = ("dataset", "data_dir", "edges", "nodes", "features", "labels")
 ENCODE_ALIKE = "Load it with load_dataset(…, encoding=…), and the encoding of the training data."
+_OF_TYPES = ("node_types", "edge_types", "edge_columns")
 _MOST_NAMED = 5
 _logger = logging.getLogger(__name__)
 
@@ -66,8 +66,7 @@ class TrainingData:
                 "This was trained from Python, so the folder does not say where its graph is. Pass "
                 "it as `data`, or give it with --dataset, or with --edges and --nodes."
             )
-        for name in PATHS:
-            path = Path(self.source.get(name) or "")
+        for name, path in ((n, p) for n in PATHS for p in sources.paths(self.source.get(n))):
             if name not in given and path.is_absolute() and not path.exists():
                 fix = "--edges, with the other files" if name == "edges" else f"--{name}"
                 raise InputError(
@@ -103,7 +102,9 @@ class TrainingData:
                 f"{data.name} has {width:,} features, and the predictor was trained on "
                 f"{self.features:,}. {ENCODE_ALIKE}"
             )
-        for key in {"columns", "scaling", *FIXED} & self.encoding.keys() & data.encoding.keys():
+        for key in (
+            {"columns", "scaling", *_OF_TYPES, *FIXED} & self.encoding.keys() & data.encoding.keys()
+        ):
             if self.encoding[key] != data.encoding[key]:
                 raise InputError(
                     f"{data.name} was not encoded as in training ({key}). {ENCODE_ALIKE}"

@@ -17,6 +17,8 @@ _FEWEST_WORDS, _MOST_DENSITY = 64, 0.5
 class Transform:
     """All that it learns is in named arrays, which a predictor stores."""
 
+    reads_edges = False  # Whether it reads more of them than P holds.
+
     def fit(self, data: Dataset) -> Arrays:
         return {}
 

@@ -125,7 +125,10 @@ def _depths(summary: Summary, palette: Palette) -> list[Block]:
 
 
 def _beyond_layers(row: Mapping[str, Any]) -> str:
-    found = ["degrees, PageRank and triangles"] if row["features"] in ("compact", "hops") else []
+    has_structure = row["features"] in ("compact", "hops", "edges")
+    found = ["degrees, PageRank and triangles"] if has_structure else []
+    if row["features"] == "edges":
+        found.append("summaries of the edges")
     if row["reads_labels"]:
         found.append("known labels")
     return "; ".join(found)

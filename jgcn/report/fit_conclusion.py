@@ -21,6 +21,8 @@ _KEPT_TOGETHER = {
     "predicted have other values.",
     "communities": "The nodes to be predicted lie further from labels than labelled ones do, so "
     "whole communities are held out.",
+    "time": "Validation runs forwards in time: training and each part's score see the graph only "
+    "as it stood then.",
 }
 _FAR_BELOW = 3  # Standard errors, by which the test nodes may fall short of what is expected.
 Summary = Mapping[str, Any]
@@ -37,7 +39,8 @@ def score_text(summary: Summary, score: float | None) -> str:
 
 def networks(summary: Summary) -> list[Mapping[str, Any]]:
     """Those that were trained, beyond the baselines."""
-    return [row for row in summary["leaderboard"] if row["epochs"] and not row["is_baseline"]]
+    beyond = (row for row in summary["leaderboard"] if row["epochs"] and not row["is_baseline"])
+    return [row for row in beyond if row.get("is_network", True)]
 
 
 def conclusion(summary: Summary) -> list[str | Notice]:
@@ -96,7 +99,9 @@ def warnings(summary: Summary) -> list[str]:
             f"no graph network is in this predictor, since all that were tried failed. Of the "
             f"{len(failed)}, {failed[0]['model']} gave: {failed[0]['error'].rstrip('.')}."
         )
-    elif not networks(summary) and summary["ending"] == "budget":
+    elif summary["ending"] == "budget" and all(
+        row["is_baseline"] for row in summary["leaderboard"] if row["epochs"]
+    ):
         found.append(
             "the time did not suffice for a graph network, so this predictor has only baselines."
         )

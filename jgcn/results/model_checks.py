@@ -14,6 +14,7 @@ from jgcn.common.settings import declared
 from jgcn.data import Dataset
 from jgcn.data.dataset import as_input
 from jgcn.data.matrices import is_vast
+from jgcn.data.relations import graph_for
 from jgcn.models import registry
 from jgcn.models.config import SWITCHES
 from jgcn.results.comparison import VERSION, Check, agree
@@ -84,7 +85,7 @@ def gives_its_losses(record: Mapping[str, Any], variables: Any, dataset: Dataset
     with jax.enable_x64(precision == "float64"):
         try:
             model = run.build(dataset.num_classes)
-            data = DeviceData.for_platform(dataset, precision, registry.takes_sparse_input(model))
+            data = DeviceData.for_platform(dataset, precision, model)
             trainer = Trainer(model, objective_for(dataset.task), run.config())
             scores, _ = jax.jit(trainer.evaluate)(variables, data)
         except Exception:  # As above.
@@ -116,7 +117,7 @@ def _take(
     graph, x = probe.inputs(features, precision)
     if dataset:  # Stored checks were taken on dense features, and dropout may tell.
         sparse = registry.takes_sparse_input(model) and is_vast(dataset.features)
-        graph, x = dataset.graph, as_input(dataset, precision, sparse)
+        graph, x = graph_for(dataset, model), as_input(dataset, precision, sparse)
     elif not ours:
         shapes = jax.tree.leaves(probe.variable_shapes(model, graph, x))
         if sum(leaf.size for leaf in shapes) > _MOST_PARAMETERS:

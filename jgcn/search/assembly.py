@@ -54,11 +54,12 @@ class Judged(NamedTuple):
 
 
 class Assembled(NamedTuple):
-    """`plain` reads no labels, and may be `main`."""
+    """`plain` reads no labels, and may be `main`. `test` are the test nodes' estimates."""
 
     ensemble: Ensemble
     main: Judged
     plain: Judged
+    test: np.ndarray
 
 
 class Assembler:
@@ -131,7 +132,10 @@ class Assembler:
         def by_fold(source: Any) -> list[np.ndarray]:
             return priors if source == PRIOR else self.estimates(trials[source])
 
-        may_help = smooth and not problem.homophily < _LEAST_HOMOPHILY
+        # Smoothing would carry later edges into the held-out nodes' estimates.
+        may_help = smooth and not (
+            problem.data.is_split_by_time or problem.homophily < _LEAST_HOMOPHILY
+        )
         smoothings = SMOOTHINGS if may_help else ()
         main = ensemble.choose(problem, sources, by_fold, smoothings, problem.folds)
         readers = {trial.number for trial in trials if trial.reads_labels}
@@ -167,7 +171,9 @@ class Assembler:
         final, spreads = finals[WITH_LABELS], None
         if problem.target.scale:
             names.add(intervals.FEATURES)
-            spreads = blends[WITH_LABELS].intervals.spreads(self._features(), final)
+            spreads = blends[WITH_LABELS].intervals.spreads(
+                self._trials.transformed(intervals.FEATURES)[1].dense_features(), final
+            )
         fitted = Ensemble(
             target=problem.target,
             coverage=self._coverage,
@@ -176,10 +182,22 @@ class Assembler:
             blends=blends,
             known=np.sort(problem.known),
             score_without_labels=plain.expectation.score,
-            rows=tables.Rows(tables.node_ids(self._dataset), self._dataset.labels, final, spreads),
+            rows=tables.rows_of(self._dataset, final, spreads),
             cache=self._programs,
         )
-        return Assembled(fitted, main, plain)
+        return Assembled(fitted, main, plain, self._of_test_nodes(fitted, final))
+
+    def _of_test_nodes(self, fitted: Ensemble, final: np.ndarray) -> np.ndarray:
+        problem = self._problem
+        if not (problem.data.is_split_by_time and len(problem.test)):
+            return final[problem.test]
+
+        def estimates(run_id: str) -> np.ndarray:
+            member = fitted.members[run_id]
+            return self._trials.estimates_then(member, problem.known, problem.test, self._programs)
+
+        blend = fitted.blends[WITH_LABELS]
+        return blend.combine(problem.target, estimates, problem.data, problem.known)
 
     @functools.cached_property
     def training_data(self) -> TrainingData:
@@ -211,7 +229,7 @@ class Assembler:
         return Judged(choice, found, calibrated, expected)
 
     def _features(self) -> np.ndarray:
-        return self._trials.transformed(intervals.FEATURES)[1].dense_features()
+        return self._trials.features(intervals.FEATURES)
 
     def _prior(self, fold: int) -> np.ndarray:
         data = self._problem.data
@@ -223,16 +241,20 @@ class Assembler:
             run_id: own
             for number, kept in self._estimates.copy().items()
             if not (trials[number].reads_labels and self._problem.use_valid_labels)
+            if not self._problem.data.is_split_by_time
             for run_id, own in zip(*kept, strict=True)
         }
 
     def _by_fold(
         self, trial: Trial, run_ids: Sequence[str], folds: Sequence[Split]
     ) -> list[np.ndarray]:
-        return [
-            self._trials.estimates(self._trials.member(trial, run_id), fold.train, self._programs)
-            for run_id, fold in zip(run_ids, folds, strict=True)
-        ]
+        found = []
+        for run_id, (train, valid, _) in zip(run_ids, folds, strict=True):
+            member = self._trials.member(trial, run_id)
+            found.append(self._trials.estimates(member, train, self._programs))
+            if self._problem.data.is_split_by_time:
+                found[-1][valid] = self._trials.estimates_then(member, train, valid, self._programs)
+        return found
 
     def _chosen_again(self, choice: Choice, members: Sequence[Trial], refits: Refits) -> Choice:
         problem, folds = self._problem, self._problem.refit_folds

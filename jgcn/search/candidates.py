@@ -97,4 +97,18 @@ CANDIDATES = {
     "sage-3-labels": _of("sage", 3, "compact", _LABELS, norm="layer", width=128, dropout=0.3),
     "gat-3-labels": _of("gat", 3, "compact", _LABELS, heads=4),
 }
+
+# For edges that hold more than P, in this order. The data decides which `relations` they get.
+_APART = {"relations": "types"}
+_TREES = {"depth": 2, "width": 64, "learning_rate": 0.06, "dropout": 0.7}
+RELATIONAL = {
+    "boosting-labels": Candidate("boosting", "edges", 200, _TREES | {"label_input": 1}),
+    "gcn-3-relations": _of("gcn", 3, "edges", _LABELS, _APART, residual="none", dropout=0.3),
+    "sage-2-relations": _of("sage", 2, "by_type", _LAYER, _WORDS, _APART, residual="none"),
+    "linear-paths": Candidate("linear_paths", "by_type", 1, {"depth": 2, "weight_decay": 3e-4}),
+    "boosting-small": Candidate(
+        "boosting", "edges", 200, _TREES | {"depth": 1, "width": 6, "learning_rate": 0.03}),
+    "dgcn-4-relations": _of("dgcn", 4, "by_type", _DGCN, _APART, weight_decay=5e-5),
+    "resgcn-6-relations": _of("resgcn", 6, "edges", _APART, family="ogb", dropout=0.2),
+}
 # fmt: on

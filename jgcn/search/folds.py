@@ -30,7 +30,7 @@ class Folds(NamedTuple):
 
     Attributes:
         groups: [nodes], a number that the nodes which stay together share. None if none do.
-        kept_together: what those are, of "copies", "values" and "communities".
+        kept_together: what those are, of "copies", "values", "communities" and "time".
     """
 
     splits: list[Split]
@@ -54,8 +54,10 @@ def make_folds(
         )
     count, adjacency = dataset.graph.num_nodes, structure.simple_adjacency(dataset.graph)
     classes = dataset.labels if dataset.task == "classification" else np.zeros(count, int)
+    # Among several types, the models that work on the labelled nodes alone do best.
+    size = len(labelled) if dataset.node_types else count
     crosses = may_cross and (
-        count <= _MOST_NODES_FOR_FOLDS or len(labelled) <= _MOST_LABELS_FOR_FOLDS
+        size <= _MOST_NODES_FOR_FOLDS or len(labelled) <= _MOST_LABELS_FOR_FOLDS
     )
     found = Folds(_at_random(labelled, classes, crosses, seed))
     if not len(found.splits[0].valid):

@@ -18,9 +18,8 @@ from jgcn.prediction.blend import PRIOR
 from jgcn.prediction.learner import Stopped
 from jgcn.prediction.predictor import Predictor
 from jgcn.search.assembly import Assembler, Selection
-from jgcn.search.candidates import BASELINES
 from jgcn.search.costs import Costs
-from jgcn.search.schedule import Schedule, Step, Time, scored
+from jgcn.search.schedule import Schedule, Step, Time, beyond_baselines, scored
 from jgcn.search.state import State
 from jgcn.search.trial import Trial, Worker
 from jgcn.search.trials import Trials
@@ -111,7 +110,7 @@ class Search:
                     self._publish_if_due()  # On the core of a worker that has just become free.
         self.ending = "budget"
         if self._schedule.is_exhausted(trials, self._assembler.noise(trials)):
-            is_full = len(trials) - len(BASELINES) == limits.max_trials
+            is_full = beyond_baselines(trials) == limits.max_trials
             self.ending = "max_trials" if is_full else "exhausted"
 
     def _has_nothing(self, running: dict[Any, Any]) -> bool:
@@ -163,12 +162,12 @@ class Search:
     def _publish_if_due(self) -> None:
         """For a first answer, after the baselines, and once more to time what finishing takes."""
         trials, budget = self.state.trials, self._limits.seconds
-        has_baselines = sum(bool(t.epochs or t.error) for t in trials[: len(BASELINES)])
+        has_baselines = sum(bool(t.epochs or t.error) for t in trials if t.is_baseline)
         is_late = self._charged() > _REHEARSAL * budget
         is_due = not self._has_published or (is_late and not self._rehearsed)
         if not is_due or self._left() < 2 * self._finishing:
             return
-        if has_baselines < len(BASELINES):
+        if has_baselines < len(self._problem.baselines):
             has_waited = time.monotonic() - self._limits.started > _FIRST_ANSWER_SECONDS
             if scored(trials) and has_waited and not self._has_answer:
                 self._publish(self._assembler.select(trials, smooth=False), self.state)

@@ -12,17 +12,25 @@ import numpy as np
 import scipy.sparse
 
 from jgcn.common.errors import InputError, check_choice
-from jgcn.data import Dataset, Split, leaks, structure, target_mean
+from jgcn.data import Dataset, Split, leaks, relations, structure, target_mean, views
 from jgcn.data.blocks import FeatureBlock, blanked, columns_of, features_of, unkept
-from jgcn.data.dataset import UNLABELLED, class_names, groups_of, quick_fingerprint
+from jgcn.data.dataset import (
+    GRAPH_OPTIONS,
+    UNLABELLED,
+    class_names,
+    groups_of,
+    quick_fingerprint,
+    unlabelled,
+)
 from jgcn.data.splits import without_default_split
-from jgcn.prediction import transforms
+from jgcn.prediction import learners, transforms
 from jgcn.prediction.blend import Blend
 from jgcn.prediction.intervals import Intervals
 from jgcn.prediction.target import Target
 from jgcn.prediction.transform import is_bag_of_words
 from jgcn.results.run import short_hash
-from jgcn.search import copies
+from jgcn.search import copies, forwards
+from jgcn.search.candidates import BASELINES
 from jgcn.search.folds import FEWEST_LABELS, Folds, make_folds
 from jgcn.search.options import FitOptions
 from jgcn.training import weighted_metrics
@@ -81,18 +89,28 @@ class Problem:
         # Loading has looked for late columns, but the labels may have been changed since.
         features, kept = dataset.features, dataset.encoding.get("keep_columns", ())
         columns = columns_of(dataset.blocks)
-        unknown = query if not dataset.is_labelled.all() else _NOTHING
+        unknown = query if len(unlabelled(dataset)) else _NOTHING
         late = leaks.late_columns(
             features, labels, known, unknown, unkept(columns, kept), spare_none=not len(test)
         )
         features = blanked(features, features_of(late))
-        data = dataclasses.replace(dataset, features=features, labels=labels, encoding={}, notes=())
+        of_graph = {
+            name: dataset.encoding[name] for name in GRAPH_OPTIONS if name in dataset.encoding
+        }
+        data = dataclasses.replace(
+            dataset, features=features, labels=labels, encoding=of_graph, notes=()
+        )
 
         asked = query[: max(_MOST_QUERY_CELLS // data.num_classes, _MOST_QUERY_NODES // 10)][
             :_MOST_QUERY_NODES
         ]
+        is_forward = data.is_split_by_time or forwards.are_newest(data, train, query)
         if len(valid):
-            found = Folds([Split(train, valid, _NOTHING)], data.groups)
+            by_time = ("time",) if data.is_split_by_time else ()
+            found = Folds([Split(train, valid, _NOTHING)], data.groups, by_time)
+        elif is_forward and (split := forwards.split(data, train)):
+            found = Folds([split], data.groups, ("time",))
+            data = dataclasses.replace(data, is_split_by_time=True)
         else:
             found = make_folds(data, columns, train, asked, seed, use_valid_labels)
         data = dataclasses.replace(
@@ -135,9 +153,33 @@ class Problem:
     def fingerprint(self) -> str:
         return quick_fingerprint(self.data)
 
+    @functools.cached_property
+    def edge_fingerprint(self) -> str:
+        """Of what the edges hold beyond P, and of the ids that name items. "" if there is none."""
+        data, edges = self.data, self.data.edges
+        if not (
+            relations.finest(edges) or edges.plan or edges.times is not None or data.node_types
+        ):
+            return ""
+        ids, times = (None if own is None else own.tolist() for own in (data.node_ids, data.times))
+        return short_hash([relations.fingerprint(edges), str(ids), str(times)])
+
+    @functools.cached_property
+    def baselines(self) -> list[str]:
+        """Those that suit it."""
+        needy = {name for name in learners.NAMES if learners.learner(name).needs_more_than_p}
+        return [
+            n for n, own in BASELINES.items() if self.edge_fingerprint or own.model not in needy
+        ]
+
     @property
     def identity(self) -> str:
         """The same for the commands that resume one search."""
+        return "-".join(filter(None, [self.identity_by_p, self.edge_fingerprint]))
+
+    @property
+    def identity_by_p(self) -> str:
+        """That of the same problem, were P all that is known of the edges."""
         parts = [self.fingerprint, self.data.metric, self.seed]
         is_first_class = self.data.metric == "average_precision" and self.positive == 0
         return short_hash([*parts, "first class"] if is_first_class else parts)
@@ -159,7 +201,17 @@ class Problem:
 
     @functools.cached_property
     def adjacency(self) -> scipy.sparse.csr_array:
-        return structure.simple_adjacency(self.data.graph)
+        """Under a split by time, the held-out nodes have the neighbours that they had then."""
+        whole = structure.simple_adjacency(self.data.graph)
+        if not self.data.is_split_by_time:
+            return whole
+        then, now = views.view(self.data, 1), whole.tocoo()
+        old = structure.simple_adjacency(then.data.graph).tocoo()
+        parts = [np.stack([now.row, now.col]), then.nodes[np.stack([old.row, old.col])]]
+        ends = np.hstack([e[:, np.isin(e[0], self.held_out) == k] for k, e in enumerate(parts)])
+        return scipy.sparse.csr_array(
+            (np.ones(ends.shape[1], np.float32), tuple(ends)), whole.shape
+        )
 
     @functools.cached_property
     def twin_keys(self) -> list[np.ndarray]:
@@ -221,7 +273,7 @@ class Problem:
         train, valid, nothing = self.folds[0]
         if not self.use_valid_labels or len(self.folds) > 1:
             return ()
-        if len(valid) < max(len(train), FEWEST_LABELS):
+        if len(valid) < max(len(train), FEWEST_LABELS) or self.data.is_split_by_time:
             return (Split(np.union1d(train, valid), nothing, nothing),)
         first, second = np.array_split(np.random.default_rng(self.seed).permutation(valid), 2)
         pairs = (first, second), (second, first)
@@ -262,8 +314,8 @@ class Problem:
     @functools.cached_property
     def homophily(self) -> float:
         """The correlation of the labels at an edge's ends. For classes, the adjusted homophily."""
-        data, graph = self.data, self.data.graph
-        ends = np.stack([graph.senders, graph.receivers])
+        data = views.view(self.data, 1).data
+        ends = np.stack([data.graph.senders, data.graph.receivers])
         ends = ends[:, data.is_labelled[ends].all(axis=0) & (ends[0] != ends[1])]
         if ends.shape[1] < _FEWEST_EDGES:
             return math.nan
@@ -288,7 +340,7 @@ def _given_split(dataset: Dataset, seed: int) -> Split:
 
 def _to_predict(dataset: Dataset, test: np.ndarray) -> np.ndarray:
     """The unlabelled nodes. If they are few, the test nodes join them. In a random order."""
-    nodes = np.flatnonzero(~dataset.is_labelled)
+    nodes = unlabelled(dataset)
     nodes = nodes if len(nodes) >= _FEW_UNLABELLED else np.union1d(nodes, test)
     return np.random.default_rng(0).permutation(nodes)
 

@@ -10,7 +10,7 @@ import numpy as np
 
 from jgcn.prediction.learner import Candidate
 from jgcn.search import portfolio
-from jgcn.search.candidates import BASELINES, CANDIDATES
+from jgcn.search.candidates import BASELINES, CANDIDATES, RELATIONAL
 from jgcn.search.costs import Costs
 from jgcn.search.problem import Problem
 from jgcn.search.trial import Trial
@@ -18,6 +18,7 @@ from jgcn.search.trials import suited
 from jgcn.search.variations import vary
 from jgcn.training.objectives import METRICS
 
+_EVERY = CANDIDATES | RELATIONAL
 _MOST_EPOCHS = 3200
 _MOST_TRIALS = 150  # The programs of each take 300 memory maps, and Linux allows 65,530.
 _PATIENCE = 20  # Trials without a gain, after which the search ends.
@@ -50,9 +51,7 @@ class Schedule:
 
     def __init__(self, problem: Problem, costs: Costs, max_trials: int | None) -> None:
         self._problem, self._costs = problem, costs
-        self._most = len(BASELINES) + min(
-            math.inf if max_trials is None else max_trials, _MOST_TRIALS
-        )
+        self._most = min(math.inf if max_trials is None else max_trials, _MOST_TRIALS)
 
     def next_step(
         self, trials: Sequence[Trial], busy: Collection[int], noise: float, time: Time | None
@@ -65,8 +64,8 @@ class Schedule:
             noise: the standard error of a validation score.
             time: what a step must fit in.
         """
-        if len(trials) < len(BASELINES):
-            name = list(BASELINES)[len(trials)]
+        tried = {trial.name for trial in trials}
+        if name := next((name for name in self._problem.baselines if name not in tried), None):
             trial = self._trial(trials, name, BASELINES[name])
             return self._sized(trial, trials, time if trials else None)
         free = [t for t in trials if t.number not in busy and not t.error]
@@ -87,7 +86,8 @@ class Schedule:
         """Where epochs cost little beside compiling, a trial gets more before it is judged."""
         if time and trial.seconds > _GRACE * time.budget:
             return False
-        can_go_on = not trial.is_baseline and trial.epochs < _MOST_EPOCHS
+        is_network = trial.learner.learns_by_gradient and not trial.is_baseline
+        can_go_on = is_network and trial.epochs < _MOST_EPOCHS
         is_cheap = bool(time) and trial.seconds < self._costs.start(trials) / 3
         return trial.epochs < trial.candidate.epochs or (can_go_on and is_cheap)
 
@@ -115,12 +115,12 @@ class Schedule:
         self, trials: Sequence[Trial], noise: float, time: Time | None, share: float = _GRACE
     ) -> Iterator[Trial]:
         """The portfolio in its order. Then variations take turns with the other candidates."""
-        if len(trials) >= self._most or self._is_stale(trials, noise):
+        if beyond_baselines(trials) >= self._most or self._is_stale(trials, noise):
             return
         kind, tried = self._problem.kind, {trial.name for trial in trials}
         own, others = (
-            [self._trial(trials, name, CANDIDATES[name]) for name in names if name not in tried]
-            for names in (portfolio.ORDERS[kind], portfolio.others(kind))
+            [self._trial(trials, name, _EVERY[name]) for name in names if name not in tried]
+            for names in (self._order(trials), portfolio.others(kind))
         )
         variations = self._variations(trials)
         rest = [*others[:1], *variations] if len(trials) % 3 == 0 else variations
@@ -128,12 +128,22 @@ class Schedule:
             if fitting := self._fitted(trial, trials, time, share):
                 yield fitting
 
+    def _order(self, trials: Sequence[Trial]) -> list[str]:
+        """While a trial that reads more than P leads, two in three do. Otherwise they are last."""
+        plain = list(portfolio.ORDERS[self._problem.kind])
+        if not self._problem.edge_fingerprint:
+            return plain
+        best = max(scored(trials), key=lambda trial: trial.smoothed_score, default=None)
+        leads = best and (best.learner.needs_more_than_p or best.name in RELATIONAL)
+        is_due = leads and beyond_baselines(trials) % 3 != 2
+        return [*RELATIONAL, *plain] if is_due else [*plain, *RELATIONAL]
+
     def _is_stale(self, trials: Sequence[Trial], noise: float) -> bool:
         done = scored(trials)
         is_share = METRICS[self._problem.data.metric].higher_is_better
         if is_share and any(t.smoothed_score > 1 - 1e-6 and not t.is_baseline for t in done):
             return True
-        best, since = -math.inf, len(BASELINES)
+        best, since = -math.inf, len(self._problem.baselines)
         for trial in (trial for trial in done if trial.learner.learns_by_gradient):
             if trial.smoothed_score > best + _PROGRESS * noise:
                 best, since = trial.smoothed_score, max(trial.number, since)
@@ -159,7 +169,7 @@ class Schedule:
             needed = candidate.epochs / 2 * self._costs.epoch(trial, trials)
             if needed <= min(room, share * time.budget):
                 break
-            if candidate.settings["width"] <= _NARROWEST:
+            if candidate.settings.get("width", 0) <= _NARROWEST:
                 return None
             narrower = candidate.changed(width=candidate.settings["width"] // 2)
             trial = Trial(trial.number, trial.name, narrower, trial.seed)
@@ -178,6 +188,10 @@ class Schedule:
         seconds = min(room, max(_STEP * time.budget, _SHORTEST_STEP))
         seconds /= 1 if trial.epochs else 2  # A new trial's speed is a guess.
         return Step(trial, min(goal, trial.epochs + max(int(seconds / each), 1)))
+
+
+def beyond_baselines(trials: Sequence[Trial]) -> int:
+    return sum(not trial.is_baseline for trial in trials)
 
 
 def scored(trials: Sequence[Trial]) -> list[Trial]:

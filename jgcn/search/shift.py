@@ -91,8 +91,13 @@ def _traits(
         has_copy[folds == k] = np.any(
             [np.isin(key[own], key[fold.train]) for key in problem.twin_keys], axis=0
         )
-    standard = _standardised(features)
+    standard, ages = _standardised(features), {}
+    if problem.data.is_split_by_time and problem.data.times is not None:
+        parts = np.split(problem.data.times[nodes], [count])
+        ages["age"] = np.nan_to_num(np.concatenate([own.max() - own for own in parts]))
+        ages["age"] /= ages["age"].max() or 1
     return {
+        **ages,
         "degree": np.log1p(np.diff(adjacency.indptr)[nodes]),
         "exposure": np.sqrt(exposure),
         "copy": has_copy,

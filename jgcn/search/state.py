@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 from collections.abc import Iterable
+from typing import Any
 
 from jgcn.results import migrations
 from jgcn.results.folder import ResultFolder
@@ -34,7 +35,9 @@ class State:
     @classmethod
     def load(cls, folder: ResultFolder, problem: Problem) -> State:
         """A trial whose files are lost starts again. So does all, if this file is damaged."""
-        stored = folder.read_json(_name(problem))
+        # Trials that read P alone hold whatever else the edges have.
+        name = next(filter(folder.has, map(_name, (problem.identity, problem.identity_by_p))), None)
+        stored: Any = name and folder.read_json(name)
         if isinstance(stored, dict):
             migrations.check_version(folder.path, stored, VERSION)
         try:
@@ -62,12 +65,12 @@ class State:
             "refits": self.refits,
             "seconds": [self.seconds, self.charged],
         }
-        folder.write_json(_name(problem), stored)
+        folder.write_json(_name(problem.identity), stored)
 
 
 def _has(folder: ResultFolder, trial: Trial, run_ids: Iterable[str]) -> bool:
     return all(trial.learner.is_stored(folder, trial.candidate, run_id) for run_id in run_ids)
 
 
-def _name(problem: Problem) -> str:
-    return f"searches/{problem.identity}.json"
+def _name(identity: str) -> str:
+    return f"searches/{identity}.json"

@@ -11,7 +11,7 @@ from sklearn.metrics import confusion_matrix, precision_recall_fscore_support
 
 from jgcn.data import Dataset, leaks
 from jgcn.data.blocks import blanked_names
-from jgcn.data.dataset import class_names
+from jgcn.data.dataset import class_names, unlabelled
 from jgcn.data.splits import note_unseen_classes, without_default_split
 from jgcn.prediction import tables
 from jgcn.prediction.blend import PRIOR, Blend
@@ -28,7 +28,7 @@ _BINS, _MOST_DISPUTED = 15, 20
 def summarise(
     dataset: Dataset, problem: Problem, trials: Sequence[Trial], assembled: Assembled
 ) -> dict[str, Any]:
-    ensemble, main, plain = assembled
+    ensemble, main, plain, of_test_nodes = assembled
     data, target, held_out = problem.data, problem.target, problem.held_out
     labels, sign, names = (
         data.labels[held_out],
@@ -62,7 +62,7 @@ def summarise(
         "held_out_nodes": len(labels),
         "test_nodes": len(problem.test),
         "query_nodes": problem.query_size,
-        "unlabelled_nodes": np.sum(~dataset.is_labelled),
+        "unlabelled_nodes": len(unlabelled(dataset)),
         "is_weighted": main.shift.is_weighted,
         "use_valid_labels": problem.use_valid_labels,
         "refits": len(refitted) // max(len(problem.refit_folds), 1),
@@ -88,6 +88,7 @@ def summarise(
         summary["has_own_bound"] = np.isfinite(own_bounds).tolist()
     if len(problem.test) and ensemble.rows:
         rows = tables.Rows._make(a if a is None else a[problem.test] for a in ensemble.rows)
+        rows = rows._replace(estimates=of_test_nodes)
         ones, predictions = (
             np.ones((1, len(problem.test))),
             problem.predictions(rows.estimates, final),
@@ -133,6 +134,7 @@ def _leaderboard(
             "valid_score": sign * trial.score if trial.epochs else None,
             "weight": weights.get(trial.number, 0.0),
             "is_baseline": trial.is_baseline,
+            "is_network": trial.learner.learns_by_gradient,
             "reads_labels": trial.reads_labels,
             "features": trial.candidate.features,
             "epochs": trial.epochs,

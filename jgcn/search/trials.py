@@ -6,15 +6,18 @@ import dataclasses
 import functools
 import threading
 import time
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
-from jgcn.data import Dataset
+from jgcn.data import Dataset, matrices, views
+from jgcn.data.dataset import Derivation
 from jgcn.models import registry
+from jgcn.prediction import paths
 from jgcn.prediction.learner import Candidate, CannotFit, FitRequest, Fitted, Member
 from jgcn.prediction.learners import learner
-from jgcn.prediction.transform import Arrays
+from jgcn.prediction.transform import Arrays, Transform
 from jgcn.prediction.transforms import transform
 from jgcn.results.folder import ResultFolder
 from jgcn.results.run import short_hash
@@ -53,13 +56,26 @@ class Trials:
             if name not in self._transformed:
                 data, file = self.problem.data, f"preprocessing/{self._origin(name)}.npz"
                 arrays: Arrays | None = self.folder.read_arrays(file)
+                features = None
                 if arrays is None:
-                    arrays, features = transform(name).fit_apply(data)
+                    arrays, features = transform(name).fit_apply(views.view(data, 0).data)
                     self.folder.write_arrays(file, arrays)
-                else:
+                if features is None or data.is_split_by_time:
                     features = transform(name).apply(arrays, data)
-                self._transformed[name] = arrays, self._derived(data, name, features=features)
+                derivation = Derivation(data, _once_per_view(transform(name), arrays))
+                derived = self._derived(data, name, features=features, _derivation=derivation)
+                self._transformed[name] = arrays, derived
             return self._transformed[name]
+
+    def features(self, name: str) -> np.ndarray:
+        """Of all nodes, dense. Under a split by time, the held-out nodes have those of then."""
+        data = self.transformed(name)[1]
+        if not data.is_split_by_time:
+            return data.dense_features()
+        features, then = data.dense_features().copy(), views.view(data, 1)
+        held_out = self.problem.held_out
+        features[held_out] = then.data.dense_features()[then.places(held_out)]
+        return features
 
     def train(self, trial: Trial, epochs: int, worker: Worker = _ALONE) -> Trial:
         """Returns the trial after so many epochs in all, or as it was and with an `error`."""
@@ -86,6 +102,14 @@ class Trials:
         """Of all nodes. The member may read the labels of those `known`."""
         data, own = self.transformed(member.features)[1], learner(member.record["model"])
         return own.predict(member, self.problem.target, data, known, cache)
+
+    def estimates_then(
+        self, member: Member, known: np.ndarray, nodes: np.ndarray, cache: dict[Any, Any]
+    ) -> np.ndarray:
+        """Of these nodes, on the graph as it stood at the time of the last of them."""
+        then = views.until(self.transformed(member.features)[1], np.append(known, nodes))
+        own, target = learner(member.record["model"]), self.problem.target
+        return own.predict(member, target, then.data, then.places(known), cache)[then.places(nodes)]
 
     def cross_fitted(self, trial: Trial) -> np.ndarray | None:
         """Its estimates of the held-out nodes, if its members have stored them."""
@@ -122,7 +146,7 @@ class Trials:
             folder=self.folder,
             earlier=earlier,
             is_refit=is_refit,
-            identity=problem.fingerprint,
+            identity=problem.fingerprint + problem.edge_fingerprint,
             score=lambda estimates, nodes: problem.scores(problem.predictions(estimates), nodes)[0],
             runner=functools.partial(self._runner, data),
             settings=problem.settings,
@@ -147,13 +171,32 @@ class Trials:
         return _Derived(**fields, origin=self._origin(name))
 
     def _origin(self, name: str) -> str:
-        return short_hash([self.problem.fingerprint, name])
+        reads_edges = transform(name.partition(",")[0]).reads_edges
+        return short_hash(
+            [self.problem.fingerprint + reads_edges * self.problem.edge_fingerprint, name]
+        )
+
+
+def _once_per_view(own: Transform, arrays: Arrays) -> Callable[[Dataset], matrices.Matrix]:
+    """The views of one graph differ in size."""
+    known: dict[tuple[int, int], matrices.Matrix] = {}
+
+    def apply(data: Dataset) -> matrices.Matrix:
+        if (size := (data.graph.num_nodes, len(data.edges))) not in known:
+            known[size] = own.apply(arrays, data)
+        return known[size]
+
+    return apply
 
 
 def suited(candidate: Candidate, problem: Problem) -> Candidate:
-    """With a transform that makes sense for this data."""
+    """With a transform that makes sense for this data, and its relations."""
     model = candidate.model
     if model in registry.BUILT_IN and registry.takes_labels(registry.model_class(model)):
         return candidate  # It reads no features.
+    if "relations" in candidate.settings:
+        edges = problem.data.edges
+        columns = {"edge_input": "columns"} if edges.plan else {}
+        candidate = candidate.changed(relations=paths.kind_of(edges), **columns)
     wanted = (candidate.features, "standard", "compact")
     return candidate._replace(features=next(name for name in wanted if name in problem.transforms))

@@ -23,6 +23,7 @@ def vary(candidate: Candidate, rng: np.random.Generator) -> Candidate:
     """The depth changes most often, so that the report can say what it is worth."""
     settings = {"weight_decay": 0.0, **candidate.settings}
     names = [name for name in (*_FACTORS, *_RATES) if settings.get(name)] + ["weight_decay"]
+    names = [name for name in names if (name, settings[name]) != ("label_input", 1)]  # No rate.
     chosen = set(rng.choice(names, rng.integers(1, 3)))
     if rng.random() < 1 / 3:
         chosen = {"depth"}

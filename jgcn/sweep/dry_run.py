@@ -17,7 +17,7 @@ from jgcn.results.run import Run
 from jgcn.sweep.batch import Batch
 from jgcn.sweep.execution import Execution
 from jgcn.sweep.plan import Plan, job_share, make_plan
-from jgcn.sweep.programs import Programs, with_metric
+from jgcn.sweep.programs import Programs, operators_of, with_metric
 
 _logger = logging.getLogger(__name__)
 
@@ -67,7 +67,8 @@ def compile_for(target: str, runs: Sequence[Run], shape: Shape, execution: Execu
         _logger.info("Compiling %s of depth %d.", batch.runs[0].model, batch.depth)
         try:
             with jax.enable_x64(precision == "float64"):
-                data = placement.place_shapes(shape, group, precision, execution.implementation)
+                how = precision, execution.implementation, operators_of(batch.runs[0])
+                data = placement.place_shapes(shape, group, *how)
                 return programs.measured_bytes(batch, data)
         except Exception as error:  # A user's model may fail in any way.
             cause = next(iter(str(error).strip().splitlines()), type(error).__name__)

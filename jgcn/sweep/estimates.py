@@ -18,7 +18,7 @@ from jgcn.results.run import Run
 from jgcn.sweep.batch import Batch
 from jgcn.sweep.execution import Execution
 from jgcn.sweep.liveness import Liveness
-from jgcn.sweep.programs import Programs, held_bytes, inputs, with_metric
+from jgcn.sweep.programs import Programs, held_bytes, inputs, operators_of, with_metric
 from jgcn.training.device_data import DeviceData
 
 # XLA orders, fuses and lays out in its own way. The tests hold this against its compilers.
@@ -60,12 +60,15 @@ class Estimates:
         shape, settings = self._shape, batch.runs[0].settings
         width = max(settings["width"], shape.features, shape.classes)
         layers = (batch.depth + 3) * batch.runs[0].config().consistency_views
+        layers *= 1 + shape.operators(operators_of(batch.runs[0]).relations)
         layer = (
             4 * shape.nodes * width
             + 16 * width**2
             + 4 * shape.entries * (settings.get("heads") or 1)
         )
-        data = 32 * shape.entries + 8 * shape.splits * shape.nodes * shape.classes
+        data = (32 + shape.edge_features) * shape.entries
+        data += 8 * shape.splits * shape.nodes * shape.classes
+        data += 3 * shape.is_split_by_time * (data + layer)
         chunks = 4 * min(SMALL_CHUNK, len(batch.runs) * shape.entries * width)
         item = 8 if batch.runs[0].dtype == "float64" else 4
         return item * (len(batch.runs) * layers * layer + data + chunks)
@@ -73,7 +76,7 @@ class Estimates:
     def _traced(self, batch: Batch) -> tuple[int, int]:
         runs = tuple(with_metric(run, self._shape.task) for run in batch.runs)
         batch, run, group = dataclasses.replace(batch, runs=runs), runs[0], self._group
-        how = run.settings["precision"], self._execution.implementation
+        how = run.settings["precision"], self._execution.implementation, operators_of(run)
         data = self._data(run) if self._data else placement.place_shapes(self._shape, group, *how)
         program = self._programs.of(batch).traced_ahead(data, inputs(batch)).jaxpr
         platform = {"gpu": "cuda", "cpu": "cpu"}.get(group.devices[0].platform, "accelerator")

@@ -11,7 +11,9 @@ import jax
 import numpy as np
 
 from jgcn.data.catalogue import Shape
+from jgcn.data.relations import Operators
 from jgcn.distributed import memory
+from jgcn.models import registry
 from jgcn.results.run import Run
 from jgcn.sweep.batch import Batch
 from jgcn.sweep.execution import Execution
@@ -58,6 +60,10 @@ def held_bytes(data: Any) -> int:
     """On each device. A program's own count leaves out the arrays that it does not read."""
     arrays = jax.tree.leaves(data)
     return sum(math.prod(a.sharding.shard_shape(a.shape)) * a.dtype.itemsize for a in arrays)
+
+
+def operators_of(run: Run) -> Operators:
+    return Operators.of(registry.model_class(run.model), run.settings)
 
 
 def with_metric(run: Run, task: str) -> Run:

@@ -6,7 +6,7 @@ from typing import Any
 
 import jax
 
-from jgcn.data import Dataset
+from jgcn.data import Dataset, relations
 from jgcn.data.catalogue import Shape
 from jgcn.distributed import placement
 from jgcn.distributed.devices import DeviceGroup, Hardware
@@ -16,14 +16,20 @@ from jgcn.results.run import Run
 from jgcn.results.versions import Taken
 from jgcn.sweep.estimates import Estimates
 from jgcn.sweep.execution import Execution
-from jgcn.sweep.programs import Programs
+from jgcn.sweep.programs import Programs, operators_of
 from jgcn.training.device_data import DeviceData
 from jgcn.training.objectives.base import objective_for
 
 
 def shape_of(dataset: Dataset) -> Shape:
     sizes = dataset.graph.num_nodes, dataset.graph.num_edges, dataset.features.shape[1]
-    return Shape(*sizes, dataset.num_classes, dataset.task, max(len(dataset.splits), 1))
+    edges, splits = dataset.edges, max(len(dataset.splits), 1)
+    return Shape(
+        *(*sizes, dataset.num_classes, dataset.task, splits),
+        typed_operators=max(len(edges.type_names), 1) * (1 + edges.is_directed),
+        edge_features=sum(len(step.get("categories", "1")) for step in edges.plan),
+        is_split_by_time=dataset.is_split_by_time,
+    )
 
 
 class Resources:
@@ -59,6 +65,11 @@ class Resources:
         return records.dataset_record(self.dataset)
 
     @functools.cached_property
+    def edge_fingerprint(self) -> str:
+        """Part of the id of a run that reads more of the edges than P."""
+        return relations.fingerprint(self.dataset.edges)
+
+    @functools.cached_property
     def metric(self) -> str:
         """Of the runs that name none."""
         return self.objective.metric_for(self.dataset)
@@ -85,7 +96,7 @@ class Resources:
         sparse = group.is_single_cpu and registry.takes_sparse_input(
             registry.model_class(run.model)
         )
-        key = group, run.settings["precision"], self.implementation, sparse
+        key = group, run.settings["precision"], self.implementation, sparse, operators_of(run)
         with self._lock:
             if key not in self._data:
                 self._data[key] = placement.place(self.dataset, *key)

@@ -12,6 +12,7 @@ from jgcn.results.run import Run, short_hash
 from jgcn.results.versions import ModelVersions
 from jgcn.sweep.batch import Batch
 from jgcn.sweep.plan import job_share
+from jgcn.sweep.programs import operators_of
 from jgcn.sweep.resources import Resources
 
 
@@ -39,11 +40,13 @@ class RunIndex:
         """The run with its metric filled in, if its settings suit the data."""
         resources = self._resources
         settings = {**run.settings, "metric": run.settings["metric"] or resources.metric}
+        operators_of(run).check(resources.dataset)
         checked = resources.objective.checked(settings, resources.dataset)
         return dataclasses.replace(run, settings=checked)
 
     def id(self, run: Run) -> str:
-        return run.identity(self._fingerprint, self.versions[run.model])
+        edges = self._resources.edge_fingerprint if operators_of(run).relations else ""
+        return run.identity(self._fingerprint + edges, self.versions[run.model])
 
     def lineage(self, run: Run) -> str:
         """The same for runs that differ in their most epochs alone."""

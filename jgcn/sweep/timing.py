@@ -30,13 +30,16 @@ def epoch_seconds(model: str, settings: Mapping[str, Any], shape: Shape, stored:
     nodes, columns, classes = shape.nodes, shape.features, shape.classes
     width, depth, cells = settings.get("width", classes), settings["depth"], nodes * columns
     kernels = 1 + (model == "sage") + (settings.get("residual") == "linear")
+    operators = shape.operators(settings.get("relations"))
+    kernels += operators * (model in ("gcn", "resgcn", "sage"))
     reading = stored * _SPARSE if stored < SPARSE_BELOW * cells else cells * _DENSE
     inner = 0 if model in ("appnp", "grand", "label_propagation") else kernels
     edges = shape.entries * {"gat": 3, "mlp": 0}.get(model, 1)
-    layer = edges * _SPARSE + nodes * (inner * width * _DENSE + _UNIT)
+    layer = edges * _SPARSE + nodes * (inner * width * _DENSE + (1 + operators) * _UNIT)
     first = 1 if settings.get("stem") else kernels
     head = nodes * classes * (width * _DENSE + 4 * _UNIT)
     passes = 7 if settings.get("consistency") else 4
+    passes += 2 * shape.is_split_by_time
     updates = width * (first * columns + inner * depth * width) * _UPDATE
     return passes * (width * (first * reading + depth * layer) + head) + updates + EMPTY_EPOCH
 

@@ -12,7 +12,8 @@ import jax
 import numpy as np
 
 from jgcn.common.errors import InputError, check_choice
-from jgcn.data import Dataset
+from jgcn.data import Dataset, relations
+from jgcn.data.relations import Operators
 from jgcn.models import registry
 from jgcn.training import probe, unused
 from jgcn.training.config import SEED, TRAINING_SETTINGS, TrainConfig
@@ -56,7 +57,7 @@ def train(model: nn.Module, dataset: Dataset, seed: int = 0, **settings: Any) ->
         raise InputError(f"{dataset.name} needs a model with num_classes={dataset.num_classes}.")
     wide = np.dtype(getattr(model, "param_dtype", "float32")) == np.float64
     dtype = jax.dtypes.canonicalize_dtype(np.float64 if wide else np.float32)
-    data = _on_device(dataset, dtype, registry.takes_sparse_input(model))
+    data = _on_device(dataset, dtype, model)
 
     given = {name: [chosen[name]] for name in settings}
     unused.warn(type(model).__name__, [(model, chosen)], given)
@@ -103,8 +104,10 @@ def _is_plain(value: object) -> bool:
     return isinstance(value, bool | int | float | str | type | np.dtype | None)
 
 
-def _on_device(dataset: Dataset, dtype: Any, sparse: bool) -> DeviceData:
-    key = dataset.fingerprint, dtype, sparse, str(jax.config.values["jax_default_device"])
+def _on_device(dataset: Dataset, dtype: Any, model: nn.Module) -> DeviceData:
+    operators, device = Operators.of(model), str(jax.config.values["jax_default_device"])
+    edges = operators.relations and relations.fingerprint(dataset.edges)
+    key = dataset.fingerprint, dtype, registry.takes_sparse_input(model), device, operators, edges
     if _device_data.get(dataset, (None,))[0] != key:
-        _device_data[dataset] = key, DeviceData.for_platform(dataset, dtype, sparse)
+        _device_data[dataset] = key, DeviceData.for_platform(dataset, dtype, model)
     return _device_data[dataset][1]

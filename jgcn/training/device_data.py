@@ -12,7 +12,10 @@ from jgcn.common.errors import InputError
 from jgcn.data import Dataset, Split
 from jgcn.data.dataset import as_input, groups_of
 from jgcn.data.matrices import is_vast
+from jgcn.data.relations import MERGED, Operators
+from jgcn.data.views import view
 from jgcn.graph import Graph
+from jgcn.models.registry import takes_sparse_input
 from jgcn.ops.rows import hops_to
 from jgcn.training import cross_fitting
 from jgcn.training.objectives.base import Subset, objective_for
@@ -50,11 +53,25 @@ class Subsets(NamedTuple):
 
 
 class DeviceData(NamedTuple):
-    """The graph, the model's input, and the subsets, each with a leading axis over the splits."""
+    """The graph, the model's input, and the subsets, each with a leading axis over the splits.
+
+    Attributes:
+        later: under a split by time this is the graph of training, and these are the graphs of
+            validation and of the test. The last has the nodes of all three parts.
+        places: of the first two graphs. For each node of the last that this one scores, its
+            position here; and otherwise -1.
+    """
 
     graph: Graph
     features: Any
     splits: Subsets
+    later: tuple["DeviceData", ...] = ()
+    places: Any = None
+
+    @property
+    def scored(self) -> "DeviceData":
+        """The one whose `splits` have all three parts."""
+        return self.later[-1] if self.later else self
 
     @classmethod
     def from_dataset(
@@ -63,17 +80,21 @@ class DeviceData(NamedTuple):
         dtype: Any = jnp.float32,
         allow_sparse: bool = True,
         masks: bool = False,
+        operators: Operators = MERGED,
     ) -> "DeviceData":
         """With `masks`, each subset has a row for every node, so that no row is gathered."""
         if not dataset.splits or not all(len(split.train) for split in dataset.splits):
             raise InputError(f"{dataset.name} lacks training nodes. Choose a split.")
-        graph, objective = dataset.graph, objective_for(dataset.task)
+        if dataset.is_split_by_time:
+            return cls._by_time(dataset, dtype, allow_sparse, masks, operators)
+        graph, objective = operators.graph(dataset), objective_for(dataset.task)
         if jnp.dtype(dtype) == np.float64 and graph.operator.dtype != np.float64:
             # The data was loaded in 32-bit mode, which rounded P.
             edges = graph.senders, graph.receivers, graph.num_nodes, graph.weights
-            graph = Graph.from_edges(
+            exact = Graph.from_edges(
                 *edges, "none", False, graph.normalization, node_mask=graph.node_mask
             )
+            graph = dataclasses.replace(exact, relations=graph.relations)
         features = as_input(dataset, dtype, allow_sparse)
         lengths = np.max([[max(len(nodes), 1) for nodes in split] for split in dataset.splits], 0)
         splits = []
@@ -90,11 +111,22 @@ class DeviceData(NamedTuple):
         return cls(graph, features, jax.device_put(jax.tree.map(lambda *a: np.stack(a), *splits)))
 
     @classmethod
-    def for_platform(cls, dataset: Dataset, dtype: Any, allow_sparse: bool) -> "DeviceData":
+    def _by_time(cls, dataset: Dataset, *options: Any) -> "DeviceData":
+        *earlier, last = (view(dataset, part) for part in range(3))
+        found = []
+        for part, own in enumerate(earlier):
+            nodes = np.concatenate([split[part] for split in dataset.splits]).astype(int)
+            places = np.full(len(last.nodes), -1, np.int32)
+            places[last.places(nodes)] = own.places(nodes)
+            found.append(cls.from_dataset(own.data, *options)._replace(places=jnp.asarray(places)))
+        return found[0]._replace(later=(found[1], cls.from_dataset(last.data, *options)))
+
+    @classmethod
+    def for_platform(cls, dataset: Dataset, dtype: Any, model: Any) -> "DeviceData":
         """Lists of nodes and sparse features save a CPU work. Elsewhere they cost scatters."""
         on_cpu = jax.default_backend() == "cpu"
-        sparse = allow_sparse and (on_cpu or is_vast(dataset.features))
-        return cls.from_dataset(dataset, dtype, sparse, masks=not on_cpu)
+        sparse = takes_sparse_input(model) and (on_cpu or is_vast(dataset.features))
+        return cls.from_dataset(dataset, dtype, sparse, not on_cpu, Operators.of(model))
 
     def unpadded(self) -> "DeviceData":
         def cut(leaf: Any) -> Any:

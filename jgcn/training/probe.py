@@ -5,6 +5,7 @@ taken in float64 and compared with a tolerance, so other machines and versions o
 Stored checks depend on every draw here. Never change one.
 """
 
+import dataclasses
 import functools
 import hashlib
 import math
@@ -66,7 +67,17 @@ def inputs(features: int, dtype: str = "float32", nodes: int = 24) -> tuple[Grap
     draws = _draws("graph")
     senders, receivers = draws.randint(nodes - 1, size=(2, 2 * nodes), dtype=np.int32)
     graph = Graph.from_edges(senders, receivers, nodes, draws.uniform(0.5, 2, 2 * nodes))
+    graph = dataclasses.replace(graph, relations=_relations(senders, receivers, nodes))
     return graph, np.abs(_normal("features", (nodes, features))).astype(dtype)
+
+
+def _relations(senders: np.ndarray, receivers: np.ndarray, nodes: int) -> dict[str, Graph]:
+    found = {}
+    for name, ends in (("in", (senders, receivers)), ("out", (receivers, senders))):
+        own = Graph.from_edges(*ends, nodes, symmetrize="none", self_loops=False)
+        columns = jnp.asarray(_normal(name, (own.num_edges, 2)), own.operator.dtype)
+        found[name] = dataclasses.replace(own, columns=columns)
+    return found
 
 
 def abstract_inputs() -> tuple[Graph, Any]:

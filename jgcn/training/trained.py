@@ -13,6 +13,7 @@ import numpy as np
 from jgcn.common.errors import InputError
 from jgcn.data import Dataset
 from jgcn.data.dataset import as_input
+from jgcn.data.relations import graph_for
 from jgcn.data.target_scale import TargetScale
 from jgcn.models import registry
 from jgcn.training import compiling
@@ -114,7 +115,8 @@ def outputs(
         apply = programs.setdefault((model, needs_labels), compiling.for_few_calls(function))
     with jax.enable_x64(precision == "float64"):
         x = as_input(dataset, precision, registry.takes_sparse_input(model) and on_cpu)
-        datas = (DeviceData(dataset.graph, x, _known(run, dataset, labelled)) for run in runs)
+        graph = graph_for(dataset, model)
+        datas = (DeviceData(graph, x, _known(run, dataset, labelled)) for run in runs)
         found = [apply(r._rule.config, r.variables, d) for r, d in zip(runs, datas, strict=True)]
     stacked = np.stack(found).astype(np.float64 if precision == "float64" else np.float32)
     if not np.isfinite(stacked).all():

@@ -2,6 +2,7 @@
 
 import dataclasses
 import functools
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import flax.linen as nn
@@ -86,7 +87,7 @@ class Trainer:
         params = variables.setdefault("params", {})
         dtype = self.config.learning_rate.dtype
         unknown = jnp.full(len(Scores._fields), jnp.nan, dtype)
-        validation = data.split_of(self.config.seed).validation
+        validation = data.scored.split_of(self.config.seed).validation
         return TrainState(
             epoch=jnp.int32(0),
             variables=variables,
@@ -146,7 +147,10 @@ class Trainer:
 
     def evaluate(self, variables: Any, data: DeviceData) -> tuple[Scores, jax.Array]:
         """The scores of the model itself, and its outputs of the validation nodes."""
-        split = data.split_of(self.config.seed)
+        split = data.scored.split_of(self.config.seed)
+        if data.later:
+            outputs = _as_it_stood(data, lambda own: self._logits(variables, own, _EVERY_NODE)[0])
+            return self._scores(_rows(outputs, split.scored.nodes), data.scored)
         targets = Targets(split.scored.nodes, split.scored_hops)
         return self._scores(self._logits(variables, data, targets)[0], data)
 
@@ -190,7 +194,7 @@ class Trainer:
             self.objective.scoring(self.config.positive_index),
             state.cross_fitted,
             outputs,
-            data.split_of(self.config.seed).validation,
+            data.scored.split_of(self.config.seed).validation,
         )
         penalty = optimizers.penalty(self.model, self.config, state.variables["params"])
         early_stopping, is_best, should_stop = stopping.update(
@@ -250,8 +254,9 @@ class Trainer:
 
     def _final_scores(self, best: Best, data: DeviceData) -> tuple[jax.Array, jax.Array]:
         """After Correct & Smooth. The losses and the training score stay the model's own."""
-        nodes = data.split_of(self.config.seed).scored.nodes
-        scores, outputs = self._scores(_rows(self.final_outputs(best.variables, data), nodes), data)
+        nodes = data.scored.split_of(self.config.seed).scored.nodes
+        final = _as_it_stood(data, functools.partial(self.final_outputs, best.variables))
+        scores, outputs = self._scores(_rows(final, nodes), data.scored)
         kept = Scores._fields.index("valid_score")
         return jnp.concatenate([best.scores[:kept], jnp.stack(scores[kept:])]), outputs
 
@@ -297,6 +302,15 @@ class Trainer:
             return None
         train, dtype = data.split_of(self.config.seed).train, self.config.learning_rate.dtype
         return self.objective.balanced_weights(train, self.model.num_classes, dtype)
+
+
+def _as_it_stood(data: DeviceData, outputs_on: Callable[[DeviceData], jax.Array]) -> jax.Array:
+    """The outputs of the nodes of `data.scored`, each from the graph that its part sees."""
+    *earlier, last = data, *data.later
+    outputs = outputs_on(last)
+    for own in earlier:
+        outputs = jnp.where(own.places[:, None] < 0, outputs, outputs_on(own)[own.places])
+    return outputs
 
 
 def _rows(outputs: jax.Array, nodes: jax.Array | None) -> jax.Array:

@@ -141,7 +141,7 @@ values = flags.FlagValues()
 data_flags.define(values)
 values(["", "--dataset=ogbn-products", "--synthetic_features=random:8"])
 data_flags.check(values)
-assert data_flags.known_shape(values) == (2449029, 126167309, 8, 47, "classification", 1)
+assert data_flags.known_shape(values)[:6] == (2449029, 126167309, 8, 47, "classification", 1)
 assert data_flags.dataset_name(values) == "ogbn-products"
 assert not {"jax", "numpy", "scipy", "pandas"} & set(sys.modules)
 from jgcn.data import from_pyg, load_dataset

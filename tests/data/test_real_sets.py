@@ -49,7 +49,7 @@ def test_counted_facts(data_dir, key, source):
     assert data.metric == ("roc_auc" if key == "minesweeper" else "accuracy")
     width = 128 if key == "ogbn_arxiv" else facts["features"]
     sizes = facts["nodes"], data.graph.num_edges, width, data.num_classes
-    assert ENTRIES[data.name].shape == (*sizes, "classification", 1)
+    assert ENTRIES[data.name].shape[:6] == (*sizes, "classification", 1)
     assert not any("--scale_features" in note for note in data.notes)
 
 

@@ -27,7 +27,8 @@ def parts(data):
 )
 def test_parts_may_be_empty(split, sizes):
     data = load(split=split)
-    assert (list(map(len, parts(data))), data.split, data.notes) == (sizes, split, ())
+    assert (list(map(len, parts(data))), data.split) == (sizes, split)
+    assert not any("split" in note for note in data.notes)
     assert len(set(sum(parts(data), []))) == sum(sizes)
 
 

@@ -77,10 +77,10 @@ def test_tf32_reaches_the_layers_and_makes_other_runs(data):
 def test_off_the_cpu_features_are_dense_and_subsets_are_masks(data, monkeypatch):
     features = np.eye(100, dtype="float32")
     data = jgcn.Dataset("sparse", data.graph, features, data.labels, data.splits, 2)
-    here = DeviceData.for_platform(data, "float32", True)
+    here = DeviceData.for_platform(data, "float32", jgcn.GCN)
     assert isinstance(here.features, jgcn.SparseMatrix) and here.splits.train.nodes is not None
     monkeypatch.setattr(jax, "default_backend", lambda: "gpu")
-    there = DeviceData.for_platform(data, "float32", True)
+    there = DeviceData.for_platform(data, "float32", jgcn.GCN)
     assert isinstance(there.features, jax.Array) and there.splits.train.nodes is None
 
 

@@ -42,6 +42,7 @@ class GraphFile(NamedTuple):
         ids: every node, in the file's order, if the format lists them.
         nodes: their attributes, after a first column of ids. `features` and `labels` have its rows.
         first: for a matrix, what its format calls the first row. Its `edges` count from 0.
+        end_types: of the edges' sources and targets, if the format says that they differ.
     """
 
     edges: Table
@@ -51,6 +52,7 @@ class GraphFile(NamedTuple):
     labels: np.ndarray | None = None
     undirected: bool = False
     first: int | None = None
+    end_types: tuple[str, str] | None = None
 
 
 def open_graph(path: Path, options: Options, notes: list[str]) -> GraphFile:
@@ -92,7 +94,10 @@ def open_graph(path: Path, options: Options, notes: list[str]) -> GraphFile:
     if not any(asked[:2]) and (square := _from_square(table)):
         notes.append(f"Read {path.name} as an adjacency matrix.")
         return square
-    return GraphFile(table)
+    konect = re.match(rb"% *(bip|sym)\b", start)
+    if konect and konect[1] == b"bip":
+        return GraphFile(table, end_types=("left", "right"))
+    return GraphFile(table, undirected=bool(konect))
 
 
 def _from_markup(path: Path, kind: str, options: Options, notes: list[str]) -> GraphFile:

@@ -246,7 +246,11 @@ def _sif(path: Path, content: bytes) -> Any:
             f"{path}: the line {' '.join(short[0])[:60]!r} has no target. Write a node, an "
             "interaction and nodes."
         )
-    return _from_neighbours(row[:1] + row[2:] for row in rows)
+    graph = nx.MultiDiGraph()
+    for row in ([cell.strip() for cell in row if cell.strip()] for row in rows):
+        graph.add_node(row[0])
+        graph.add_edges_from((row[0], target, {"interaction": row[1]}) for target in row[2:])
+    return graph
 
 
 def _edges_with_attributes(path: Path, content: bytes) -> Any:

@@ -26,10 +26,19 @@ _OF_CODES = re.compile("zip(code)?|post(al)?code|plz|fips")
 
 
 def make_plans(
-    data: RawData, tables: dict[str, NodeTable], options: Options
+    data: RawData, tables: dict[str, NodeTable], options: Options, elsewhere: Sequence[str]
 ) -> dict[str, encoders.Plan]:
-    """Returns each table's plan. Adds the plans to `data.encoding`, with what they leave out."""
-    for nodes, position in _find(tables, options.exclude_columns, "--exclude_columns"):
+    """Returns each table's plan. Adds the plans to `data.encoding`, with what they leave out.
+
+    A flag may also name the columns `elsewhere`, which are the edges' or another type's.
+    """
+    here = {key(name) for nodes in tables.values() for name in nodes.table.names}
+    others = set(map(key, elsewhere)) - here
+
+    def find(names: Sequence[str], flag: str) -> list[tuple[NodeTable, int]]:
+        return _find(tables, [name for name in names if key(name) not in others], flag)
+
+    for nodes, position in find(options.exclude_columns, "--exclude_columns"):
         nodes.taken.setdefault(position, Role.EXCLUDED)
     takes_all_text = options.text_columns == (ALL_TEXT,)
     declared: dict[str, dict[int, Kind]] = {role: {} for role in tables}
@@ -37,7 +46,7 @@ def make_plans(
         (Kind.TEXT, () if takes_all_text else options.text_columns),
         (Kind.CATEGORIES, options.categorical_columns),
     ):
-        for nodes, position in _find(tables, names, _FLAGS[kind]):
+        for nodes, position in find(names, _FLAGS[kind]):
             role = nodes.taken.pop(position, None)
             if other := declared[nodes.role].get(position) or (role != Role.ID and role):
                 raise InputError(
@@ -83,7 +92,7 @@ def _make_plan(
     for position, name in enumerate(table.names):
         if position in nodes.taken:
             continue
-        column = nodes.frame[position]
+        column = nodes.frame[position].iloc[nodes.learned_on]
         kind = declared.get(position)
         step: encoders.Step | str
         if kind == Kind.CATEGORIES:

@@ -13,7 +13,7 @@ from jgcn.data import files
 from jgcn.data.notes import Caution
 from jgcn.data.options import Options
 from jgcn.data.schema import Role
-from jgcn.data.tables import late_headers, numbering, values
+from jgcn.data.tables import edge_facts, late_headers, numbering, values
 from jgcn.data.tables.base import Table, key
 from jgcn.data.tables.edge_list import EdgeList
 from jgcn.data.tables.layout import is_number
@@ -36,9 +36,6 @@ def read_edges(table: Table, options: Options, notes: list[str]) -> EdgeList:
     asked = weight if options.weights else None
     columns, is_guess = _end_columns(table, options, asked, notes)
     weight = None if asked is None and weight in columns else weight
-    used = (*columns, asked, table.lookup(_WEIGHTS), *table.row_labels)
-    if unread := [name for k, name in enumerate(table.names) if k not in used]:
-        notes.append(f"Columns of the edges that are not used: {listed(unread)}.")
     roles = dict.fromkeys(table.row_labels, Role.ROW_NUMBER)
     roles |= {} if asked is None else {asked: Role.WEIGHT}
     roles |= {columns[0]: Role.SOURCE, columns[1]: Role.TARGET}
@@ -48,18 +45,36 @@ def read_edges(table: Table, options: Options, notes: list[str]) -> EdgeList:
     if ids.tolist() != spellings:  # Several spellings may now be one id.
         merged, ids = pd.factorize(ids)
         codes = merged.astype(np.int32)[codes]
-    schema = table.schema("edges", roles, otherwise=Role.OF_EDGES)
+    schemas = (table.schema("edges", roles, otherwise=Role.OF_EDGES),)
+    by_position = {str(k): column for k, column in others.items()}
     edges = EdgeList(
-        ids, codes.reshape(-1, 2), weights, others, schema, table.is_header_open, is_guess
+        ids, codes.reshape(-1, 2), weights, by_position, schemas, table.is_header_open, is_guess
     )
     if len(edges.ends) > 1 and (word := _total(edges.ids, edges.ends)):
         notes.append(f"Skipped the row {word!r} at the end of {table.path.name}.")
         edges = edges.take(slice(-1))
     edges = late_headers.below_counts_or_numbers(edges, table.path, notes)
     _check_ends(table, edges, columns)
+    edges = _with_facts(table, edges, roles, options, notes)
     if asked is None and weight is not None and edges.weights is not None:
         return edges._replace(weights=_unasked(table, weight, edges.weights, len(edges.ids), notes))
     return edges
+
+
+def _with_facts(
+    table: Table, edges: EdgeList, roles: dict[int, Role], options: Options, notes: list[str]
+) -> EdgeList:
+    """Its columns are named by their positions so far."""
+    facts = edge_facts.read(table, {int(k): c for k, c in edges.columns.items()}, options, notes)
+    schema = table.schema("edges", facts.roles | roles, otherwise=Role.OF_EDGES)
+    return edges._replace(
+        columns=facts.columns,
+        schemas=(schema._replace(has_header=edges.schemas[0].has_header),),
+        types=facts.types,
+        times=facts.times,
+        end_types=facts.end_types,
+        is_undirected=facts.is_undirected,
+    )
 
 
 def _check_ends(table: Table, edges: EdgeList, columns: list[int]) -> None:
@@ -139,11 +154,12 @@ def _top(table: Table) -> pd.DataFrame:
 def _end_columns(
     table: Table, options: Options, weight: int | None, notes: list[str]
 ) -> tuple[list[int], bool]:
+    names = table.names
     ends = [
-        table.find(asked, flag) if asked else table.lookup(usual)
-        for asked, flag, usual in (
-            (options.source_column, "--source_column", SOURCES),
-            (options.target_column, "--target_column", TARGETS),
+        table.find(asked, flag) if asked else table.lookup([*filter(neo4j.search, names), *usual])
+        for asked, flag, usual, neo4j in (
+            (options.source_column, "--source_column", SOURCES, re.compile(":START_ID")),
+            (options.target_column, "--target_column", TARGETS, re.compile(":END_ID")),
         )
     ]
     taken = (*ends, weight, table.lookup(_WEIGHTS))
@@ -202,7 +218,7 @@ def _other_column(top: pd.DataFrame, columns: list[int]) -> int | None:
 
 def _scan(
     table: Table, columns: list[int], weight: int | None, is_asked: bool
-) -> tuple[np.ndarray, list, np.ndarray | None, dict[str, np.ndarray]]:
+) -> tuple[np.ndarray, list, np.ndarray | None, dict[int, np.ndarray]]:
     """Returns each end's position among the ids as spelt, those ids, the weights and the rest."""
     others = [k for k in range(len(table.names)) if k not in (*columns, *table.row_labels)]
 
@@ -223,7 +239,7 @@ def _scan(
             np.concatenate(codes),
             numbers.distinct(),
             None if weight is None else np.hstack(weights),
-            {table.names[k]: np.concatenate(parts) for k, parts in rest.items() if parts},
+            {k: np.concatenate(parts) for k, parts in rest.items() if parts},
         )
 
     for text_type in ("S16", "S48"):

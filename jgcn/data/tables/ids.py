@@ -101,7 +101,7 @@ def choose(
         first: the number of the first row, if the format or the training graph tells.
         may_repeat: whether an id may have several rows.
     """
-    own = {k: set(values.texts(frame[k])) for k in likely}
+    own = {k: set(values.texts(frame[k]).tolist()) for k in likely}
     matches = {k: len(own[k] & graph_ids) for k in likely}
     usual = max(likely, key=matches.__getitem__)
     name, found, rows = table.names[usual], matches[usual], len(frame)

@@ -1,6 +1,7 @@
 """Joins a graph with its node table, label file and feature file, by node id."""
 
 import re
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -14,37 +15,48 @@ from jgcn.data import checks, matrices, recipes
 from jgcn.data.dataset import Split
 from jgcn.data.labels import natural_order
 from jgcn.data.notes import Caution
-from jgcn.data.options import NO_SPLIT, Options, PathLike
+from jgcn.data.options import NO_COLUMN, Options
 from jgcn.data.raw import RawData
-from jgcn.data.readers.graphs import GraphFile, open_graph
+from jgcn.data.readers.graphs import GraphFile
 from jgcn.data.schema import Role
 from jgcn.data.tables import columns, encoders, feature_files, late_headers, targets, values
+from jgcn.data.tables.base import Table
 from jgcn.data.tables.edge_list import EdgeList
-from jgcn.data.tables.edges import read_edges
 from jgcn.data.tables.ids import note_order, numbered_as
 from jgcn.data.tables.nodes import LABELS, NodeTable
 
 Tables = dict[str, NodeTable]
 
 
-class _Files(NamedTuple):
-    """All that was read, with each table's ids found."""
+class Files(NamedTuple):
+    """All that was read, before the tables' ids are found."""
 
     graph: GraphFile
     edges: EdgeList
     tables: Tables
     array: Any
     entries: feature_files.Entries | None
+    graph_ids: set[str]
 
 
-def read(options: Options) -> RawData:
-    """The node table says which nodes there are. Without one, any id in any file is a node."""
-    notes: list[str] = []
-    graph, edges, tables, array, entries = _open(options, notes)
+def joined(
+    files: Files,
+    options: Options,
+    notes: list[str],
+    is_predicted: bool = True,
+    other_columns: Sequence[str] = (),
+) -> RawData:
+    """The node table says which nodes there are. Without one, any id in any file is a node.
+
+    `other_columns` are those of other types of node, which a flag may name too.
+    """
+    graph, edges, tables, array, entries = _identified(files, notes)
     has_labels = graph.labels is not None and not (
         options.labels or options.label_column or options.nodes
     )
-    holder, labels = ("", None) if has_labels else _labels(tables, options, notes)
+    holder, labels = (
+        ("", None) if has_labels or not is_predicted else _labels(tables, options, notes)
+    )
     for nodes in tables.values():
         nodes.check_repeats()
 
@@ -63,9 +75,8 @@ def read(options: Options) -> RawData:
         ids, positions = _all_ids(edges, [graph.ids, *named], notes)
     if positions is None:
         positions = ids.get_indexer(_index(edges.ids))
-    data = _with_edges(ids, positions, source, graph, edges, notes)
-    if not options.weights:
-        data.weights, data.unused_weights = None, data.weights
+    ends = positions.astype(np.int32)[edges.ends]
+    data = with_edges(ids.to_numpy(object), ends, source, graph, edges, options, notes)
     if not roster and options.labels:
         data.source = str(_path(options.labels))
 
@@ -86,7 +97,7 @@ def read(options: Options) -> RawData:
         data.labels = graph.labels
     _add_split(data, tables, rows, options)
 
-    blocks = _encode_columns(data, ids, tables, rows, options)
+    blocks = _encode_columns(data, ids, tables, rows, options, [*edges.columns, *other_columns])
     if graph.features is not None:
         of_graph = tables["graph" if options.nodes else "nodes"]
         blocks.append(graph.features[_rows(of_graph, ids, needs_all=True)])
@@ -98,14 +109,15 @@ def read(options: Options) -> RawData:
         blocks.append(entries.matrix(ids, (options.encoding or {}).get("num_indices"), notes))
         data.encoding |= {"num_indices": blocks[-1].shape[1], "vectors": entries.cells is not None}
     data.features = matrices.side_by_side(blocks)
-    data.schema = (edges.schema, *(nodes.schema() for nodes in tables.values()))
+    data.schema = (*edges.schemas, *(nodes.schema() for nodes in tables.values()))
     return data
 
 
-def _open(options: Options, notes: list[str]) -> _Files:
-    graph = open_graph(_path(options.edges), options, notes)
-    edges = read_edges(graph.edges, options, notes)
-    kind = feature_files.kind_of(_path(options.features)) if options.features else None
+def open_tables(graph: GraphFile, edges: EdgeList, options: Options, notes: list[str]) -> Files:
+    """`options` have one source for each flag: a path, or a `Table`."""
+    kind = "table" if isinstance(options.features, Table) else None
+    if options.features and not kind:
+        kind = feature_files.kind_of(_path(options.features))
     array = feature_files.read_array(_path(options.features)) if kind == "array" else None
     entries = None
     if kind == "json":
@@ -114,16 +126,21 @@ def _open(options: Options, notes: list[str]) -> _Files:
 
     graph_ids = {*late_headers.sure_ids(edges), *graph.ids}
     sources: dict[str, Any] = {
-        "nodes": _path(options.nodes) if options.nodes else graph.nodes,
+        "nodes": options.nodes or graph.nodes,
         "graph": options.nodes and graph.nodes,
-        "features": kind == "table" and _path(options.features),
-        "labels": options.labels and _path(options.labels),
+        "features": kind == "table" and options.features,
+        "labels": options.labels,
     }
     tables = {
-        role: NodeTable(source, role, options, graph_ids, notes)
+        role: NodeTable(source, role, options, graph_ids, notes, source is graph.nodes)
         for role, source in sources.items()
         if source
     }
+    return Files(graph, edges, tables, array, entries, graph_ids)
+
+
+def _identified(files: Files, notes: list[str]) -> tuple[GraphFile, EdgeList, Tables, Any, Any]:
+    graph, edges, tables, array, entries, graph_ids = files
     if graph.first is not None:
         others = [nodes.likely_ids for nodes in tables.values() if nodes.table is not graph.nodes]
         graph = _counted_as(graph, set().union(*others, entries.ids if entries else ()), notes)
@@ -135,7 +152,7 @@ def _open(options: Options, notes: list[str]) -> _Files:
             nodes.ids = graph.ids
     if "features" in tables and (entries := feature_files.from_long_table(tables["features"])):
         del tables["features"]
-    return _Files(graph, edges, tables, array, entries)
+    return graph, edges, tables, array, entries
 
 
 def _counted_as(matrix: GraphFile, ids: set[str], notes: list[str]) -> GraphFile:
@@ -171,30 +188,35 @@ def _all_ids(
     return _index(ids[order]), np.argsort(order)[codes[: len(edges.ids)]]
 
 
-def _with_edges(
-    ids: pd.Index,
-    positions: np.ndarray,
-    source: Path,
+def with_edges(
+    ids: np.ndarray,
+    ends: np.ndarray,
+    source: Path | str,
     graph: GraphFile,
     edges: EdgeList,
+    options: Options,
     notes: list[str],
 ) -> RawData:
-    positions = positions.astype(np.int32)
-    senders, receivers = (positions[side] for side in edges.ends.T)
-    kept = (senders >= 0) & (receivers >= 0) if (positions < 0).any() else slice(None)
-    data = RawData(str(source), len(ids), senders[kept], receivers[kept], notes=notes)
-    data.weights = None if edges.weights is None else edges.weights[kept]
+    """`ends` are those of the `edges` as positions in `ids`, or -1 for an unknown node."""
+    is_unknown = ends < 0
+    kept = ~is_unknown.any(axis=1) if is_unknown.any() else slice(None)
+    senders, receivers = (np.ascontiguousarray(side[kept]) for side in ends.T)
+    data = RawData(str(source), len(ids), senders, receivers, node_ids=ids, notes=notes)
+    weights, data.edge_types, data.edge_times = (
+        None if own is None else own[kept] for own in (edges.weights, edges.types, edges.times)
+    )
+    data.weights, data.unused_weights = (weights, None) if options.weights else (None, weights)
     data.edge_columns = {name: column[kept] for name, column in edges.columns.items()}
-    data.node_ids = ids.to_numpy(object)
+    of_edges = [column for schema in edges.schemas for column in schema.columns]
+    data.spent_columns = [c.name for c in of_edges if c.role not in (Role.OF_EDGES, Role.WEIGHT)]
     data.undirected, data.guessed_ends = graph.undirected, edges.is_guess
-    data.edge_source = str(graph.edges.path)
-    data.dangling, data.unknown_ids = len(senders) - len(data.senders), edges.ids[positions < 0]
+    data.edge_source, data.dangling = str(graph.edges.path), len(ends) - len(senders)
+    data.unknown_ids = edges.ids[np.unique(edges.ends[is_unknown])]
     return data
 
 
-def _path(given: PathLike | None) -> Path:
-    assert given is not None
-    return Path(given).expanduser()
+def _path(given: Any) -> Path:
+    return given.path if isinstance(given, Table) else Path(given).expanduser()
 
 
 def _index(ids: np.ndarray | list[str]) -> pd.Index:
@@ -261,7 +283,7 @@ def _add_split(
 ) -> None:
     """Takes the split and the time from whichever table has them."""
     asked = options.split_column
-    if asked and asked != NO_SPLIT and not options.encoding:
+    if asked and asked != NO_COLUMN and not options.encoding:
         holders = [n for n in tables.values() if n.table.lookup([asked]) is not None]
         if not (holders := holders or list(tables.values())):
             raise InputError("--split_column needs a node table. Give one with --nodes.")
@@ -271,16 +293,28 @@ def _add_split(
         if split := nodes.split():
             data.splits = [Split(*(np.flatnonzero(np.isin(rows[role], part)) for part in split))]
         if time_column and (times := nodes.times(time_column)) is not None:
-            data.times[time_column] = np.append(times, np.nan)[rows[role]]
+            data.times[time_column] = data.node_times = np.append(times, np.nan)[rows[role]]
+    if data.node_times is None and "nodes" in tables:
+        times = tables["nodes"].usual_times()
+        data.node_times = None if times is None else times[rows["nodes"]]
+    if options.learn_until is not None and data.node_times is not None:
+        is_early = ~(data.node_times > options.learn_until)
+        for role, nodes in tables.items():
+            nodes.learned_on = np.sort(rows[role][is_early & (rows[role] >= 0)])
 
 
 def _encode_columns(
-    data: RawData, ids: pd.Index, tables: Tables, rows: dict[str, np.ndarray], options: Options
+    data: RawData,
+    ids: pd.Index,
+    tables: Tables,
+    rows: dict[str, np.ndarray],
+    options: Options,
+    other_columns: Sequence[str],
 ) -> list[Any]:
     if options.encoding:
         plans = options.encoding.get("columns", {})
     else:
-        plans = columns.make_plans(data, tables, options)
+        plans = columns.make_plans(data, tables, options, other_columns)
     blocks = []
     for role, plan in plans.items():
         if not plan:

@@ -91,5 +91,5 @@ def numbers_columns(table: Table, frame: pd.DataFrame, nodes: int) -> bool:
 def _below_first_row(edges: EdgeList, path: Path, notes: list[str]) -> EdgeList:
     first = listed(edges.ids[edges.ends[0]])
     notes.append(f"Took the first row of {path.name}, {first}, as its header.")
-    schema = edges.schema._replace(has_header=True)
-    return edges.take(slice(1, None))._replace(schema=schema, is_header_open=False)
+    schemas = (edges.schemas[0]._replace(has_header=True),)
+    return edges.take(slice(1, None))._replace(schemas=schemas, is_header_open=False)

@@ -11,13 +11,24 @@ from jgcn.common.wording import count
 from jgcn.data import split_columns
 from jgcn.data.dataset import Split
 from jgcn.data.notes import Caution
-from jgcn.data.options import Options
+from jgcn.data.options import Options, PathLike
 from jgcn.data.schema import Role, TableSchema
 from jgcn.data.tables import dates, ids, late_headers, stacked, values
 from jgcn.data.tables.base import Table, key
 from jgcn.data.tables.table import open_table
 
 LABELS = ("label", "class", "target", "y", "labels", "category")
+_MOST_COLUMNS = 200  # Among which a time is looked for.
+
+
+def open_nodes(
+    source: PathLike | Table, role: str, options: Options, notes: list[str], **hints: bool
+) -> Table:
+    """A table that is open already stays as it is."""
+    if isinstance(source, Table):
+        return source
+    names = (options.id_column, options.label_column, *ids.NAMES, *LABELS, "split", "name")
+    return open_table(Path(source).expanduser(), role, options, names, notes, **hints)
 
 
 class NodeTable:
@@ -29,38 +40,40 @@ class NodeTable:
         id_column: where they are from, as --id_column would say it.
         by_number: as `RawData.by_number`, if its rows follow the node table.
         taken: the role of each special column, by position.
+        learned_on: the rows that decide how its columns are encoded.
         split_column: the one that the user has named as the split, if this table has it.
     """
 
     id_column: str
     by_number: np.ndarray | None = None
     split_column: int | None = None
+    learned_on: np.ndarray | slice = slice(None)
     taken: dict[int, Role]
 
     def __init__(
         self,
-        source: Path | Table,
+        source: PathLike | Table,
         role: str,
         options: Options,
         graph_ids: set[str],
         notes: list[str],
+        is_of_graph: bool = False,
     ) -> None:
+        """A table that `is_of_graph` is from a graph's file, and begins with its ids."""
         self.role, self._options, self._notes = role, options, notes
         self._stored = (options.encoding or {}).get("id_columns", {}).get(role)
-        self._is_given = isinstance(source, Table)
+        self._is_given, table = is_of_graph, open_nodes(source, role, options, notes)
         if isinstance(source, Table):
-            self._read(source)
+            self._read(table)
             return
-        names = (options.id_column, options.label_column, *ids.NAMES, *LABELS, "split", "name")
-        table = open_table(source, role, options, names, notes)
         if role == "labels" and (pairs := stacked.memberships(table, graph_ids)):
-            notes.append(f"Read each row of {source.name} as a label, followed by its nodes.")
+            notes.append(f"Read each row of {table.path.name} as a label, followed by its nodes.")
             table = pairs
         self._read(table)
         if late_headers.names_no_node(self.table, self.frame[self._likely[0]], graph_ids):
-            self._read(open_table(source, role, options, names, [], leans_to_header=True))
+            self._read(open_nodes(source, role, options, [], leans_to_header=True))
             if self.table.has_header:
-                notes.append(f"Took the first row of {source.name} as its header.")
+                notes.append(f"Took the first row of {table.path.name} as its header.")
 
     def _read(self, table: Table) -> None:
         self.table, asked = table, self._options.id_column
@@ -269,3 +282,14 @@ class NodeTable:
             return None
         self.taken[column] = Role.TIME
         return dates.times(self.table, self.frame[column])
+
+    def usual_times(self) -> np.ndarray | None:
+        """Those of a column that says when each node came, if every row has one."""
+        free = {k: self.frame[k] for k in self.frame.columns[:_MOST_COLUMNS] if k not in self.taken}
+        if not self.table.has_header or (column := dates.time_column(self.table, free)) is None:
+            return None
+        try:
+            times = dates.times(self.table, self.frame[column])
+        except InputError:  # The column is left out, and named.
+            return None
+        return None if np.isnan(times).any() else times

@@ -4,6 +4,7 @@ import math
 import re
 import unicodedata
 from collections.abc import Callable, Iterable
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -41,7 +42,8 @@ _WITH_COMMA = re.compile(
 
 def cleaned(values: Iterable[object]) -> list[str]:
     """Undoes what spreadsheets do to names: padding, `="007"`, and `12.0` for `12`."""
-    texts = [(value if type(value) is str else as_text(value)).strip() for value in values]
+    cells: list[Any] = values.tolist() if isinstance(values, np.ndarray) else list(values)
+    texts = list(map(str.strip, cells if set(map(type, cells)) <= {str} else map(as_text, cells)))
     joined = "".join(texts)
     if not joined.isascii():
         texts = [
@@ -88,7 +90,10 @@ def texts(column: pd.Series) -> np.ndarray:
     return np.array(cleaned(distinct), object)[codes]
 
 
-def check_ids(ids: Iterable[str], where: Callable[[int], str]) -> None:
+def check_ids(ids: np.ndarray, where: Callable[[int], str]) -> None:
+    joined = "".join(ids.tolist())
+    if ids.all() and "\n" not in joined and "+" not in joined:
+        return
     for index, node_id in enumerate(ids):
         if not node_id:
             problem = (

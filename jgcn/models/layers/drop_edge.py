@@ -7,6 +7,7 @@ import jax
 import jax.numpy as jnp
 
 from jgcn.graph import Graph
+from jgcn.graph.graph import each_relation
 from jgcn.graph.traced import normalized
 from jgcn.ops.dropout import Scalar, is_off
 from jgcn.ops.hashing import grid_bits
@@ -35,7 +36,12 @@ class DropEdge(nn.Module):
         )
         operator = graph.operator
         values = normalized(operator.pattern, weights, graph.normalization, operator.symmetric)
-        return dataclasses.replace(graph, operator=operator.with_values(values), weights=weights)
+        return dataclasses.replace(
+            graph,
+            operator=operator.with_values(values),
+            weights=weights,
+            relations=each_relation(graph, lambda own: self(own, train)),
+        )
 
 
 def _cutoff(ranks: jax.Array, pool: jax.Array, count: jax.Array) -> jax.Array:

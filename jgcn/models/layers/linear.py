@@ -35,6 +35,12 @@ class Linear(nn.Module):
     dtype: Any
     param_dtype: Any
 
+    @property
+    def bound(self) -> float:
+        """Of the kernel's first values."""
+        fans = self.in_features + self.out_features
+        return math.sqrt(6 / fans) if self.glorot else 1 / math.sqrt(self.in_features)
+
     @nn.compact
     def __call__(
         self, beta: Scalar | None = None, *, gated: bool = False
@@ -45,8 +51,7 @@ class Linear(nn.Module):
         """
         shape = self.in_features, self.out_features
         default = uniform(1 / math.sqrt(self.in_features))
-        init = uniform(math.sqrt(6 / sum(shape))) if self.glorot else default
-        kernel, bias = self.param("kernel", init, shape, self.param_dtype), None
+        kernel, bias = self.param("kernel", uniform(self.bound), shape, self.param_dtype), None
         if self.bias:
             init = default if self.bias == "uniform" else nn.initializers.zeros
             bias = self.param("bias", init, shape[1:], self.param_dtype)[None]
@@ -64,11 +69,19 @@ class LayerWeights(NamedTuple):
     bias: jax.Array | None
     own_kernel: jax.Array | None
     attention: jax.Array | None
+    relations: jax.Array | None
 
     def terms(self, h: Features, aggregation: Aggregation | None, own: Any) -> tuple[Term, ...]:
         """aggregation(H)·W, and the product of a node's `own` state if that has a kernel."""
         first = Term(h, aggregation, self.kernel)
         return (first,) if self.own_kernel is None else (first, Term(own, kernel=self.own_kernel))
+
+    def terms_by_relation(self, h: Features, aggregations: list[Aggregation]) -> tuple[Term, ...]:
+        """H·W for a node's own state, and Pᵣ·H·Wᵣ for each relation."""
+        assert self.relations is not None
+        own = self.kernel if self.own_kernel is None else self.kernel + self.own_kernel
+        pairs = zip(aggregations, self.relations, strict=True)
+        return Term(h, kernel=own), *(Term(h, aggregation, w) for aggregation, w in pairs)
 
 
 class GraphLinear(Linear):
@@ -78,17 +91,19 @@ class GraphLinear(Linear):
         root: whether a node's own state has a kernel, as in SAGE.
         skip: whether it has a kernel and a bias as a linear residual.
         heads: of attention, if there is any.
+        relations: how many have a kernel of their own.
     """
 
     root: bool = False
     skip: bool = False
     heads: int = 0
+    relations: int = 0
 
     @nn.compact
     def __call__(self, beta: Scalar | None = None, own: Any = None, *, gated: bool = False) -> Any:
         """Returns `LayerWeights`. `own` is the input of the root and of the residual."""
         kernel, bias = super().__call__(beta, gated=gated)
-        size, own_kernel, attention = self.out_features, None, None
+        size, own_kernel, attention, relations = self.out_features, None, None, None
 
         def drawn(name: str, shape: tuple[int, ...], bound: float) -> jax.Array:
             return self.param(name, uniform(bound), shape, self.param_dtype).astype(self.dtype)
@@ -103,4 +118,6 @@ class GraphLinear(Linear):
         if self.heads:
             shape = 2, self.heads, size // self.heads
             attention = drawn("attention", shape, math.sqrt(6 / sum(shape[1:])))
-        return LayerWeights(kernel, bias, own_kernel, attention)
+        if self.relations:
+            relations = drawn("relations", (self.relations, *kernel.shape), self.bound)
+        return LayerWeights(kernel, bias, own_kernel, attention, relations)

@@ -16,17 +16,20 @@ import jax
 import jax.numpy as jnp
 
 from jgcn.graph import Graph
+from jgcn.graph.graph import each_relation
 from jgcn.models.families import Family
 from jgcn.models.layers import affine_maps
 from jgcn.models.layers.dropout import Dropout
 from jgcn.models.layers.linear import GraphLinear, Linear
 from jgcn.models.layers.norm import describe_norm
+from jgcn.models.layers.operator_gates import OperatorGates
 from jgcn.models.layers.pair_norm import pair_norm
+from jgcn.models.layers.relational import Relations, operators
 from jgcn.models.layers.stack import scan_layers, sow_hidden
 from jgcn.models.norms import norm_class
 from jgcn.ops.dropout import Scalar
 from jgcn.ops.executor import Executor
-from jgcn.ops.layer import Aggregation, Attention, Features, Layer, to_dense
+from jgcn.ops.layer import Aggregation, Attention, Features, Layer, Term, matmul, to_dense
 from jgcn.ops.propagation import renormalized
 
 # (the layer's own operations, its input, its number) -> (the next layer's input, Hˡ)
@@ -42,6 +45,7 @@ class Ops:
         family: its switches.
         is_formula: whether its `forward` is marked as a `formula`.
         inspected: whether the caller wants to see inside, so that every state must be whole.
+        relations: if its layers keep the graph's apart.
         layer_name: what the current layer's kernel is stored under.
         finished: whether the layers are done.
     """
@@ -54,6 +58,7 @@ class Ops:
     executor: Executor
     is_formula: bool
     inspected: bool
+    relations: Relations | None = None
     layer_name: str = "conv"
     finished: bool = False
     is_renormalized: bool = False
@@ -72,6 +77,7 @@ class Ops:
             precomputed=None if inspected else precomputed,
         )
         ops = cls(model, model.switches(), graph, train, dtype, executor, is_formula, inspected)
+        ops.relations = Relations.of(graph, ops.family, dtype)
         if nodes is not None:
             norm = norm_class(ops.family.norm)
             is_local = model.pair_norm == "none" and (norm is None or norm.is_per_node(train))
@@ -89,11 +95,21 @@ class Ops:
         return self.family.norm != "none" or self.model.pair_norm != "none"
 
     def propagate(self, h: jax.Array) -> jax.Array:
-        """P·H"""
-        return self.executor.run(Layer.of(h, self._aggregation()))
+        """P·H; or with relations a mean of H and each Pᵣ·H, by trained shares for each column."""
+        if self.relations is None:
+            return self.executor.run(Layer.of(h, self._aggregation()))
+        aggregations, width = [None, *self._by_relation()], h.shape[1]
+        types = self.dtype, self.model.param_dtype
+        gates = OperatorGates(len(aggregations), width, *types, name="operators")()
+        terms = (Term(h * own[None], a) for own, a in zip(gates, aggregations, strict=True))
+        total = self.executor.run(Layer(tuple(terms))) / matmul(self.relations.present, gates)
+        edges = self.relations.edge_terms("edges", width, self.model.param_dtype)
+        return total + self.executor.run(Layer(edges)) if edges else total
 
     def mix(self, h: jax.Array, h0: jax.Array, alpha: Scalar) -> jax.Array:
         """α·P·H + (1 − α)·H⁰"""
+        if self.relations:
+            return (alpha * self.propagate(h) + (1 - alpha) * h0).astype(h.dtype)
         return self.executor.run(Layer.of(h, self._aggregation(h0, alpha)))
 
     def norm(self, h: jax.Array, prefix: str = "") -> jax.Array:
@@ -102,7 +118,9 @@ class Ops:
 
     def renormalize(self, by: str, loops: bool = True) -> None:
         """Makes P from the edges' weights anew, for all that follows. See `renormalized`."""
-        self.graph, self.is_renormalized = renormalized(self.graph, by, loops), True
+        relations = each_relation(self.graph, lambda own: renormalized(own, by, loops))
+        self.graph = dataclasses.replace(renormalized(self.graph, by, loops), relations=relations)
+        self.is_renormalized = True
 
     def drop(self, h: Any, at: str | None = None) -> Any:
         """δ; or, given a place, δ if the family has dropout there."""
@@ -186,7 +204,7 @@ class Ops:
             if classes := self.model.num_classes:
                 z = ops.executor.run(ops._affine("last", h, classes, None, h, True, **kind))
             else:
-                z = ops.propagate(to_dense(h, self.dtype))
+                z = ops.executor.run(Layer.of(to_dense(h, self.dtype), ops._aggregation()))
             return z, z
 
         return self._unstacked(layer, h, self.depth, "last")[0]
@@ -346,6 +364,12 @@ class Ops:
     ) -> Layer:
         family, skip = self.family, own is not None and self.family.residual == "linear"
         options = family.bias, family.glorot and name != "stem", self.dtype, self.model.param_dtype
+        if self.relations and aggregates:
+            each = self._by_relation()
+            linear = GraphLinear(s.shape[1], width, *options, False, skip, 0, len(each), name=name)
+            weights = linear(beta, own)
+            edges = self.relations.edge_terms(f"{name}_edges", width, self.model.param_dtype)
+            return Layer((*weights.terms_by_relation(s, each), *edges), bias=weights.bias)
         linear = GraphLinear(s.shape[1], width, *options, root, skip, heads, name=name)
         weights = linear(beta, own, gated=self._is_gated(name))
         aggregation = None
@@ -360,10 +384,15 @@ class Ops:
         return name == "stem" and self.family.feature_selection == "gates"
 
     def _aggregation(self, anchor: jax.Array | None = None, alpha: Scalar = 1.0) -> Aggregation:
-        graph = self.graph
-        if "edges" in self.family.dropout_at:
-            graph = dataclasses.replace(graph, operator=self.drop(graph.operator))
-        return Aggregation(graph, anchor, alpha)
+        return Aggregation(self._with_dropout(self.graph), anchor, alpha)
+
+    def _by_relation(self) -> list[Aggregation]:
+        return [Aggregation(self._with_dropout(graph)) for graph in operators(self.graph)]
+
+    def _with_dropout(self, graph: Graph) -> Graph:
+        if "edges" not in self.family.dropout_at:
+            return graph
+        return dataclasses.replace(graph, operator=self.drop(graph.operator))
 
     def _norms(self, width: int, prefix: str = "") -> tuple[Callable[..., jax.Array], ...]:
         model, mask = self.model, self.graph.node_mask

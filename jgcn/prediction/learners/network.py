@@ -63,7 +63,7 @@ class Network(Learner):
 
     def cost(self, candidate: Candidate, sizes: Sizes) -> float:
         shape, stored, _ = sizes
-        if candidate.features == "compact":
+        if candidate.features in ("compact", "edges"):
             shape = shape._replace(features=min(shape.features + 10, _COMPACT_COLUMNS))
             stored = shape.nodes * shape.features
         return timing.epoch_seconds(candidate.model, candidate.settings, shape, stored)

@@ -26,10 +26,11 @@ COMPONENTS = 128
 
 @dataclasses.dataclass(frozen=True)
 class Compact(Composite):
-    """A table of more columns than `widest` is reduced to `components` too."""
+    """A table of more columns than `widest` is reduced to `components` too. None reduces none."""
 
-    components: int = COMPONENTS
+    components: int | None = COMPONENTS
     widest: float = math.inf
+    has_structure: bool = True
 
     def fit_apply(self, data: Dataset) -> tuple[Arrays, matrices.Matrix]:
         has_words = is_bag_of_words(data.features)
@@ -56,9 +57,9 @@ class Compact(Composite):
             )
         else:
             steps = [Scaling("quantile", "quantile"), Dense(), Scaling("standard", "ranks")]
-        if choices["words"] or width > self.widest:
+        if self.components and (choices["words"] or width > self.widest):
             steps.append(Projection(self.components))
-        return SideBySide(Chain(*steps), of_graph)
+        return SideBySide(Chain(*steps), of_graph) if self.has_structure else Chain(*steps)
 
 
 class Structure(Composite):

@@ -1,0 +1,1 @@
+"""Graphs with direction, types, edge columns and time."""
