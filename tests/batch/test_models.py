@@ -11,6 +11,7 @@ METHODS = "drop_node_rate=0.3:consistency=0.5:correct_alpha=0.5:smooth_alpha=0.5
 CASES = [
     (f"gat:family=tuned:norm=layer:residual=linear:heads=2:{METHODS}", "regression"),
     ("label_propagation", "classification"),
+    ("gcn:relations=direction:edge_input=columns", "classification"),
     *(
         pytest.param(*case, marks=pytest.mark.slow)
         for case in [
@@ -19,6 +20,9 @@ CASES = [
             ("gat:family=original:drop_edge_rate=0.3", "classification"),
             ("grand:mean_dropout=0.3:norm=batch", "classification"),
             ("grand", "multilabel"),
+            ("dgcn:relations=types:edge_input=columns:drop_edge_rate=0.3", "regression"),
+            ("sage:relations=types:family=tuned:norm=batch:residual=linear", "multilabel"),
+            ("appnp:relations=direction:family=original", "classification"),
             ("label_propagation", "regression"),
         ]
     ),
@@ -37,6 +41,8 @@ def grid(tmp_path, model, task):
     nodes = pd.DataFrame(x, columns=[*"abc"]).assign(label=target)
     nodes.to_csv(tmp_path / "nodes.csv", index_label="id")
     edges = pd.DataFrame(rng.integers(131, size=(400, 2)), columns=["source", "target"])
+    if "relations" in model:
+        edges = edges.assign(type=rng.choice(["a", "b"], 400), amount=rng.normal(size=400))
     edges.to_csv(tmp_path / "edges.csv", index=False)
     files = [f"--{name}={tmp_path / name}.csv" for name in ("edges", "nodes")]
     sizes = ["--width=8", "--depths=3", "--num_seeds=2", "--epochs=8", "--precision=float64"]
@@ -53,6 +59,21 @@ def test_shards_resume_what_one_device_began(tmp_path, grid, launch, assert_same
     assert process.returncode == cli.SUCCESS, output
     assert "1 of 4 devices will be idle" in output
     assert_same(resumed, whole, tolerance=1e-8)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("model", "task"), [("gcn:norm=batch:relations=direction", "classification")]
+)
+def test_shards_see_the_graph_as_it_stood(tmp_path, grid, launch, assert_same):
+    nodes = pd.read_csv(tmp_path / "nodes.csv")
+    nodes.assign(day=nodes["id"] // 3).to_csv(tmp_path / "nodes.csv", index=False)
+    grid, whole, shards = [*grid, "--split=time:day"], tmp_path / "whole", tmp_path / "shards"
+    assert COMMAND.run([*grid, f"--out={whole}"]) == cli.SUCCESS
+    process = launch(*grid, f"--out={shards}", "--graph_shards=2", "--batching=seeds", devices=2)
+    output = process.communicate(timeout=600)[0]
+    assert process.returncode == cli.SUCCESS, output
+    assert_same(shards, whole, tolerance=1e-8)
 
 
 @pytest.mark.slow

@@ -10,13 +10,15 @@ CASES = Path(__file__).with_name("cases")
 
 @pytest.fixture(autouse=True)
 def fewer_baselines(request):
-    """Two linear models less and smaller forests, unless JGCN_SLOW or the test asks for all."""
+    """Four models less, and fewer trees, unless JGCN_SLOW or the test asks for all."""
     whole = dict(BASELINES)
     if not (IS_SLOW or request.node.get_closest_marker("all_baselines")):
         del BASELINES["linear"], BASELINES["linear, corrected and smoothed"]
-        BASELINES.update(
-            {name: own._replace(epochs=25) for name, own in whole.items() if own.model == "forest"}
-        )
+        del BASELINES["boosted trees"], BASELINES["linear, along paths"]
+        trees = {
+            name: own for name, own in BASELINES.items() if own.model in ("forest", "boosting")
+        }
+        BASELINES.update({name: own._replace(epochs=25) for name, own in trees.items()})
     yield
     BASELINES.clear()
     BASELINES.update(whole)

@@ -121,7 +121,9 @@ def _joined(lists: list[EdgeList], keys: list[str]) -> EdgeList:
         if all(part is None for part in parts):
             return None
         pairs = zip(parts, lists, strict=True)
-        return np.concatenate([np.full(len(e.ends), blank) if p is None else p for p, e in pairs])
+        filled = [np.full(len(own.ends), blank) if part is None else part for part, own in pairs]
+        are_numbers = all(part.dtype.kind in "biuf" for part in filled)
+        return np.concatenate([part if are_numbers else part.astype(object) for part in filled])
 
     names = dict.fromkeys(name for own in lists for name in own.columns)
     return EdgeList(

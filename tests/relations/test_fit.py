@@ -1,0 +1,136 @@
+"""What `fit` makes of direction, types and columns."""
+
+import dataclasses
+import json
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import jgcn
+from experiments import fit, predict
+from jgcn.data import from_pandas
+from jgcn.prediction.edge_summaries import EdgeSummaries
+from jgcn.prediction.paths import Walk
+
+pytestmark = pytest.mark.all_baselines
+
+
+def test_labels_along_a_path_are_the_dense_products_without_its_diagonal(ratings, rating_files):
+    data = jgcn.load_dataset(**rating_files)
+    rates, follows = np.zeros((2, 230, 230))
+    rates[ratings["ratings"]["film_id"] + 199, ratings["ratings"]["user_id"] - 1] = 1
+    follows[ratings["follows"]["target"] - 1, ratings["follows"]["source"] - 1] = 1
+    np.fill_diagonal(follows, 0)
+    steps = {"user:rates:film": rates, "user:follows:user": follows}
+    steps |= {f"{name} reversed": own.T for name, own in steps.items()}
+    walk, known = Walk.of(data, "types"), np.arange(150)
+    truth = np.eye(2)[data.labels[known]]
+    paths = [path for path in walk.paths(4) if walk.can_carry_labels(path, known)]
+    assert {len(path) for path in paths} == {1, 2, 3, 4}
+    for path in paths:
+        product = np.eye(230)
+        for name in path:
+            product = product @ (steps[name] / np.maximum(steps[name].sum(axis=1), 1)[:, None])
+        np.fill_diagonal(product, 0)
+        wanted = product[:200, known] @ np.c_[truth, np.ones(150)]
+        np.testing.assert_allclose(walk.labels(path, known, truth), wanted, atol=1e-12)
+
+
+def test_the_summaries_hold_what_pandas_aggregates(ratings, rating_files):
+    data, table = jgcn.load_dataset(**rating_files), ratings["ratings"]
+    columns = EdgeSummaries().fit_apply(data)[1][:200].T
+    table = table.assign(age=(table["day"].max() - table["day"]).dt.days, low=table["stars"] < 0)
+    by_user = table.groupby("user_id")
+    wanted = (
+        by_user["stars"]
+        .agg(["sum", "mean", "min", "max"])
+        .assign(
+            films=by_user["film_id"].nunique(),
+            negative=by_user["low"].sum(),
+            last=by_user["age"].min(),
+            first=by_user["age"].max(),
+            recent=by_user["age"].agg(lambda ages: (ages <= 0.2 * table["age"].max()).sum()),
+        )
+    )
+    found = columns[:, wanted.index - 1]
+    found = found[np.ptp(found, axis=1) > 0]
+    for name, column in wanted.items():  # Each is there, in some unit.
+        assert np.corrcoef(column, found)[0, 1:].max() > 1 - 1e-6, name
+
+
+def test_from_users_and_ratings_to_predictions(ratings, rating_files):
+    flags = [f"--{name}={value}" for name, value in rating_files.items()]
+    assert fit.COMMAND.run([*flags, "--max_trials=0", "--nouse_valid_labels", "--out=out"]) == 0
+    table, summary = (
+        pd.read_csv("out/predictions.csv"),
+        json.loads(Path("out/fit.json").read_text()),
+    )
+    assert table["id"].tolist() == list(range(1, 201)) and summary["unlabelled_nodes"] == 50
+    assert np.mean(table["class"][150:] == ratings["truth"][150:]) > 0.9
+    assert summary["baselines"]["boosted trees"] > 0.9 > 0.75 > summary["baselines"]["forest"]
+
+    Path("next").mkdir()
+    assert predict.COMMAND.run(["--results=out", "--output=next/same.csv"]) == 0
+    pd.testing.assert_frame_equal(pd.read_csv("next/same.csv"), table, atol=1e-5)
+    ratings["ratings"].drop(columns="stars").to_csv("ratings.csv", index=False)
+    with pytest.raises(jgcn.InputError, match="Training used the edges' column 'stars'"):
+        jgcn.predict("out")
+
+
+@pytest.mark.slow
+def test_direction_is_used_unasked(case):
+    case("direction-unused")
+    data = jgcn.load_dataset(
+        edges="edges.csv", nodes="nodes.csv", label_column="role", needs_features=False
+    )
+    table = jgcn.fit(data, max_trials=3).predict().merge(pd.read_csv("truth.csv"))
+    assert np.mean(table["class"] == table["role"]) > 0.9
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("task", ["classification", "regression", "multilabel"])
+def test_which_items_a_user_has_is_learned_and_found_again_in_another_order(task):
+    rng = np.random.default_rng(0)
+    effects, has = rng.normal(size=(40, 2)), rng.random((600, 40)) < 0.25
+    sums = has @ (effects - effects.mean(axis=0))
+    labels = {
+        "classification": np.where(sums[:, 0] > 0, "a", "b"),
+        "regression": sums[:, 0],
+        "multilabel": np.char.add(
+            np.where(sums[:, 0] > 0, "a;", "b;"), np.where(sums[:, 1] > 0, "c", "d")
+        ),
+    }[task]
+    users = pd.DataFrame({"id": range(600), "label": labels})
+    users.loc[500:, "label"] = None
+    edges = {("user", "has", "item"): pd.DataFrame(np.argwhere(has), columns=["user", "item"])}
+    items = pd.DataFrame({"id": range(40)})
+    data = from_pandas(edges, {"user": users, "item": items})
+    predictor = jgcn.fit(data, max_trials=0)
+    assert predictor.summary["baselines"]["linear, along paths"] > 0.85
+    other = from_pandas(edges, {"user": users, "item": items[::-1]}, encoding=predictor.encoding)
+    pd.testing.assert_frame_equal(predictor.predict(other), predictor.predict(), atol=1e-3)
+
+
+@pytest.mark.slow
+def test_labels_of_noise_score_as_chance_does(ratings, rating_files):
+    data, scores = jgcn.load_dataset(**rating_files), []
+    for seed in range(4):
+        labels = data.labels.copy()
+        labels[:150] = np.random.default_rng(seed).integers(2, size=150)
+        summary = jgcn.fit(dataclasses.replace(data, labels=labels), max_trials=0).summary
+        scores.append([summary["expected_score"], *summary["baselines"].values()])
+    assert np.mean(scores, axis=0).max() < 0.58
+
+
+@pytest.mark.slow
+def test_other_edge_columns_start_another_search(ratings, rating_files):
+    def score():
+        data = jgcn.load_dataset(**rating_files)
+        return jgcn.fit(data, out="out", max_trials=0).summary["baselines"]["boosted trees"]
+
+    assert score() > 0.9
+    stars = np.random.default_rng(1).permutation(ratings["ratings"]["stars"])
+    ratings["ratings"].assign(stars=stars).to_csv("ratings.csv", index=False)
+    assert score() < 0.7
