@@ -97,9 +97,7 @@ def _assembled(raw: RawData, options: Options, name: str) -> Dataset:
         edge_counts=edge_counts,
         default_splits=splits if options.split == "auto" and not predicted.splits else (),
         edges=edges,
-        blocks=blocks_of(
-            {} if options.synthetic_features and types else encoding, features.shape[1]
-        ),
+        blocks=() if options.synthetic_features else blocks_of(encoding, features.shape[1]),
         schema=with_features(raw.schema, encoding) if not types else raw.schema,
         node_types=types,
         times=raw.node_times,

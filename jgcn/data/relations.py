@@ -59,8 +59,8 @@ def links(edges: EdgeTable, relations: str) -> dict[str, Links]:
 
 def finest(edges: EdgeTable) -> str | None:
     """The `relations` that keep the most apart, or None if P merges nothing."""
-    if len(edges.type_names) > 1:
-        return TYPES if len(edges.type_names) <= _MOST_TYPES else DIRECTION
+    if 1 < len(edges.type_names) <= _MOST_TYPES:
+        return TYPES
     return DIRECTION if edges.reciprocity() < 1 - _ONE_WAY else None
 
 
@@ -69,7 +69,9 @@ def fingerprint(edges: EdgeTable) -> str:
     digest = hashlib.sha256(json.dumps([edges.is_directed, edges.type_names]).encode())
     arrays = [edges.senders, edges.receivers, edges.weights, edges.is_tie, edges.types, edges.times]
     for array in (*arrays, *(edge_columns.values(edges, step) for step in edges.plan)):
-        digest.update(b"-" if array is None else np.ascontiguousarray(array, "<f8").tobytes())
+        for block in () if array is None else np.array_split(array, 1 + len(array) // 2**18):
+            digest.update(np.nan_to_num(block.astype("<f8"), nan=np.inf).tobytes())
+        digest.update(b";")
     return digest.hexdigest()[:16]
 
 

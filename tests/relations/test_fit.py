@@ -1,7 +1,10 @@
 """What `fit` makes of direction, types and columns."""
 
 import dataclasses
+import importlib
 import json
+import re
+import shlex
 from pathlib import Path
 
 import numpy as np
@@ -134,3 +137,21 @@ def test_other_edge_columns_start_another_search(ratings, rating_files):
     stars = np.random.default_rng(1).permutation(ratings["ratings"]["stars"])
     ratings["ratings"].assign(stars=stars).to_csv("ratings.csv", index=False)
     assert score() < 0.7
+
+
+@pytest.mark.slow
+def test_the_guide(tmp_path, monkeypatch):
+    guide = (Path(__file__).parents[2] / "docs/relations.md").read_text(encoding="utf-8")
+    blocks = {
+        kind: re.findall(rf"(?s)```{kind}\n(.*?)```", guide) for kind in ("csv", "sh", "python")
+    }
+    monkeypatch.chdir(tmp_path)
+    for name, content in zip(("users.csv", "ratings.csv"), blocks["csv"], strict=True):
+        Path(name).write_text(content)
+    for line in "".join(blocks["sh"]).replace("\\\n", "").splitlines():
+        _, name, *arguments = shlex.split(line)
+        assert importlib.import_module(f"experiments.{name}").COMMAND.run(arguments) == 0, line
+    table = pd.read_csv("results/plan/predictions.csv")
+    assert table["id"].tolist() == list(range(1, 11))
+    assert table["class"].tolist()[8:] == ["free", "paid"]
+    exec(blocks["python"][0], {})

@@ -214,3 +214,22 @@ def test_pyg_hetero_data(ratings):
     assert triples(data) == sorted(wanted) and len(data.splits[0].test) == 80
     assert describe(data)["edge_times"] == [0, 1599]
     assert data.edges.plan[0]["mean"] == pytest.approx(rates["stars"].mean())
+
+
+def test_a_model_that_was_trained_on_one_type_reads_its_files_as_one(case):
+    case("two-kinds-of-id")
+    merged = look(edges="neo4j.csv", node_type_column="none")
+    encoding = {k: v for k, v in merged.encoding.items() if "type" not in k} | {"version": 2}
+    assert merged.graph.num_nodes == look(edges="neo4j.csv", encoding=encoding).graph.num_nodes == 8
+
+
+def test_types_beside_ids_that_are_unique_need_no_flag(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    rows = "".join(f"u{k},f{k % 3},user,film\n" for k in range(6))
+    Path("edges.csv").write_text(f"source,target,source_type,target_type\n{rows}")
+    Path("y.csv").write_text("id,label\n" + "".join(f"u{k},{'ab'[k % 2]}\n" for k in range(6)))
+    ids = [f"f{k},film" for k in range(3)] + [f"u{k},user" for k in range(6)]
+    Path("nodes.csv").write_text("\n".join(["id,kind", *ids]))
+    assert look(edges="edges.csv", labels="y.csv").graph.num_nodes == 9
+    facts = describe(look(edges="edges.csv", nodes="nodes.csv", labels="y.csv"))
+    assert facts["node_types"] == {"user": 6, "film": 3} and facts["labelled"] == 6

@@ -168,9 +168,11 @@ def test_a_stored_predictor_predicts_the_same(fitted):
     assert len(pd.read_csv("out/leaderboard.csv")) == 7
 
 
-def test_a_stored_search_has_nothing_left_to_train(fitted, monkeypatch):
+def test_a_stored_search_trains_only_the_baselines_that_are_new(fitted, monkeypatch):
     monkeypatch.setattr("jgcn.sweep.runner.Runner.plan", None)
     assert fit.COMMAND.run(["--flagfile=out/config.flags"]) == 0
     found, expected = (pd.read_csv(name) for name in ("out/predictions.csv", "predictions.csv"))
     assert (found["class"] == expected["class"]).mean() > 0.95  # The weights are chosen anew.
-    assert len(pd.read_csv("out/leaderboard.csv")) == 7 and Path("out/earlier/1/fit.json").exists()
+    added = pd.read_csv("out/leaderboard.csv").query("trial >= 7")["model"]
+    assert added.str.match("boosted|linear, along").tolist() == [True] * 3
+    assert Path("out/earlier/1/fit.json").exists()

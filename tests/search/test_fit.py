@@ -72,7 +72,7 @@ def test_the_folder_has_predictions_a_leaderboard_and_a_page(teams):
     assert "'notes'" in next(note for note in summary["notes"] if "used as features" in note)
 
     board = read("out/leaderboard.csv")
-    assert len(board) == 7 and board["valid_score"].is_monotonic_decreasing
+    assert len(board) == 10 and board["valid_score"].is_monotonic_decreasing
     page = Path("out/report.html").read_text()
     titles = ["Expected score", "Leaderboard", "Depth", "Classes", "Calibration", "Disputed labels"]
     assert re.findall("<h2>(.*)</h2>", page)[:6] == titles
@@ -165,7 +165,7 @@ def test_any_budget_gives_an_answer_and_a_larger_one_resumes(teams):
     assert np.mean((read("short/predictions.csv")["class"] == "sales") == teams) > 0.7
     before = {path: path.stat().st_mtime_ns for path in Path("short/trials/runs").iterdir()}
     assert fit.COMMAND.run([*command, "--time_budget=1h", "--max_trials=0"]) == 0
-    assert len(read("short/leaderboard.csv")) == 6
+    assert len(read("short/leaderboard.csv")) == 9
     assert {path: path.stat().st_mtime_ns for path in before} == before
 
 

@@ -10,7 +10,7 @@ import scipy.sparse
 import jgcn
 from benchmarks.fit import portfolio as choice
 from jgcn.search import portfolio
-from jgcn.search.candidates import BASELINES, CANDIDATES
+from jgcn.search.candidates import CANDIDATES, RELATIONAL
 from jgcn.search.costs import Costs
 from jgcn.search.options import FitOptions
 from jgcn.search.problem import KINDS, Problem
@@ -18,7 +18,7 @@ from jgcn.search.schedule import Schedule, Time
 from jgcn.search.variations import vary
 from jgcn.sweep.grid import Grid
 
-NOISE, FIRST = 0.005, len(BASELINES)
+NOISE, FIRST = 0.005, 6
 
 
 def load(options="", **flags):
@@ -57,7 +57,7 @@ def one_slow_starter(number, epochs):
 
 def test_weak_trials_stop_and_a_slow_starter_goes_on(problem):
     trials, clock = simulate(problem, one_slow_starter, budget=200)
-    assert [trial.name for trial in trials[:FIRST]] == list(BASELINES)
+    assert [trial.name for trial in trials[:FIRST]] == problem.baselines
     assert [trial.name for trial in trials[FIRST:][:3]] == list(portfolio.ORDERS[problem.kind][:3])
     assert trials[FIRST + 2].smoothed_score > 0.94 and clock <= 200
     assert all(t.epochs <= t.candidate.epochs for t in trials if t.number != FIRST + 2)
@@ -160,3 +160,14 @@ def test_refits_that_would_double_the_labels_each_hold_half_of_them_out():
     rows = problem.held_out_rows([np.arange(400), -np.arange(400)], halves)
     assert np.array_equal(rows, np.where(np.isin(valid, first.valid), valid, -valid))
     assert not Problem.of(data, FitOptions(use_valid_labels=False)).refit_folds
+
+
+@pytest.mark.parametrize("direction_helps", [True, False])
+def test_candidates_that_read_direction_come_first_only_while_it_leads(direction_helps):
+    rng = np.random.default_rng(0)
+    data = jgcn.data.from_arrays(*rng.integers(400, size=(2, 900)), np.eye(400), [0, 1] * 200)
+    problem = Problem.of(data, FitOptions(use_valid_labels=False))
+    leader = problem.baselines.index("boosted trees" if direction_helps else "forest")
+    trials, _ = simulate(problem, lambda number, _: 0.6 + 0.2 * (number == leader), max_trials=6)
+    relational = [trial.name in RELATIONAL for trial in trials if not trial.is_baseline]
+    assert relational == ([True, True, False] * 2 if direction_helps else [False] * 6)

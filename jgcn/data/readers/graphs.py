@@ -97,7 +97,7 @@ def open_graph(path: Path, options: Options, notes: list[str]) -> GraphFile:
     konect = re.match(rb"% *(bip|sym)\b", start)
     if konect and konect[1] == b"bip":
         return GraphFile(table, end_types=("left", "right"))
-    return GraphFile(table, undirected=bool(konect))
+    return GraphFile(table, undirected=bool(konect) and not options.takes_every_row)
 
 
 def _from_markup(path: Path, kind: str, options: Options, notes: list[str]) -> GraphFile:

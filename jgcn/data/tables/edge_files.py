@@ -47,7 +47,9 @@ def read(options: Options, notes: list[str]) -> tuple[GraphFile, EdgeList]:
     for key, graph in zip(given, graphs, strict=True):
         own = _suited(options, graph.edges, [other.edges for other in graphs])
         lists.append(_typed(read_edges(graph.edges, own, notes), key, graph, options))
-    undirected = all(g.undirected or e.is_undirected for g, e in zip(graphs, lists, strict=True))
+    # Before version 3 of the encoding, no table's header or column made it undirected.
+    is_said = [e.is_undirected and not options.takes_every_row for e in lists]
+    undirected = all(graph.undirected or said for graph, said in zip(graphs, is_said, strict=True))
     if len(lists) == 1:
         return graphs[0]._replace(undirected=undirected), lists[0]
     return GraphFile(graphs[0].edges, undirected=undirected), _joined(lists, list(given))
@@ -68,7 +70,10 @@ def _suited(options: Options, table: Table, tables: list[Table]) -> Options:
 def _typed(edges: EdgeList, key: str, graph: GraphFile, options: Options) -> EdgeList:
     source, name, target = sources.relation(key)
     ends = (source, target) if source else graph.end_types or _id_spaces(edges)
-    if ends:
+    had_one_type = options.encoding and "node_types" not in options.encoding
+    if not source and (had_one_type or options.node_type_column == NO_COLUMN):
+        edges = edges._replace(end_types=None)
+    elif ends:
         edges = edges._replace(end_types=np.broadcast_to(np.array(ends, object), edges.ends.shape))
     elif edges.end_types is None and not options.encoding and not options.node_type_column:
         _check_one_kind(edges, graph.edges.path)

@@ -22,11 +22,15 @@ _MOST_TYPES = 32  # In a column that the user has not named.
 
 
 class ByType(NamedTuple):
-    """Each type's table, the edges with their ends' types, and the name of the column."""
+    """Each type's table, the edges with their ends' types, and the name of the column.
+
+    `labelled` is the type that has the labels, if one has them all.
+    """
 
     tables: dict[str, Table]
     edges: EdgeList
     column: str
+    labelled: str | None
 
 
 class _Part(Table):
@@ -58,9 +62,9 @@ def split(files: Files, options: Options, notes: list[str]) -> ByType | None:
     nodes, asked = files.tables.get("nodes"), options.node_type_column
     if asked == NO_COLUMN or (options.encoding and not asked):
         return None
-    if nodes is None:
+    if nodes is None or "graph" in files.tables:
         if asked:
-            raise InputError("--node_type_column needs a node table. Give one with --nodes.")
+            raise InputError("--node_type_column needs one node table, and one only. See --nodes.")
         return None
     table = nodes.table
     position = table.find(asked, "--node_type_column") if asked else _found(files, options)
@@ -83,7 +87,12 @@ def split(files: Files, options: Options, notes: list[str]) -> ByType | None:
             f"Column {table.names[position]!r} gives the nodes' types. With "
             f"--node_type_column={NO_COLUMN} it is a feature."
         )
-    return ByType(tables, _with_end_types(files.edges, nodes, types), table.names[position])
+    is_labelled = _labelled(files, options, position)
+    labelled = set() if is_labelled is None else set(types[is_labelled])
+    edges = _with_end_types(files.edges, nodes, types)
+    return ByType(
+        tables, edges, table.names[position], labelled.pop() if len(labelled) == 1 else None
+    )
 
 
 def _found(files: Files, options: Options) -> int | None:
@@ -91,14 +100,18 @@ def _found(files: Files, options: Options) -> int | None:
     nodes = files.tables["nodes"]
     table, frame = nodes.table, nodes.frame
     usual = [k for name in (*_SURE, *_LIKELY) for k in frame if _is_called(table.names[k], name)]
-    for position in usual if table.has_header else ():
+    for position in usual if table.has_header and not options.features else ():
         types = values.texts(frame[position])
         if not 1 < len(set(types)) <= _MOST_TYPES or "" in types:
             continue
         labelled = _labelled(files, options, position)
         if labelled is None or len(set(types[labelled])) > 1:
             continue
-        if key(table.names[position]) in map(key, _SURE) or files.edges.end_types is not None:
+        if (said := files.edges.end_types) is not None:
+            if set(pd.unique(said.ravel())) <= set(types):
+                return position
+            continue
+        if key(table.names[position]) in map(key, _SURE):
             return position
         ends = _types_by_id(nodes, types).reindex(files.edges.ids).to_numpy()[files.edges.ends]
         if np.sum(ends[:, 0] != ends[:, 1]) > 0.9 * len(ends):

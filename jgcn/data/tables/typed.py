@@ -29,23 +29,38 @@ def read(options: Options) -> RawData:
     if edges.end_types is not None:
         names = list(dict.fromkeys([*names, *pd.unique(edges.end_types.ravel())]))
     lone = {flag: next(iter(own.values()), None) for flag, own in given.items()}
-    if len(names) < 2 or "" in given["nodes"]:
-        own_notes = list(notes)
-        files = join.open_tables(graph, edges, options.changed(**lone), own_notes)
+    is_unnamed = {flag: "" in own for flag, own in given.items()}
+    if len(names) < 2 or is_unnamed["nodes"] or is_unnamed["labels"]:
+        own_notes, own = list(notes), options.changed(**lone)
+        files = join.open_tables(graph, edges, own, own_notes)
         if found := type_column.split(files, options, own_notes):
-            if "" in given["features"]:
-                raise InputError("Say which type --features is for, as in --features=TYPE=FILE.")
-            notes, (tables, edges, column) = own_notes, found
-            given["nodes"], names = tables, list(tables)
-            return _typed(graph, edges, names, given, options, notes, column)
-        if len(names) < 2 and not (options.encoding or {}).get("node_types"):
-            return join.joined(files, options.changed(**lone), own_notes)
+            given["nodes"] = found.tables
+            if is_unnamed["labels"] and found.labelled:
+                given["labels"] = {found.labelled: lone["labels"]}
+            return _typed(
+                graph, found.edges, [*found.tables], given, options, own_notes, found.column
+            )
+        has_no_keys = all(
+            "" in own for own in (*given.values(), sources.by_key(options.edges)) if own
+        )
+        is_one_graph = len(names) < 2 or (has_no_keys and _are_for_all(files, names))
+        if is_one_graph and "node_types" not in (options.encoding or {}):
+            return join.joined(files, own, own_notes)
     if edges.end_types is None:
         raise InputError(
             f"The nodes have types, and {graph.edges.path} does not say which ones it joins. "
             "Write it like --edges=user:rates:film=ratings.csv."
         )
     return _typed(graph, edges, names, given, options, notes)
+
+
+def _are_for_all(files: join.Files, names: list[str]) -> bool:
+    """Whether no id has two types, and no table is named after one. Then all can be one type."""
+    edges = files.edges
+    assert edges.end_types is not None
+    ids_by_type = sum(len(np.unique(edges.ends[edges.end_types == name])) for name in names)
+    is_named = any(_named(nodes.table, flag, names) for flag, nodes in files.tables.items())
+    return ids_by_type == len(edges.ids) and not is_named
 
 
 def _typed(
@@ -84,7 +99,8 @@ def _typed(
         start += part.num_nodes
 
     types = "to" if edges.types is None else np.where(edges.types == "", "to", edges.types)
-    edges = edges._replace(types=edges.end_types[:, 0] + ":" + types + ":" + edges.end_types[:, 1])
+    first, second = (np.sort(edges.end_types) if graph.undirected else edges.end_types).T
+    edges = edges._replace(types=first + ":" + types + ":" + second)
     every = np.concatenate([np.asarray(part.node_ids) for part in parts.values()])
     data = join.with_edges(every, ends, parts[predicted].source, graph, edges, options, notes)
     data.parts, data.schema = (
@@ -111,17 +127,20 @@ def _by_type(
 
 
 def _type_of(source: Any, flag: str, names: list[str]) -> str:
-    """By the name of the file, or of a column such as `user_id`."""
+    if len(found := _named(source, flag, names)) != 1:
+        raise InputError(
+            f"The nodes have the types {listed(names)}. Say which one "
+            f"{getattr(source, 'path', source)} is for, as in --{flag}={names[0]}=FILE."
+        )
+    return found[0]
+
+
+def _named(source: Any, flag: str, names: list[str]) -> list[str]:
+    """The types that the file's name suggests, or a first column such as `user_id`."""
     is_table = isinstance(source, Table)
     path = source.path if is_table else Path(source)
     words = {key(path.name.partition(".")[0]), *(map(key, source.names[:1]) if is_table else ())}
-    found = [n for n in names if words & {key(n) + end for end in ("", "s", "id", flag)}]
-    if len(found) != 1:
-        raise InputError(
-            f"The nodes have the types {listed(names)}. Say which one {path} is for, as in "
-            f"--{flag}={names[0]}=FILE."
-        )
-    return found[0]
+    return [name for name in names if words & {key(name) + end for end in ("", "s", "id", flag)}]
 
 
 def _predicted(files: Files, options: Options) -> str:
