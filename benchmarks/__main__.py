@@ -25,6 +25,7 @@ COMMANDS = {
     "accelerator": "accelerator.command",
     "fit": "fit.scores",
     "honesty": "honesty.scores",
+    "relations": "relations.command",
     "portfolio": "fit.portfolio",
     "diagnosis": "diagnosis.scores",
 }
@@ -36,7 +37,8 @@ def main() -> None:
     epilog = (
         "`python -m benchmarks accelerator` checks and times a GPU or TPU, `fit` scores "
         "`jgcn fit`, `honesty` tests the scores that it expects, `portfolio` orders its "
-        "candidates, and `diagnosis` tests the verdicts. Each has a --help."
+        "candidates, `relations` takes graphs with direction and types, and `diagnosis` tests "
+        "the verdicts. Each has a --help."
     )
     parser = argparse.ArgumentParser("python -m benchmarks", description=__doc__, epilog=epilog)
     parser.add_argument("parts", nargs="*", help=f"of {', '.join(PARTS)}; by default all")
