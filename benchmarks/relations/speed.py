@@ -24,7 +24,7 @@ _EPOCHS = {"chameleon": (300, 15), "ogbn-arxiv": (8, 1), "dblp": (20, 3)}  # Our
 
 def measure(case: str, data: Path, work: Path) -> dict[str, Any]:
     """Each type's features first pass a linear map, as they must in PyG."""
-    flags = {"dataset": case, "data_dir": data, "synthetic_features": "random:128"}
+    flags: graphs.Flags = {"dataset": case, "data_dir": data, "synthetic_features": "random:128"}
     if case != "ogbn-arxiv":
         flags = graphs.hgb(case, data) if case == "dblp" else graphs.chameleon(data)
     dataset = jgcn.load_dataset(flags.pop("dataset", "csbm"), **flags)
