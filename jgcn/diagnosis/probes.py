@@ -1,6 +1,6 @@
 """The control that needs no model: a linear classifier on PᵏX."""
 
-from collections.abc import Collection, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from typing import NamedTuple
 
 import jax
@@ -8,7 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 import scipy.sparse
 
-from jgcn.data import Dataset, matrices
+from jgcn.data import Dataset, matrices, views
 from jgcn.data.dataset import groups_of
 from jgcn.diagnosis.rules import ERASED
 from jgcn.graph import Graph
@@ -48,14 +48,15 @@ def run_probes(
 
     `wanted` holds pairs of a metric and a split's index. `positive` is as in the runs.
     """
-    found = {}
-    for step, rows in _averaged_features(dataset, steps):
+    found, seen = {}, views.view(dataset, 1).data
+    each = rows_then(dataset, lambda data: _averaged_features(data, steps))
+    for step, rows in zip(sorted(steps), each, strict=True):
         sample = rows[_sampled(np.arange(len(rows)), _LARGEST_GRAM)].astype(np.float64)
         # Medians, since a few isolated nodes keep their own features at any depth.
         length = float(np.median(np.linalg.norm(sample, axis=1)))
         distance = np.median(np.linalg.norm(sample - np.median(sample, axis=0), axis=1))
         scores = {
-            (metric, split): best_score(dataset, rows, ERASED * length, metric, split, positive)
+            (metric, split): best_score(seen, rows, ERASED * length, metric, split, positive)
             for metric, split in wanted
         }
         found[step] = Probe(float(distance / length) if length else 1.0, scores)
@@ -63,9 +64,21 @@ def run_probes(
     return found
 
 
-def _averaged_features(
-    dataset: Dataset, steps: Collection[int]
-) -> Iterator[tuple[int, np.ndarray]]:
+def rows_then(
+    dataset: Dataset, rows_of: Callable[[Dataset], Iterable[np.ndarray]]
+) -> Iterator[np.ndarray]:
+    """Of the graph that validation sees. Training nodes have the rows that they had earlier."""
+    if not dataset.is_split_by_time:
+        yield from rows_of(dataset)
+        return
+    early, late = (views.view(dataset, part).data for part in (0, 1))
+    for before, rows in zip(rows_of(early), rows_of(late), strict=True):
+        for then, now in zip(early.splits, late.splits, strict=True):
+            rows[now.train] = before[then.train]
+        yield rows
+
+
+def _averaged_features(dataset: Dataset, steps: Collection[int]) -> Iterator[np.ndarray]:
     """PᵏX over Pᵏ1: each node's weighted mean of the features, free of its degree and of scale."""
     x = dataset.features
     if x.shape[0] * x.shape[1] > _MOST_CELLS and x.shape[1] > _FOLDED_WIDTH:
@@ -76,7 +89,7 @@ def _averaged_features(
     del x
     for step in sorted(steps):
         h, done = np.asarray(_advance(dataset.graph, h, step - done)), step
-        yield step, h[:, :-1] / np.where(h[:, -1:] > 0, h[:, -1:], 1)
+        yield h[:, :-1] / np.where(h[:, -1:] > 0, h[:, -1:], 1)
 
 
 def _folded(x: matrices.Matrix) -> matrices.Matrix:

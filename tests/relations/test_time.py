@@ -6,6 +6,7 @@ import pytest
 
 import jgcn
 from jgcn.data import from_pandas
+from jgcn.diagnosis import probes, relation_probes
 from tests.speed import slow_but
 
 DAYS = 150
@@ -62,6 +63,15 @@ def test_each_part_is_scored_as_a_plain_graph_of_its_time_would_be():
         if part != "test":
             loss = -np.log(probabilities[np.arange(len(own)), data.labels[own]]).mean()
             assert run.curves[f"{part}_loss"][-1] == pytest.approx(loss, abs=1e-5)
+
+
+def test_the_probes_score_alike_without_what_came_later():
+    def scores(data):
+        apart = relation_probes.run(data, [key := ("roc_auc", 0)], 1)
+        each = [probe.scores for probe in probes.run_probes(data, [0, 2], [key]).values()]
+        return [own[key].score for own in (*each, apart.apart, apart.merged)]
+
+    assert scores(until(999, "0.6/0.2/0.2")) == pytest.approx(scores(until(119, "0.75/0.25/0")))
 
 
 @pytest.mark.slow
