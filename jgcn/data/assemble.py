@@ -61,12 +61,12 @@ def _assembled(raw: RawData, options: Options, name: str) -> Dataset:
     checks.check_joined(raw, labels, options)
     edges = edge_rows.with_plan(edges, raw, own_labels, options)
     edge_rows.note_merged(edges, graph, edge_counts, raw.notes)
-    options = options.changed(keep_columns=_kept_of_nodes(raw, predicted, options))
+    of_nodes = options.changed(keep_columns=_kept_of_nodes(raw, predicted, options))
     types: tuple[node_types.NodeType, ...] = ()
     if raw.parts:
-        features, types = _features_by_type(raw, graph, own_labels, class_names, options)
+        features, types = _features_by_type(raw, graph, own_labels, class_names, of_nodes)
     else:
-        features = make_features(raw, graph, labels, options)
+        features = make_features(raw, graph, labels, of_nodes)
 
     splits: tuple[Split, ...] = ()
     recipe, notes, predicted.notes = None, tuple(raw.notes), raw.notes

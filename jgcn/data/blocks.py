@@ -23,6 +23,7 @@ class Kind(enum.StrEnum):
     CATEGORIES = "categories"
     TEXT = "text"
     ARRAY = "array"
+    EDGES = "edges"
 
     @classmethod
     def of(cls, step: Mapping[str, Any]) -> "Kind":
@@ -94,14 +95,17 @@ def columns_of(blocks: Sequence[FeatureBlock]) -> list[FeatureBlock]:
     return [block for block in blocks if block.is_column] + singles
 
 
-def unkept(columns: list[FeatureBlock], names: Sequence[str]) -> list[FeatureBlock]:
-    """All but those that `keep_columns` names."""
+def check_kept(columns: list[FeatureBlock], names: Sequence[str]) -> None:
     known = {column.name.casefold() for column in columns} | {ARRAY}
     if unknown := [name for name in names if name.casefold() not in known]:
         raise InputError(
             f"--keep_columns names {unknown[0]!r}, which is no feature. The features are "
             f"{listed([column.name for column in columns], 30)}."
         )
+
+
+def unkept(columns: list[FeatureBlock], names: Sequence[str]) -> list[FeatureBlock]:
+    """All but those that `keep_columns` names."""
     kept = {name.casefold() for name in names}
     return [
         column
@@ -112,6 +116,10 @@ def unkept(columns: list[FeatureBlock], names: Sequence[str]) -> list[FeatureBlo
 
 def features_of(columns: list[FeatureBlock]) -> list[int]:
     return [index for column in columns for index in column.features]
+
+
+def edge_names(columns: list[FeatureBlock]) -> list[str]:
+    return [column.name for column in columns if column.kind == Kind.EDGES]
 
 
 def blanked_names(encoding: Mapping[str, Any]) -> list[str]:

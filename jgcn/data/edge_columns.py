@@ -5,18 +5,16 @@ a part of a vector its `index`; or `categories`.
 """
 
 import collections
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
 from jgcn.common.errors import InputError
 from jgcn.data import leaks
-from jgcn.data.blocks import FeatureBlock, Kind
-from jgcn.data.dataset import is_labelled
+from jgcn.data.blocks import FeatureBlock, Kind, unkept
 from jgcn.data.edge_table import EdgeTable
 from jgcn.data.labels import as_text
-from jgcn.data.notes import Caution
 
 _MOST_CATEGORIES, _MOST_OF_VECTOR, _MOST_ROWS = 12, 32, 100_000
 _LEAST_COVERED = 0.2  # Of the rows, by the commonest values. Otherwise they are names or free text.
@@ -60,51 +58,64 @@ def values(edges: EdgeTable, step: Step) -> np.ndarray:
 
 def scaled(edges: EdgeTable) -> np.ndarray:
     """[rows, features] for a network: standardised, with far values drawn in, and 0 for none."""
-    blocks = [np.zeros((len(edges), 0))]
+    parts = [np.zeros((len(edges), 0))]
     for step in edges.plan:
         own = values(edges, step)
-        blocks.append(np.arcsinh((own - step["mean"]) / step["scale"]) if "mean" in step else own)
-    return np.nan_to_num(np.hstack(blocks, dtype=np.float32))
+        parts.append(np.arcsinh((own - step["mean"]) / step["scale"]) if "mean" in step else own)
+    return np.nan_to_num(np.hstack(parts, dtype=np.float32))
 
 
-def without_leaks(
-    edges: EdgeTable, labels: np.ndarray, kept: Collection[str], notes: list[str]
-) -> list[Step]:
-    """Its plan, less the columns that only labelled nodes' edges have filled in.
+def blocks(edges: EdgeTable) -> list[FeatureBlock]:
+    """The columns that models read. They have no place among the nodes' features."""
+    names = dict.fromkeys(step["name"] for step in edges.plan)
+    return [FeatureBlock(name, Kind.EDGES, range(0)) for name in names]
 
-    `labels` are those of the first nodes, whose type is predicted.
-    """
-    late = set()
-    for step in edges.plan:
-        own = values(edges, step)
-        for linked, means in _means_at_each_end(edges, own, len(labels)):
-            block = [FeatureBlock(step["name"], Kind.VECTOR, range(means.shape[1]))]
-            known, unknown = (
-                np.flatnonzero(linked & (is_labelled(labels) == side)) for side in (True, False)
-            )
-            if step["name"].casefold() not in kept and leaks.late_columns(
-                means, labels, known, unknown, block, spare_none=True
-            ):
-                late.add(step["name"])
-                notes.append(leaks.warning(block))
-                break
-            if leaks.telling_columns(means, labels, known, block):
-                notes.append(Caution.of(leaks.telling_clause(step["name"], "the edges' column")))
-                break
-    return [step for step in edges.plan if step["name"] not in late]
+
+def late(
+    edges: EdgeTable,
+    labels: np.ndarray,
+    known: np.ndarray,
+    unknown: np.ndarray,
+    kept: Sequence[str],
+) -> list[FeatureBlock]:
+    """As `leaks.late_columns`, by each node's mean over its edges, but for those to be `kept`."""
+
+    def is_late(column: FeatureBlock) -> bool:
+        for linked, means, block in _means_at_each_end(edges, column.name, len(labels)):
+            sides = known[linked[known]], unknown[linked[unknown]]
+            if leaks.late_columns(means, labels, *sides, block, spare_none=True):
+                return True
+        return False
+
+    return [*filter(is_late, unkept(blocks(edges), kept))]
+
+
+def telling(edges: EdgeTable, labels: np.ndarray, known: np.ndarray) -> list[FeatureBlock]:
+    """As `leaks.telling_columns`, by those means."""
+
+    def tells(column: FeatureBlock) -> bool:
+        return any(
+            leaks.telling_columns(means, labels, known[linked[known]], block)
+            for linked, means, block in _means_at_each_end(edges, column.name, len(labels))
+        )
+
+    return [*filter(tells, blocks(edges))]
 
 
 def _means_at_each_end(
-    edges: EdgeTable, cells: np.ndarray, count: int
-) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+    edges: EdgeTable, name: str, count: int
+) -> Iterator[tuple[np.ndarray, np.ndarray, list[FeatureBlock]]]:
     """Which of the first nodes have an edge of a type with this column, and their rows' mean."""
-    is_filled = ~np.isnan(cells[:, 0]) if cells.shape[1] == 1 else cells.any(axis=1)
-    has_column = True if edges.types is None else np.isin(edges.types, edges.types[is_filled])
-    for ends in (edges.senders, edges.receivers):
-        rows = np.flatnonzero((ends < count) & has_column)
-        sizes = np.bincount(ends[rows], minlength=count)
-        sums = [np.bincount(ends[rows], own, count) for own in np.nan_to_num(cells[rows]).T]
-        yield sizes > 0, (np.stack(sums, 1) / np.maximum(sizes, 1)[:, None]).astype(np.float32)
+    for cells in (values(edges, step) for step in edges.plan if step["name"] == name):
+        is_filled = ~np.isnan(cells[:, 0]) if cells.shape[1] == 1 else cells.any(axis=1)
+        has_column = True if edges.types is None else np.isin(edges.types, edges.types[is_filled])
+        block = FeatureBlock(name, Kind.VECTOR, range(cells.shape[1]))
+        for ends in (edges.senders, edges.receivers):
+            rows = np.flatnonzero((ends < count) & has_column)
+            sizes = np.bincount(ends[rows], minlength=count)
+            sums = [np.bincount(ends[rows], own, count) for own in np.nan_to_num(cells[rows]).T]
+            means = np.stack(sums, 1) / np.maximum(sizes, 1)[:, None]
+            yield sizes > 0, means.astype(np.float32), [block]
 
 
 def _numbers(sample: np.ndarray, **step: Any) -> list[Step]:

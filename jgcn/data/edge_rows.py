@@ -7,7 +7,7 @@ import scipy.sparse
 
 from jgcn.common.errors import InputError
 from jgcn.common.wording import count, listed
-from jgcn.data import edge_columns
+from jgcn.data import edge_columns, leaks
 from jgcn.data.dataset import is_labelled
 from jgcn.data.edge_table import EdgeTable
 from jgcn.data.notes import Caution, ForSweeps
@@ -76,10 +76,15 @@ def with_plan(edges: EdgeTable, raw: RawData, labels: np.ndarray, options: Optio
         )
         seen = edges.take(~is_late if edges.times is None else ~is_late & ~(edges.times > until))
     edges = dataclasses.replace(edges, plan=edge_columns.make_plan(seen, raw.spent_columns))
-    kept = {name.casefold() for name in options.keep_columns}
-    if plan := edge_columns.without_leaks(edges, labels, kept, raw.notes):
-        raw.encoding["edge_columns"] = plan
-    return dataclasses.replace(edges, plan=plan)
+    known, unknown = (np.flatnonzero(is_labelled(labels) == side) for side in (True, False))
+    if late := edge_columns.late(edges, labels, known, unknown, options.keep_columns):
+        raw.notes.append(leaks.warning(late))
+        edges = edges.without([column.name for column in late])
+    for column in edge_columns.telling(edges, labels, known):
+        raw.notes.append(Caution.of(leaks.telling_clause(column.name, "the edges' column")))
+    if edges.plan:
+        raw.encoding["edge_columns"] = edges.plan
+    return edges
 
 
 def note_merged(edges: EdgeTable, graph: Graph, counts: dict[str, int], notes: list[str]) -> None:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -62,6 +62,11 @@ class EdgeTable:
         taken: dict[str, Any] = {name: own[rows] for name, own in by_row.items()}
         columns = {name: values[rows] for name, values in self.columns.items()}
         return dataclasses.replace(self, columns=columns, **taken)
+
+    def without(self, names: Collection[str]) -> EdgeTable:
+        """Models do not read these columns."""
+        plan = [step for step in self.plan if step["name"] not in names]
+        return dataclasses.replace(self, plan=plan) if len(plan) < len(self.plan) else self
 
     def reciprocity(self) -> float:
         """Of the ordered pairs of two nodes that an edge joins, the share that are joined back."""

@@ -9,7 +9,7 @@ import scipy.sparse
 from jgcn.common.errors import InputError, NoFeatures
 from jgcn.common.wording import listed
 from jgcn.data import leaks, limits, matrices, recipes, scaling
-from jgcn.data.blocks import blanked, blocks_of, columns_of, features_of, unkept
+from jgcn.data.blocks import blanked, blocks_of, check_kept, columns_of, features_of, unkept
 from jgcn.data.dataset import is_labelled
 from jgcn.data.notes import Caution, UnevenScale
 from jgcn.data.options import Options
@@ -69,7 +69,9 @@ def _without_leaks(
     if options.encoding:
         return blanked(features, options.encoding.get("blanked_features", []))
     known, unknown = np.flatnonzero(is_labelled(labels)), np.flatnonzero(~is_labelled(labels))
-    columns = unkept(columns_of(blocks_of(raw.encoding, features.shape[1])), options.keep_columns)
+    columns = columns_of(blocks_of(raw.encoding, features.shape[1]))
+    check_kept(columns, options.keep_columns)
+    columns = unkept(columns, options.keep_columns)
     late = leaks.late_columns(features, labels, known, unknown, columns)
     named = [column for column in columns if column.is_column and column not in late]
     for column in leaks.telling_columns(features, labels, known, named):

@@ -69,7 +69,8 @@ class Ensemble:
             known = np.flatnonzero(data.is_labelled)
             blend = self._blend_for(len(known), data.graph.num_nodes, training)
         features = blanked(data.features, list(training.blanked_features))
-        rows = self._rows(blend, dataclasses.replace(data, features=features), known)
+        edges = data.edges.without(training.unread_edge_columns)
+        rows = self._rows(blend, dataclasses.replace(data, features=features, edges=edges), known)
         return self._table(training, rows, blend, coverage)
 
     def kept_table(self, training: TrainingData, coverage: float | None) -> pd.DataFrame | None:

@@ -30,6 +30,7 @@ class TrainingData:
         profile: of its columns, as `jgcn.data.drift` makes it.
         source: the data flags, if a command loaded it.
         blanked_features: those that training has set to 0.
+        unread_edge_columns: those that the encoding has, and that training left out.
         has_quick_fingerprint: whether `fingerprint` is the `quick_fingerprint`, as a fit's is.
     """
 
@@ -43,6 +44,7 @@ class TrainingData:
     profile: Mapping[str, Any] | None = None
     source: Mapping[str, Any] | None = None
     blanked_features: Sequence[int] = ()
+    unread_edge_columns: Sequence[str] = ()
     has_quick_fingerprint: bool = False
 
     @classmethod

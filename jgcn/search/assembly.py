@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from jgcn.data import Dataset, Split, drift
-from jgcn.data.blocks import features_of
+from jgcn.data.blocks import edge_names, features_of
 from jgcn.data.dataset import class_names, quick_fingerprint
 from jgcn.prediction import intervals, tables
 from jgcn.prediction.blend import NO_SMOOTHING, PRIOR, Blend, Part
@@ -214,6 +214,7 @@ class Assembler:
             profile={k: v for k, v in drift.profile(dataset).items() if k not in left_out},
             source=self._source,
             blanked_features=features_of(self._problem.left_out),
+            unread_edge_columns=edge_names(self._problem.left_out),
         )
 
     def _judged(self, choice: Choice, trials: Sequence[Trial], refits: Refits) -> Judged:

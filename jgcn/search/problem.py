@@ -12,8 +12,8 @@ import numpy as np
 import scipy.sparse
 
 from jgcn.common.errors import InputError, check_choice
-from jgcn.data import Dataset, Split, leaks, relations, structure, target_mean, views
-from jgcn.data.blocks import FeatureBlock, blanked, columns_of, features_of, unkept
+from jgcn.data import Dataset, Split, edge_columns, leaks, relations, structure, target_mean, views
+from jgcn.data.blocks import FeatureBlock, blanked, columns_of, edge_names, features_of, unkept
 from jgcn.data.dataset import (
     GRAPH_OPTIONS,
     UNLABELLED,
@@ -60,7 +60,7 @@ class Problem:
         kept_together: what the folds do not part, as `Folds` names it.
         is_stratified: whether they were made to have equal shares of the classes.
         columns: of the features.
-        left_out: those that are 0 in `data`, since only labelled nodes have them.
+        left_out: those of nodes or edges that `data` hides, since only labelled nodes have them.
         telling: those that give the label away, and stay.
     """
 
@@ -93,13 +93,13 @@ class Problem:
         late = leaks.late_columns(
             features, labels, known, unknown, unkept(columns, kept), spare_none=not len(test)
         )
-        features = blanked(features, features_of(late))
+        late += edge_columns.late(dataset.edges, labels, known, unknown, kept)
         of_graph = {
             name: dataset.encoding[name] for name in GRAPH_OPTIONS if name in dataset.encoding
         }
-        data = dataclasses.replace(
-            dataset, features=features, labels=labels, encoding=of_graph, notes=()
-        )
+        data = dataclasses.replace(dataset, labels=labels, encoding=of_graph, notes=())
+        data = _without(data, late)
+        staying = [column for column in columns if column not in late]
 
         asked = query[: max(_MOST_QUERY_CELLS // data.num_classes, _MOST_QUERY_NODES // 10)][
             :_MOST_QUERY_NODES
@@ -135,18 +135,13 @@ class Problem:
             and set(found.kept_together) <= {"copies"},
             columns=columns,
             left_out=late,
-            telling=leaks.telling_columns(
-                features, labels, known, [c for c in columns if c not in late]
-            ),
+            telling=leaks.telling_columns(data.features, labels, known, staying)
+            + edge_columns.telling(data.edges, labels, known),
         )
 
     def without_telling(self) -> Problem:
         """The same folds, without the columns that give the label away."""
-        features = blanked(self.data.features, features_of(self.telling))
-        data, left_out = (
-            dataclasses.replace(self.data, features=features),
-            [*self.left_out, *self.telling],
-        )
+        data, left_out = _without(self.data, self.telling), [*self.left_out, *self.telling]
         return dataclasses.replace(self, data=data, left_out=left_out, telling=[])
 
     @functools.cached_property
@@ -324,6 +319,12 @@ class Problem:
         first, second = np.split(values - values.mean(axis=0), 2)
         spread = (np.square(first).sum() + np.square(second).sum()) / 2
         return float((first * second).sum() / spread) if spread else math.nan
+
+
+def _without(data: Dataset, columns: list[FeatureBlock]) -> Dataset:
+    features = blanked(data.features, features_of(columns))
+    edges = data.edges.without(edge_names(columns))
+    return dataclasses.replace(data, features=features, edges=edges)
 
 
 def _given_split(dataset: Dataset, seed: int) -> Split:

@@ -117,6 +117,36 @@ def test_which_items_a_user_has_is_learned_and_found_again_in_another_order(task
     pd.testing.assert_frame_equal(found, wanted, atol=1e-3)
 
 
+def checked_payments(is_checked):
+    """Of these nodes, each payment says the sender's class. Nothing else does."""
+    rng = np.random.default_rng(0)
+    classes, edges = rng.integers(2, size=300), rng.integers(300, size=(2000, 2))
+    edges = pd.DataFrame(edges, columns=["source", "target"]).assign(amount=rng.random(2000))
+    edges["checked"] = ((1 + classes) * is_checked)[edges["source"]]
+    return edges, pd.DataFrame({"id": range(300), "x": rng.random(300), "label": classes})
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("checked", "options"), [(300, {}), (200, {"keep_columns": "checked"})])
+def test_of_a_telling_edge_column_that_stays_the_score_without_it_is_given(checked, options):
+    edges, nodes = checked_payments(np.arange(300) < checked)
+    nodes.loc[200:, "label"] = None
+    summary = jgcn.fit(from_pandas(edges, nodes, **options), max_trials=0).summary
+    assert summary["telling"] == ["checked"] and not summary["left_out"]
+    assert summary["baselines"]["boosted trees"] > 0.95 and summary["without_telling"][0] < 0.62
+
+
+@pytest.mark.slow
+def test_fit_looks_again_at_the_edges_of_nodes_whose_labels_were_hidden_in_python(tmp_path):
+    is_known = np.arange(300) < 200
+    data = from_pandas(*checked_payments(is_known))
+    data = dataclasses.replace(data, labels=np.where(is_known, data.labels, -1))
+    predictor = jgcn.fit(data, max_trials=0, out=tmp_path)
+    assert predictor.summary["left_out"] == ["checked"] and predictor.expected_score < 0.62
+    found = jgcn.load_predictor(tmp_path).predict(data)
+    pd.testing.assert_frame_equal(found, predictor.predict(), atol=1e-5)
+
+
 @pytest.mark.slow
 def test_labels_of_noise_score_as_chance_does(ratings, rating_files):
     data, scores = jgcn.load_dataset(**rating_files), []
