@@ -74,6 +74,14 @@ def test_a_table_per_type_and_relation(ratings, rating_files):
     assert any("2 types of edge" in note and "--relations=types" in note for note in data.notes)
 
 
+def test_two_relations_stay_apart_though_their_type_columns_agree(ratings):
+    table = ratings["follows"].assign(type=["web", "app", ""] * 100)
+    data = from_pandas({"pays": table, "calls": table}, ratings["users"], label_column="taste")
+    assert set(data.edges.type_names) == {
+        relation + own for relation in ("pays", "calls") for own in ("", "/web", "/app")
+    }
+
+
 def test_a_type_needs_no_table(ratings, rating_files):
     data = jgcn.load_dataset(**rating_files | {"nodes": "user=users.csv"})
     assert triples(data) == expected_triples(ratings) and data.features.shape == (230, 3)

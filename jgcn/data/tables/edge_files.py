@@ -79,6 +79,8 @@ def _typed(edges: EdgeList, key: str, graph: GraphFile, options: Options) -> Edg
         _check_one_kind(edges, graph.edges.path)
     if name and edges.types is None:
         return edges._replace(types=np.full(len(edges.ends), name, object))
+    if name and edges.types is not None and len(sources.by_key(options.edges)) > 1:
+        return edges._replace(types=np.where(edges.types == "", name, name + "/" + edges.types))
     return edges
 
 
