@@ -107,7 +107,8 @@ RELATIONAL = {
     "sage-2-relations": _of("sage", 2, "by_type", _LAYER, _WORDS, _APART, residual="none"),
     "linear-paths": Candidate("linear_paths", "by_type", 1, {"depth": 2, "weight_decay": 3e-4}),
     "boosting-small": Candidate(
-        "boosting", "edges", 200, _TREES | {"depth": 1, "width": 6, "learning_rate": 0.03}),
+        "boosting", "edges", 300, _TREES | {"depth": 1, "width": 6, "learning_rate": 0.03,
+        "extra_trees": 1}),
     "dgcn-4-relations": _of("dgcn", 4, "by_type", _DGCN, _APART, weight_decay=5e-5),
     "resgcn-6-relations": _of("resgcn", 6, "edges", _APART, family="ogb", dropout=0.2),
 }

@@ -7,6 +7,7 @@ import re
 import shlex
 from pathlib import Path
 
+import lightgbm
 import numpy as np
 import pandas as pd
 import pytest
@@ -115,6 +116,16 @@ def test_which_items_a_user_has_is_learned_and_found_again_in_another_order(task
     other = from_pandas(edges, {"user": users, "item": items[::-1]}, encoding=predictor.encoding)
     found, wanted = (predictor.predict(own).filter(regex="^p_|value") for own in (other, None))
     pd.testing.assert_frame_equal(found, wanted, atol=1e-3)
+
+
+@pytest.mark.slow
+def test_a_failure_inside_lightgbm_ends_only_its_trial(rating_files, monkeypatch):
+    def fail(*_, **__):
+        raise lightgbm.basic.LightGBMError("Check failed")
+
+    monkeypatch.setattr(lightgbm, "train", fail)
+    baselines = jgcn.fit(jgcn.load_dataset(**rating_files), max_trials=0).summary["baselines"]
+    assert baselines["forest"] and not baselines.get("boosted trees")
 
 
 def checked_payments(is_checked):

@@ -12,7 +12,7 @@ import numpy as np
 
 from jgcn.data import Dataset
 from jgcn.prediction import paths
-from jgcn.prediction.learner import Candidate, FitRequest, Learner, Member, Sizes
+from jgcn.prediction.learner import Candidate, CannotFit, FitRequest, Learner, Member, Sizes
 from jgcn.prediction.paths import Path, Walk
 from jgcn.prediction.target import Target
 from jgcn.prediction.transform import Arrays
@@ -21,6 +21,8 @@ from jgcn.sweep import timing
 _MOST_COLUMNS = 200  # Of features that paths carry, and as many again of labels.
 _MOST_CELLS = 1.5e8  # Rows × columns × outputs, which bounds a round's time.
 _PER_CELL, _PER_LEAF = 3e-9, 1e-4  # Seconds on one core.
+# For a rare class: cuts at random values, and leaves that rest on more than one of its nodes.
+_EXTRA_TREES, _EXTRA_L2 = {"extra_trees": True, "min_sum_hessian_in_leaf": 2}, 9
 _SETTINGS = {"depth": 2, "width": 16, "learning_rate": 0.1, "dropout": 0.6}
 
 
@@ -61,16 +63,21 @@ class Boosting(Learner):
             **{"num_threads": 1, "deterministic": True, "force_col_wise": True, "verbosity": -1},
             "seed": request.seed + request.epochs,
         }
+        if settings.get("extra_trees"):
+            options |= _EXTRA_TREES | {"lambda_l2": options["lambda_l2"] + _EXTRA_L2}
         before = _boosters(earlier) if earlier else [None] * len(heads)
         done, grown = int(earlier["rounds"]) if earlier else 0, []
         for (objective, goal), start in zip(heads, before, strict=True):
-            booster = lightgbm.train(
-                options | objective,
-                lightgbm.Dataset(inputs[train[rows]], goal[rows]),
-                request.epochs - done,
-                init_model=start,
-                callbacks=[lambda _: request.check_stopping()],
-            )
+            try:
+                booster = lightgbm.train(
+                    options | objective,
+                    lightgbm.Dataset(inputs[train[rows]], goal[rows]),
+                    request.epochs - done,
+                    init_model=start,
+                    callbacks=[lambda _: request.check_stopping()],
+                )
+            except lightgbm.basic.LightGBMError as error:  # Its checks of a split can fail.
+                raise CannotFit(f"LightGBM stopped: {str(error).strip()}") from error
             grown.append(booster.model_to_string())
         return {"choice": choice, "trees": paths.stored(grown), "rounds": np.array(request.epochs)}
 
