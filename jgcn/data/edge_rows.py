@@ -7,7 +7,7 @@ import scipy.sparse
 
 from jgcn.common.errors import InputError
 from jgcn.common.wording import count, listed
-from jgcn.data import edge_columns, leaks
+from jgcn.data import edge_columns, leaks, spellings
 from jgcn.data.dataset import is_labelled
 from jgcn.data.edge_table import EdgeTable
 from jgcn.data.notes import Caution, ForSweeps
@@ -54,6 +54,8 @@ def _with_types(edges: EdgeTable, raw: RawData, options: Options) -> EdgeTable:
             dataclasses.replace(edges, types=unknown, type_names=(*trained,)) if trained else edges
         )
     texts = raw.edge_types.tolist()
+    usual = spellings.as_in_training(set(texts), trained) if trained else spellings.commonest(texts)
+    texts = [usual.get(text, text) for text in texts]
     names = trained or sorted(set(texts))
     if new := sorted(set(texts) - set(names)):
         raw.notes.append(

@@ -82,6 +82,25 @@ def test_two_relations_stay_apart_though_their_type_columns_agree(ratings):
     }
 
 
+@pytest.mark.parametrize("film", ["film_id", "Film", "title"])
+def test_the_ends_are_found_by_their_types_names_in_any_order(ratings, film):
+    table = ratings["ratings"].rename(columns={"film_id": film})[[film, "stars", "user_id"]]
+    users = {"user": ratings["users"]}
+    data = from_pandas({("user", "rates", "film"): table}, users, label_column="taste")
+    assert data.node_ids[data.edges.senders].tolist() == table["user_id"].astype(str).tolist()
+    assert data.node_ids[data.edges.receivers].tolist() == table[film].astype(str).tolist()
+
+
+def test_spellings_of_a_type_of_edge_are_one_and_a_spoilt_number_is_named(ratings):
+    table = ratings["follows"].assign(type=["pays", "calls", "calls", "Calls"] * 75)
+    table["amount"] = ["#DIV/0!", *map(str, range(299))]
+    data = from_pandas(table, ratings["users"], label_column="taste")
+    assert data.edges.types.tolist() == [1, 0, 0, 0] * 75
+    assert any("'amount'" in note and "#DIV/0!" in note for note in data.notes)
+    later = from_pandas(table.assign(type="PAYS"), ratings["users"], encoding=data.encoding)
+    assert set(later.edges.types) == {1}
+
+
 def test_a_type_needs_no_table(ratings, rating_files):
     data = jgcn.load_dataset(**rating_files | {"nodes": "user=users.csv"})
     assert triples(data) == expected_triples(ratings) and data.features.shape == (230, 3)

@@ -80,7 +80,7 @@ def read(
             continue
         if k not in roles and _names_rows(name, own):
             roles[k] = Role.LEFT_OUT
-        found.columns[name] = cells[k] if k in roles else _as_numbers(table, own)
+        found.columns[name] = cells[k] if k in roles else _as_numbers(table, own, notes)
     return found
 
 
@@ -129,13 +129,13 @@ def _times(
         return None
 
 
-def _as_numbers(table: Table, column: pd.Series) -> np.ndarray:
+def _as_numbers(table: Table, column: pd.Series, notes: list[str]) -> np.ndarray:
     """A column that cannot be read as numbers stays text."""
     if column.dtype.kind == "O" and len(column) and values.is_numeric(column):
         try:
-            return values.numbers(table, column, "")
-        except InputError:
-            pass
+            return values.numbers(table, column, "Mend the cell, or clear it.")
+        except InputError as error:
+            notes.append(Caution.of(f"a column of the edges is not read as numbers. {error}"))
     return column.to_numpy()
 
 

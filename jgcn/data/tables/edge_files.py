@@ -14,7 +14,7 @@ from jgcn.data.readers.graphs import GraphFile, open_graph
 from jgcn.data.schema import Role
 from jgcn.data.tables.base import Table
 from jgcn.data.tables.edge_list import EdgeList
-from jgcn.data.tables.edges import read_edges
+from jgcn.data.tables.edges import SOURCES, TARGETS, read_edges
 
 _COLUMN_FLAGS = (
     *("source_column", "target_column", "weight_column", "edge_type_column", "edge_time_column"),
@@ -46,6 +46,7 @@ def read(options: Options, notes: list[str]) -> tuple[GraphFile, EdgeList]:
             )
     for key, graph in zip(given, graphs, strict=True):
         own = _suited(options, graph.edges, [other.edges for other in graphs])
+        own = _with_named_ends(own, graph.edges, key)
         lists.append(_typed(read_edges(graph.edges, own, notes), key, graph, options))
     # Before version 3 of the encoding, no table's header or column made it undirected.
     is_said = [e.is_undirected and not options.takes_every_row for e in lists]
@@ -64,6 +65,22 @@ def _suited(options: Options, table: Table, tables: list[Table]) -> Options:
             is_elsewhere = any(other.lookup([str(name)]) is not None for other in tables)
             is_stored = flag.startswith("edge_") and (options.encoding or {}).get(flag) == name
             changes |= {flag: None} if is_elsewhere or is_stored else {}
+    return options.changed(**changes)
+
+
+def _with_named_ends(options: Options, table: Table, key: str) -> Options:
+    """Under `user:rates:film`, a column such as `user_id` is the source wherever it stands."""
+    source, _, target = sources.relation(key)
+    if source == target or not table.has_header:
+        return options
+    changes: dict[str, Any] = {}
+    for flag, name, usual in (
+        ("source_column", source, SOURCES),
+        ("target_column", target, TARGETS),
+    ):
+        position = table.lookup([f"{name}_id", f"{name}"])
+        if position is not None and not getattr(options, flag) and table.lookup(usual) is None:
+            changes[flag] = table.names[position]
     return options.changed(**changes)
 
 
