@@ -15,7 +15,8 @@ CASES = [pytest.param(p, marks=[pytest.mark.slow] * (p.stem != "own_loop")) for 
 def test_example(example, tmp_path, request, monkeypatch):
     if '"cora"' in example.read_text():
         monkeypatch.setenv("JGCN_DATA_DIR", str(request.getfixturevalue("data_dir")))
-    command = [sys.executable, "-B", shutil.copy(example, tmp_path)]
+    monkeypatch.setenv("PYTHONDONTWRITEBYTECODE", "1")
+    command = [sys.executable, shutil.copy(example, tmp_path)]
     result = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
     assert result.returncode == 0, result.stdout + result.stderr
     assert [path.name for path in tmp_path.iterdir()] == [example.name]

@@ -101,7 +101,7 @@ def _search(
 
     def publish(selection: Selection, state: State) -> Predictor:
         assembled = assembler.assemble(selection, state.trials, state.refits)
-        summary = summarise(data, problem, state.trials, assembled)
+        summary = summarise(data, problem, state.trials, assembled, assembler.fair_score)
         summary |= {"seconds": round(search.seconds, 1), "ending": search.ending}
         predictor = Predictor(assembler.training_data, assembled.ensemble, summary)
         if publisher and search.ending == "running":

@@ -57,7 +57,8 @@ def _scores(summary: Summary) -> Table:
     constant = "a constant" if summary["task"] == "regression" else "the majority class"
     scores = {constant: summary["constant_score"], **summary["baselines"]}
     if best := next(iter(networks(summary)), None):
-        scores[f"the best network: {best['model']}, depth {best['depth']}"] = best["valid_score"]
+        name = f"the best network: {best['model']}, depth {best['depth']}"
+        scores[name] = summary.get("network_score", best["valid_score"])
     rows: list[list[str | Cell]] = [[name, score_text(summary, s)] for name, s in scores.items()]
     rows.append(["the ensemble, expected", score_text(summary, summary["expected_score"])])
     if "test_score" in summary:
@@ -66,7 +67,7 @@ def _scores(summary: Summary) -> Table:
     return Table(
         "fit_scores",
         f"The {metric.label} on {summary['dataset']}. A single model's is on the validation nodes, "
-        "which chose its epoch, and so is a little flattering.",
+        "and the best of many is a little flattered by them.",
         ["predictor", metric.title],
         rows,
     )

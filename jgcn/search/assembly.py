@@ -25,6 +25,7 @@ from jgcn.search.schedule import scored
 from jgcn.search.shift import Shift
 from jgcn.search.trial import Trial
 from jgcn.search.trials import Trials
+from jgcn.training.objectives import METRICS
 
 _MOST_KEPT, _MOST_WITHOUT_LABELS = 20, 4  # The trials whose estimates of all nodes are kept ready.
 _MOST_LAG = 6  # In standard errors. A trial that is further behind the best adds nothing.
@@ -92,6 +93,13 @@ class Assembler:
                 self._flattered.add(trial.run_ids)
         self._held_out[trial.number] = trial.run_ids, crossed
         return crossed
+
+    def fair_score(self, trial: Trial) -> float:
+        """Its score on the held-out nodes, with epochs that they did not choose."""
+        problem = self._problem
+        if (crossed := self._trials.cross_fitted(trial)) is None:
+            return METRICS[problem.data.metric].sign * trial.score
+        return problem.scores(problem.predictions(crossed), problem.held_out)[0]
 
     def noise(self, trials: Sequence[Trial]) -> float:
         """The standard error of the best trial's validation score."""

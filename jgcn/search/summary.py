@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -26,7 +26,11 @@ _BINS, _MOST_DISPUTED = 15, 20
 
 
 def summarise(
-    dataset: Dataset, problem: Problem, trials: Sequence[Trial], assembled: Assembled
+    dataset: Dataset,
+    problem: Problem,
+    trials: Sequence[Trial],
+    assembled: Assembled,
+    score_of: Callable[[Trial], float],
 ) -> dict[str, Any]:
     ensemble, main, plain, of_test_nodes = assembled
     data, target, held_out = problem.data, problem.target, problem.held_out
@@ -42,6 +46,9 @@ def summarise(
     left_out = dataset.encoding.get("left_out_columns", {})
     late = [name for name, reason in left_out.items() if reason == leaks.LATE]
     late += blanked_names(dataset.encoding) + [column.name for column in problem.left_out]
+    networks = [
+        t for t in trials if t.epochs and t.learner.learns_by_gradient and not t.is_baseline
+    ]
     split = data.splits[0]._replace(test=problem.test)
     summary = {
         "dataset": dataset.name,
@@ -74,7 +81,8 @@ def summarise(
         "no_estimate": main.expectation.reason,
         "score_without_labels": plain.expectation.score,
         "constant_score": _constant_score(problem, weights),
-        "baselines": {t.name: sign * t.score for t in trials if t.is_baseline and t.epochs},
+        "baselines": {t.name: score_of(t) for t in trials if t.is_baseline and t.epochs},
+        "network_score": score_of(max(networks, key=lambda t: t.score)) if networks else None,
         "leaderboard": _leaderboard(trials, {p.source: p.weight for p in main.choice.parts}, sign),
         "coverage": coverage,
         "too_few_labels": math.isinf(final.residuals.bound(coverage)),
@@ -182,7 +190,9 @@ def _by_class(
         np.pad(target.objective.indicators(own, len(names)), ((0, 0), (0, 1)))
         for own in (labels, answers)
     )
-    *shares, sizes = precision_recall_fscore_support(truth, chosen, zero_division=np.nan)
+    *shares, sizes = precision_recall_fscore_support(
+        truth, chosen, average=None, zero_division=np.nan
+    )
     rows = zip(names, sizes.astype(int), *shares, strict=False)
     found: dict[str, Any] = {"classes": [*map(list, rows)]}
     if target.objective.one_class_per_node:
