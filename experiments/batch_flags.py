@@ -53,9 +53,6 @@ def joined(flag_values: flags.FlagValues) -> Iterator[None]:
     from jgcn.distributed import gpus, hosts
 
     jax.config.update("jax_enable_preemption_service", False)  # It would take SIGTERM from us.
-    if "JAX_COMPILATION_CACHE_DIR" not in os.environ:
-        # Only process 0 writes the cache, and GPUs that compile together wait for one that hits it.
-        jax.config.update("jax_compilation_cache_dir", None)
     address = flag_values.coordinator
     local = address and address.startswith(("127.", "localhost:"))
     try:

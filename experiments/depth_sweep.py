@@ -141,8 +141,8 @@ def _dry_run(flag_values: flags.FlagValues, runs: list[Run], execution: Executio
     print(fit.describe())
     if not all(map(fit.fits, fit.needs)):
         raise cli.Failure(
-            f"The sweep does not fit {flag_values.target}. Raise --graph_shards, turn on --remat, "
-            "or lower --memory_limit to get smaller batches."
+            f"The sweep does not fit {flag_values.target}. Raise --graph_shards, give "
+            "--partitions, or lower --memory_limit to get smaller batches."
         )
 
 

@@ -15,7 +15,10 @@ from jgcn.sweep.execution import Execution
 from jgcn.sweep.grid import Grid
 
 PAPER_MODELS = ("gcn", "resgcn", "appnp", "gcnii", "dgcn")
-EXECUTION = ("batching", "implementation", "remat", "workers", "memory_limit", "checkpoint_every")
+EXECUTION = (
+    *("batching", "implementation", "remat", "precompute"),
+    *("workers", "memory_limit", "checkpoint_every"),
+)
 _SECONDS = {"": 1, "s": 1, "m": 60, "h": 3600, "d": 86_400}
 
 

@@ -18,6 +18,7 @@ IMPLEMENTATIONS = ("auto", "csr", "segment_sum", "gather", "cusparse", "dense", 
 PRECISIONS = ("float32", "float64", "bfloat16")
 SYMMETRIZATIONS = ("max", "sum", "none")
 NORMALIZATIONS = ("symmetric", "random_walk", "none")
+NESTED = "nested"  # The `remat` under which memory grows with the root of the depth.
 _BOOLEANS = {"true": True, "yes": True, "1": True, "false": False, "no": False, "0": False}
 
 Function = TypeVar("Function", bound=Callable[..., Any])

@@ -6,8 +6,10 @@ A bucket has no rename and no lock, so neither is offered. A file is written in 
 from __future__ import annotations
 
 import contextlib
+import math
 import os
 import shutil
+import threading
 import time
 import uuid
 from collections.abc import Iterator
@@ -18,6 +20,9 @@ from jgcn.common.errors import InputError
 
 _ABANDONED_SECONDS = 3600
 _ABSENT = (FileNotFoundError, NotADirectoryError)
+_SECONDS_PER_WRITE = 1.1  # Cloud Storage allows one write a second to an object's name.
+_turns: dict[str, float] = {}  # When each name was last written, or is about to be.
+_TURNS_LOCK = threading.Lock()
 
 
 def is_remote(location: object) -> bool:
@@ -44,6 +49,13 @@ def replace_file(target: Path, content: bytes) -> None:
     finally:
         with contextlib.suppress(OSError):
             partial.unlink()
+
+
+def _wait_for_turn(key: str) -> None:
+    with _TURNS_LOCK:
+        now = time.monotonic()
+        _turns[key] = turn = max(_turns.get(key, -math.inf) + _SECONDS_PER_WRITE, now)
+    time.sleep(turn - now)
 
 
 class Store:
@@ -114,6 +126,8 @@ class Store:
             replace_file(self._local / name, content)
             return
         with self._reaching(name) as key:  # An object appears whole.
+            if is_remote(self._place):
+                _wait_for_turn(key)
             self._files.pipe_file(key, content)
 
     def download(self, name: str, target: Path) -> None:

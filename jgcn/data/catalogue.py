@@ -33,6 +33,7 @@ class Shape(NamedTuple):
         entries: P's: both directions, and the loops.
         typed_operators: how many `relations=types` has.
         edge_features: what the edges' columns become.
+        labelled: the most training, validation and test nodes of any split, if they are known.
     """
 
     nodes: int
@@ -44,6 +45,10 @@ class Shape(NamedTuple):
     typed_operators: int = 2
     edge_features: int = 0
     is_split_by_time: bool = False
+    labelled: tuple[int, ...] = ()
+
+    def split_sizes(self) -> tuple[int, ...]:
+        return self.labelled or tuple(-(-fifths * self.nodes // 5) for fifths in (3, 1, 1))
 
     def operators(self, relations: str | None) -> int:
         return {"direction": 2, "types": self.typed_operators}.get(relations or "", 0)

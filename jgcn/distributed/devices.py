@@ -102,6 +102,11 @@ class Hardware:
         return f"{len(self.devices)} × {self.devices[0].device_kind}{spread}"
 
 
+def has_idle_host(platform: str) -> bool:
+    """Whether the CPU is free for other work while the devices train."""
+    return platform != "cpu"
+
+
 def _groups(devices: Sequence[Any], size: int) -> list[DeviceGroup]:
     return [
         DeviceGroup(tuple(devices[i : i + size])) for i in range(0, len(devices) - size + 1, size)

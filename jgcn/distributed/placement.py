@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+import functools
 import math
 from collections.abc import Callable
 from typing import Any
@@ -15,19 +16,22 @@ from jgcn.data import Dataset
 from jgcn.data.catalogue import Shape
 from jgcn.data.relations import MERGED, Operators
 from jgcn.data.target_scale import TargetScale
+from jgcn.data.views import view
 from jgcn.distributed.devices import DeviceGroup
 from jgcn.graph import Graph
 from jgcn.graph.graph import each_relation
 from jgcn.graph.row_groups import RowGroups
 from jgcn.graph.sparse import Pattern, SparseMatrix, with_row_groups
 from jgcn.ops import shards
+from jgcn.ops.precomputed import Hops
 from jgcn.ops.product import resolve
+from jgcn.training import hop_data
+from jgcn.training.clusters import Clusters
 from jgcn.training.cross_fitting import BLOCKS
 from jgcn.training.device_data import DeviceData, Padded, Subsets, on_host
 from jgcn.training.objectives.base import Subset, objective_for
 
 _UNEVEN = 1.05  # How much larger than the mean the largest block of P is taken to be.
-_VALID_SHARE = 0.2  # Of the nodes, where the split is not known.
 _HEAVY_TAIL = 0.5  # Degrees that are not known are taken to fall with the root of their rank.
 
 
@@ -72,12 +76,9 @@ def place_shapes(
     operators: Operators = MERGED,
 ) -> DeviceData:
     """As `place` gives it on accelerators, for a symmetric graph whose relations are alike."""
-    floats = "float64" if precision == "float64" else "float32"
+    floats, array = _floats(precision), functools.partial(_array, group)
     nodes, count = shape.nodes, len(group.devices)
     implementation = resolve(implementation, group.devices[0].platform)  # Not this machine's.
-
-    def array(dtype: str, *sizes: int) -> Any:
-        return jax.ShapeDtypeStruct(sizes, dtype, sharding=group.sharding())
 
     def matrix(rows: int, entries: int, *leading: int) -> SparseMatrix:
         indices = array("int32", *leading, entries)
@@ -85,15 +86,9 @@ def place_shapes(
         return SparseMatrix(array(floats, *leading, entries), pattern, pattern, indices)
 
     def subset(*stacked: int, length: int = nodes) -> Subset:
-        objective = objective_for(shape.task)
-        kind = "int32" if objective.has_classes else floats
-        labels = array(kind, shape.splits, length, *objective.target_shape(shape.classes))
-        scale = (
-            None if objective.has_classes else array(floats, shape.splits, len(TargetScale._fields))
-        )
-        return Subset(None, labels, array("bool", shape.splits, *stacked, length), scale)
+        return _subset(shape, group, precision, length, *stacked)
 
-    held_out = math.ceil(_VALID_SHARE * nodes)
+    held_out = max(shape.split_sizes()[1], 1)
     validation = subset(BLOCKS, length=held_out)._replace(
         nodes=array("int32", shape.splits, held_out)
     )
@@ -133,6 +128,80 @@ def place_shapes(
     )
     data = data if count == 1 else _spread(data, split, group)
     return data._replace(later=(data, data)) if shape.is_split_by_time else data
+
+
+def place_hops(
+    dataset: Dataset, group: DeviceGroup, precision: str, depth: int, is_mapped: bool
+) -> DeviceData:
+    """Every device has them all."""
+    with on_host():
+        return _copied(hop_data.hop_data(dataset, depth, precision, is_mapped), group)
+
+
+def place_clusters(
+    dataset: Dataset, group: DeviceGroup, data: DeviceData, operators: Operators, partitions: int
+) -> Clusters:
+    """For `data` as `place` gave it. Devices that share its graph each get a whole one too."""
+    if len(group.devices) == 1:
+        return _copied(Clusters.of(data.graph, data.features, partitions), group)
+    with on_host():
+        dtype, learned_on = data.features.array.dtype, view(dataset, 0).data
+        whole = DeviceData.from_dataset(learned_on, dtype, False, True, operators)
+    clusters = Clusters.of(whole.graph, whole.features, partitions)
+    return _copied(dataclasses.replace(clusters, whole=whole), group)
+
+
+def hop_shapes(shape: Shape, group: DeviceGroup, precision: str, depth: int) -> DeviceData:
+    """As `place_hops` gives them."""
+    array, sizes = functools.partial(_array, group), hop_data.table_shape(shape, depth)
+    lengths = [*(max(size, 1) for size in shape.split_sizes()[:2]), 1]
+
+    def listed(length: int, *stacked: int) -> Subset:
+        subset = _subset(shape, group, precision, length, *stacked)
+        return subset._replace(nodes=array("int32", shape.splits, length))
+
+    splits = Subsets._make(
+        [*map(listed, lengths), listed(sum(lengths), 3), listed(lengths[1], BLOCKS), None, None]
+    )
+    hops = Hops(array(precision, *sizes), array("int32", sizes[0]))
+    return DeviceData(None, hops, splits)  # type: ignore[arg-type]
+
+
+def cluster_shapes(group: DeviceGroup, data: DeviceData, partitions: int) -> Clusters:
+    """As `place_clusters` gives them, for data that may be shapes alone."""
+    whole = jax.eval_shape(lambda own: own.unpadded(), data._replace(later=(), places=None))
+    whole = whole._replace(graph=_unsharded(whole.graph))
+    clusters = Clusters.shapes(whole.graph, whole.features, partitions)
+    clusters = dataclasses.replace(clusters, whole=whole if len(group.devices) > 1 else None)
+    return jax.tree.map(lambda own: _array(group, own.dtype, *own.shape), clusters)
+
+
+def _unsharded(graph: Graph) -> Graph:
+    fields = dataclasses.fields(SparseMatrix)
+    operator = SparseMatrix(*(getattr(graph.operator, field.name) for field in fields))
+    return dataclasses.replace(graph, operator=operator, relations=each_relation(graph, _unsharded))
+
+
+def _copied(tree: Any, group: DeviceGroup) -> Any:
+    if len(group.devices) == 1:
+        return jax.device_put(tree, group.devices[0])
+    return jax.tree.map(lambda array: _put(array, 0, 1, group.sharding()), tree)
+
+
+def _array(group: DeviceGroup, dtype: Any, *sizes: int) -> Any:
+    return jax.ShapeDtypeStruct(sizes, dtype, sharding=group.sharding())
+
+
+def _subset(shape: Shape, group: DeviceGroup, precision: str, length: int, *stacked: int) -> Subset:
+    objective, floats = objective_for(shape.task), _floats(precision)
+    array, target = functools.partial(_array, group), objective.target_shape(shape.classes)
+    labels = array("int32" if objective.has_classes else floats, shape.splits, length, *target)
+    scale = None if objective.has_classes else array(floats, shape.splits, len(TargetScale._fields))
+    return Subset(None, labels, array("bool", shape.splits, *stacked, length), scale)
+
+
+def _floats(precision: str) -> str:
+    return "float64" if precision == "float64" else "float32"
 
 
 def _has_row_groups(implementation: str, group: DeviceGroup) -> bool:

@@ -1,11 +1,13 @@
 """APPNP (Gasteiger, Bojchevski and Günnemann, ICLR 2019)."""
 
+import flax.linen as nn
 import jax
 import jax.numpy as jnp
 
 from jgcn.common.settings import WEIGHT, setting
 from jgcn.models.base import GraphModel, formula
 from jgcn.models.families import OGB, Family
+from jgcn.models.layers.hop_ops import HopOps
 from jgcn.models.layers.ops import Ops
 from jgcn.ops.dropout import Scalar
 from jgcn.ops.layer import Features
@@ -46,3 +48,11 @@ class APPNP(GraphModel):
 
         h, _ = ops.stack(layer, h0)
         return h if head_first else ops.head(h)
+
+    @nn.nowrap
+    def from_hops(self, on: HopOps) -> jax.Array:
+        """Hᴸ = αᴸ·PᴸH⁰ + (1 − α)·Σₗ αˡ·PˡH⁰, with ℓ from 0 to L − 1."""
+        alpha, hops, last = self.propagation_weight, jnp.arange(self.depth + 1), on.ops.depth
+        shares = jnp.where(hops < last, 1 - alpha, hops == last) * alpha**hops
+        head, bias = on.head_weights()
+        return on.sum(shares[:, None, None] * head[None], first=0) + bias

@@ -15,11 +15,13 @@ from jgcn.models.config import SWITCHES, ModelConfig
 from jgcn.models.families import Family
 from jgcn.models.layers.drop_edge import DropEdge
 from jgcn.models.layers.dropout import Dropout
+from jgcn.models.layers.hop_ops import HopOps
 from jgcn.models.layers.ops import Ops
 from jgcn.models.roles import STANDARD_ROLES
 from jgcn.ops import propagate
+from jgcn.ops.dropout import is_off
 from jgcn.ops.layer import Features, to_dense
-from jgcn.ops.precomputed import FirstOperation, Precomputed
+from jgcn.ops.precomputed import FirstOperation, Hops, Precomputed
 
 Forward = TypeVar("Forward", bound=Callable[..., Any])
 
@@ -62,14 +64,15 @@ class GraphModel(ModelConfig, nn.Module):
         drop_edge_rate: the share of edges that DropEdge drops in each training call.
         pair_norm: "none", or PairNorm's mode: "pn", "pn_si" or "pn_scs".
         pair_norm_scale: PairNorm's s.
-        remat: stores less for the backward pass, and computes more.
+        remat: True stores less for the backward pass, and computes more. "nested" stores about
+            2√L layers' states, and computes each layer twice.
         active_depth: may be traced. Makes the model act as one of this depth, at most `depth`.
         dtype: the type of the computation. By default, the wider of the input's and `param_dtype`.
         param_dtype: the type of the parameters.
     """
 
     _: dataclasses.KW_ONLY
-    remat: bool = False
+    remat: bool | str = False
     active_depth: jax.Array | int | None = None
     dtype: Any = None
     param_dtype: Any = jnp.float32
@@ -108,7 +111,7 @@ class GraphModel(ModelConfig, nn.Module):
 
     @nn.compact
     def __call__(
-        self, graph: Graph, x: Features | Precomputed, train: bool = False, nodes: Any = None
+        self, graph: Graph, x: Features | Precomputed | Hops, train: bool = False, nodes: Any = None
     ) -> jax.Array:
         """Returns the logits, [nodes, num_classes].
 
@@ -119,6 +122,9 @@ class GraphModel(ModelConfig, nn.Module):
                 statistics (pass `mutable=["batch_stats"]`).
             nodes: indices. Returns the rows of these nodes only, which saves work.
         """
+        if isinstance(x, Hops):
+            ops = Ops.of(self, graph, train, self._computing_type(x), None, None)
+            return self.from_hops(HopOps(ops, x, nodes.nodes, self.has_stem()))
         if len(x.shape) != 2 or x.shape[0] != graph.num_nodes:
             raise ValueError(
                 f"x must be [nodes, features]: P has shape {graph.operator.shape}, x has {x.shape}."
@@ -133,6 +139,29 @@ class GraphModel(ModelConfig, nn.Module):
 
     def forward(self, ops: Ops, x: Features) -> jax.Array:
         raise NotImplementedError
+
+    def from_hops(self, on: HopOps) -> jax.Array:
+        """What `forward` gives, in a model that is linear up to its last propagation."""
+        raise NotImplementedError
+
+    @nn.nowrap
+    def couplings(self) -> list[str]:
+        """What keeps a model with a `from_hops` from being linear up to its last propagation."""
+        family = self.switches()
+        is_linear = family.stem in (None, "linear") and not family.dropout_at
+        found = {
+            f"family={self.family}": not is_linear,
+            f"norm={family.norm}": is_linear and family.norm != "none",
+            "pair_norm": self.pair_norm != "none",
+            "relations": family.relations != "merged",
+            "input_dropout": not is_off(self.input_dropout),
+            "drop_edge_rate": not is_off(self.drop_edge_rate),
+        }
+        return [name for name, is_on in found.items() if is_on]
+
+    @nn.nowrap
+    def has_stem(self) -> bool:
+        return self.switches().stem is not None
 
     @nn.nowrap
     def switches(self) -> Family:

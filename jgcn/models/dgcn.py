@@ -7,6 +7,7 @@ import jax.numpy as jnp
 from jgcn.common.settings import NOT_NEGATIVE, OPEN_WEIGHT, RATE, setting
 from jgcn.models.base import GraphModel, formula
 from jgcn.models.families import OGB, Family
+from jgcn.models.layers.hop_ops import HopOps
 from jgcn.models.layers.ops import Ops
 from jgcn.ops.dropout import Scalar, is_off
 from jgcn.ops.layer import Features, Layer, matmul, to_dense
@@ -48,9 +49,7 @@ class DGCN(GraphModel):
 
     @formula
     def forward(self, ops: Ops, x: Features) -> jax.Array:
-        hop_logits = self.param("hop_logits", lambda _: self._prior_logits(ops.depth))
-        beta_logits = self.param("beta_logits", _zeros, self.depth, self.param_dtype)
-        alpha, beta = self.gates({"hop_logits": hop_logits, "beta_logits": beta_logits})
+        alpha, beta = self._own_gates(ops)
 
         def term(ops: Ops, s: jax.Array, number: jax.Array) -> Layer:
             return ops.layer(s, beta[number - 1])
@@ -62,10 +61,32 @@ class DGCN(GraphModel):
         return ops.head(ops.dropout(total, self.head_dropout, "drop_head"))
 
     @nn.nowrap
+    def from_hops(self, on: HopOps) -> jax.Array:
+        alpha, beta = self._own_gates(on.ops)
+        alpha = jnp.where(jnp.arange(self.depth) < on.ops.depth, alpha, 0)
+        kernels, first = alpha[:, None, None] * on.layer_kernels(beta), 1  # α·σ(y) = σ(α·y)
+        if not is_off(self.own_weight):
+            own = self.own_weight * jnp.eye(self.width, dtype=kernels.dtype)
+            kernels, first = jnp.concatenate([own[None], kernels]), 0
+        total = on.sum(kernels, first, rectifies=True)
+        return on.ops.head(on.dropout(total, self.head_dropout, "drop_head"))
+
+    @nn.nowrap
+    def couplings(self) -> list[str]:
+        own = {"stem_relu": self.stem_relu, "stem_dropout": not is_off(self.stem_dropout)}
+        return [*super().couplings(), *(name for name, is_on in own.items() if is_on)]
+
+    @nn.nowrap
     def gates(self, params: dict) -> tuple[jax.Array, jax.Array]:
         """Returns α and β, each [depth], from the model's parameters."""
         alpha = _softmax_of_first(params["hop_logits"], self.active_depth, extra=1)
         return alpha[:-1], nn.sigmoid(params["beta_logits"])
+
+    @nn.nowrap
+    def _own_gates(self, ops: Ops) -> tuple[jax.Array, jax.Array]:
+        hop_logits = self.param("hop_logits", lambda _: self._prior_logits(ops.depth))
+        beta_logits = self.param("beta_logits", _zeros, self.depth, self.param_dtype)
+        return self.gates({"hop_logits": hop_logits, "beta_logits": beta_logits})
 
     @nn.nowrap
     def _prior_logits(self, depth: jax.Array | int) -> jax.Array:
@@ -91,10 +112,7 @@ class LinearDGCN(GraphModel):
 
     @formula
     def forward(self, ops: Ops, x: Features) -> jax.Array:
-        names = ("hop_logits", "beta_logits")
-        alpha, beta = self.gates(
-            {n: self.param(n, _zeros, self.depth, self.param_dtype) for n in names}
-        )
+        alpha, beta = self._own_gates()
         s0 = ops.linear("stem", x) if self.stem else to_dense(x, ops.dtype)
         width, out = s0.shape[1], self.num_classes or s0.shape[1]
         head, bias = ops.weights("head", (width, out), "uniform") if self.num_classes else (None, 0)
@@ -110,6 +128,20 @@ class LinearDGCN(GraphModel):
             return ops.multiply(s, narrow), ops.multiply(s, kernel)
 
         return ops.sum_hops(term, s0, out, alpha, hop) + bias
+
+    @nn.nowrap
+    def from_hops(self, on: HopOps) -> jax.Array:
+        (alpha, beta), (head, bias) = self._own_gates(), on.head_weights()
+        return on.sum(alpha[:, None, None] * matmul(on.layer_kernels(beta), head[None]), 1) + bias
+
+    @nn.nowrap
+    def has_stem(self) -> bool:
+        return self.stem
+
+    @nn.nowrap
+    def _own_gates(self) -> tuple[jax.Array, jax.Array]:
+        names = ("hop_logits", "beta_logits")
+        return self.gates({n: self.param(n, _zeros, self.depth, self.param_dtype) for n in names})
 
     @nn.nowrap
     def gates(self, params: dict) -> tuple[jax.Array, jax.Array]:

@@ -32,6 +32,7 @@ BUILT_IN = {
 # Padding costs these next to nothing once its layers are skipped. The others precompute or fuse
 # their hops at a fixed depth, read every layer's state, or have layers as wide as the features.
 _CHEAP_TO_PAD = ("gcn", "resgcn", "appnp", "gcnii", "dgcn", "mlp", "sage", "gat")
+_HAVE_HOP_FORM = ("dgcn", "linear_dgcn", "sgc", "appnp")
 # Fields that a sweep fills in itself.
 _FILLED_IN = (
     *("depth", "num_classes", "remat", "active_depth", "dtype", "param_dtype", "parent", "name"),
@@ -95,6 +96,11 @@ def name_of(model: type[nn.Module]) -> str:
 
 def is_cheap_to_pad(name: str) -> bool:
     return name in _CHEAP_TO_PAD
+
+
+def has_hop_form(model: type) -> bool:
+    """Whether it has a `from_hops`. A subclass has none, since it may change `forward`."""
+    return f"{model.__module__}.{model.__qualname__}" in map(BUILT_IN.get, _HAVE_HOP_FORM)
 
 
 def is_built_in(model: type) -> bool:

@@ -13,11 +13,12 @@ from jax.ad_checkpoint import checkpoint_name
 from jgcn.graph import Graph, SparseMatrix
 from jgcn.ops import fused_mean, primitive
 from jgcn.ops.computing import compute
+from jgcn.ops.hops import sum_over
 from jgcn.ops.kernels import library
 from jgcn.ops.layer import STATISTIC, Features, Layer, Term, check_densifiable
 from jgcn.ops.padding import ACTIVE
 from jgcn.ops.planning import Fusion, Kernels, plan
-from jgcn.ops.precomputed import FirstOperation, Precomputed
+from jgcn.ops.precomputed import FirstOperation, Hops, Precomputed
 from jgcn.ops.propagation import PROPAGATED, takes_kernel
 from jgcn.ops.rows import ALL_ROWS, NeededRows, Targets, traced_hops_to
 
@@ -149,6 +150,12 @@ class Executor:
         check_densifiable(x, jnp.float32)
         operator: Any = graph.operator
         return fused_mean.mean(operator, x, steps, dropout) if x.dtype == jnp.float32 else None
+
+    def sum_over(
+        self, hops: Hops, rows: jax.Array, kernels: jax.Array, first: Any, rectifies: bool
+    ) -> jax.Array:
+        """Σₖ σ(table[rows, first + k] · kernels[k])"""
+        return sum_over(hops, rows, kernels, first, rectifies, self._kernels == Kernels.DENSE)
 
     def _is_selected(self, h: Any) -> bool:
         if self._nodes is None or isinstance(h, SparseMatrix):

@@ -28,6 +28,23 @@ class Precomputed:
         return self.features.dtype
 
 
+@jax.tree_util.register_dataclass
+@dataclasses.dataclass(frozen=True)
+class Hops:
+    """
+    Attributes:
+        table: [rows, depth + 1, features + 1]. Pˡ[X 1] from ℓ = 0, with a node's hops side by side.
+        nodes: [rows]. Each one's index in the graph.
+    """
+
+    table: jax.Array
+    nodes: jax.Array
+
+    @property
+    def dtype(self) -> jax.numpy.dtype:
+        return self.table.dtype
+
+
 class FirstOperation(Exception):
     """Ends the tracing of a query. The model starts by multiplying X by P `steps` times."""
 

@@ -40,13 +40,9 @@ ALL_ROWS = NeededRows(np.zeros(0, np.int32), np.int32(0))
 
 def hops_to(graph: Graph, nodes: np.ndarray) -> np.ndarray:
     """For each node, the fewest multiplications by P that carry its state to one of `nodes`."""
-    from scipy.sparse.csgraph import dijkstra
-
-    sources = np.unique(nodes)
-    if len(sources) == graph.num_nodes:
+    if not library.available():  # No row is skipped then, so any lower bound will do.
         return np.zeros(graph.num_nodes, np.int32)
-    hops = dijkstra(graph.operator.to_scipy(), indices=sources, unweighted=True, min_only=True)
-    return np.minimum(hops, MAX_INDEX).astype(np.int32)
+    return np.asarray(traced_hops_to(graph, jnp.asarray(nodes), MAX_INDEX))
 
 
 def traced_hops_to(graph: Graph, nodes: jax.Array, depth: int) -> jax.Array:

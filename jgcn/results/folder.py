@@ -28,6 +28,10 @@ def planned_part(record: Mapping[str, Any]) -> dict[str, Any]:
     return {key: record[key] for key in (*DESCRIPTION, *[OWN_SETTINGS] * (OWN_SETTINGS in record))}
 
 
+def _json(value: Any) -> bytes:
+    return (json.dumps(value, indent=1, allow_nan=False) + "\n").encode()
+
+
 class ResultFolder:
     """Reads and writes a result folder, local or gs://. A file appears whole or not at all."""
 
@@ -109,7 +113,12 @@ class ResultFolder:
         self._store.delete(name)
 
     def write_json(self, name: str, value: Any) -> None:
-        self.write(name, json.dumps(value, indent=1, allow_nan=False) + "\n")
+        self.write(name, _json(value))
+
+    def update_json(self, name: str, value: Any) -> None:
+        """Leaves a file alone that already says this, since a bucket limits writes to a name."""
+        if self.read(name) != _json(value):
+            self.write_json(name, value)
 
     def read_json(self, name: str) -> Any:
         """Returns None for a file that is missing or damaged: what it held is made again."""

@@ -51,7 +51,7 @@ def run_sweep(
         best_from: a result folder. Each model and depth takes its settings of best mean validation
             score from there, but for those that this call gives a single value.
         **settings: named as the flags are. Those of a run, such as `dropout` or `learning_rate`,
-            take a value or a list. `batching`, `implementation`, `remat`, `workers`,
+            take a value or a list. `batching`, `implementation`, `remat`, `precompute`, `workers`,
             `memory_limit`, `track`, `track_every`, `checkpoint_every`, `graph_shards`, `job` and
             `tensorboard` say how the sweep is run.
 

@@ -8,6 +8,7 @@ import itertools
 import json
 from collections.abc import Sequence
 
+from jgcn.models import registry
 from jgcn.results.run import Run
 from jgcn.training.config import OFF_AT_ZERO, TRACED
 
@@ -19,16 +20,18 @@ class Batch:
     Attributes:
         runs: more than one makes a `vmap`.
         traced: the model's fields that are arguments of the program.
-        remat: whether the model rematerialises.
+        remat: the model's field of that name.
         bytes: the most memory that it takes on a device, with the data, if that is known.
         shared_depth: that of a program which other depths use too, or 0.
+        hops: the depth of the precomputed hops that it trains on, or 0.
     """
 
     runs: tuple[Run, ...]
     traced: tuple[str, ...]
-    remat: bool
+    remat: bool | str
     bytes: int | None
     shared_depth: int = 0
+    hops: int = 0
 
     @functools.cached_property
     def depth(self) -> int:
@@ -47,7 +50,15 @@ class Batch:
     def program(self) -> str:
         """Equal for the batches that one compiled program serves."""
         static = static_settings(self.runs[0], (*self.traced, "depth"))
-        return json.dumps([static, self.depth, self.padded, self.remat, len(self.runs)])
+        return json.dumps([static, self.depth, self.padded, self.remat, self.hops, len(self.runs)])
+
+    @property
+    def can_remat(self) -> bool:
+        return "remat" in registry.model_class(self.runs[0].model).__dataclass_fields__
+
+    @property
+    def partitions(self) -> int:
+        return self.runs[0].settings.get("partitions", 1)
 
     @functools.cached_property
     def epochs(self) -> int:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import dataclasses
 import logging
 import re
@@ -23,7 +24,7 @@ from jgcn.results.checkpoints import Checkpoints
 from jgcn.results.folder import ResultFolder
 from jgcn.results.run import Run
 from jgcn.sweep.batch import Batch
-from jgcn.sweep.programs import Programs, inputs
+from jgcn.sweep.programs import Programs, inputs, with_shapes_for
 from jgcn.sweep.resources import Resources
 from jgcn.sweep.run_index import RunIndex
 from jgcn.training.device_data import DeviceData
@@ -62,8 +63,15 @@ class BatchTrainer:
         self._process_indices = hosts.all_gather("process index", jax.process_index())
 
     def measured_bytes(self, batch: Batch, group: DeviceGroup) -> int | None:
-        data = self._resources.data(batch.runs[0], group)
+        resources = self._resources
+        data = with_shapes_for(batch, resources.data(batch.runs[0], group), resources.shape, group)
         return self._programs(batch).measured_bytes(batch, data)
+
+    def prepare(self, batch: Batch, group: DeviceGroup) -> None:
+        """Compiles its program, without taking a share of the devices' memory."""
+        with contextlib.suppress(Exception):  # Training meets the same error, and reports it.
+            data = self._resources.training_data(batch, group)
+            self._programs(batch).of(batch).prepare(data, inputs(batch))
 
     def train(self, batch: Batch, group: DeviceGroup, report: Report) -> bool:
         """Returns whether the batch ended, and not the job."""
@@ -96,7 +104,7 @@ class BatchTrainer:
         return True
 
     def _train(self, batch: Batch, left: list[int], group: DeviceGroup, report: Report) -> bool:
-        data, runs = self._resources.data(batch.runs[0], group), inputs(batch)
+        data, runs = self._resources.training_data(batch, group), inputs(batch)
         resumed: list[Snapshot | None] = [None] * len(runs)
         for index, own in enumerate(runs):
             if index in left:

@@ -17,7 +17,7 @@ from jgcn.results.run import Run
 from jgcn.sweep.batch import Batch
 from jgcn.sweep.execution import Execution
 from jgcn.sweep.plan import Plan, job_share, make_plan
-from jgcn.sweep.programs import Programs, operators_of, with_metric
+from jgcn.sweep.programs import Programs, check_steps, operators_of, with_metric, with_shapes_for
 
 _logger = logging.getLogger(__name__)
 
@@ -59,6 +59,8 @@ def compile_for(target: str, runs: Sequence[Run], shape: Shape, execution: Execu
         execution.memory_limit,
     )
     runs = [with_metric(run, shape.task) for run in runs]
+    for run in runs:
+        check_steps(run, shape, execution)
     precision, group = runs[0].settings["precision"], hardware.groups_by_host[0][0]
     plan = make_plan(job_share(runs, execution), shape, execution, hardware)
     programs, batches = Programs(shape, execution), {b.program: b for b in plan.batches}
@@ -69,7 +71,7 @@ def compile_for(target: str, runs: Sequence[Run], shape: Shape, execution: Execu
             with jax.enable_x64(precision == "float64"):
                 how = precision, execution.implementation, operators_of(batch.runs[0])
                 data = placement.place_shapes(shape, group, *how)
-                return programs.measured_bytes(batch, data)
+                return programs.measured_bytes(batch, with_shapes_for(batch, data, shape, group))
         except Exception as error:  # A user's model may fail in any way.
             cause = next(iter(str(error).strip().splitlines()), type(error).__name__)
             raise InputError(f"{batch.runs[0].model} does not compile: {cause}") from error

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 import logging
+import math
 from collections.abc import Callable
 
 import jax
@@ -18,8 +19,17 @@ from jgcn.results.run import Run
 from jgcn.sweep.batch import Batch
 from jgcn.sweep.execution import Execution
 from jgcn.sweep.liveness import Liveness
-from jgcn.sweep.programs import Programs, held_bytes, inputs, operators_of, with_metric
+from jgcn.sweep.programs import (
+    Programs,
+    held_bytes,
+    inputs,
+    operators_of,
+    with_metric,
+    with_shapes_for,
+)
 from jgcn.training.device_data import DeviceData
+from jgcn.training.hop_data import table_shape
+from jgcn.training.program import large_functions
 
 # XLA orders, fuses and lays out in its own way. The tests hold this against its compilers.
 _MARGIN, _SMALL_ARRAYS = 1.1, 1 << 18
@@ -69,6 +79,7 @@ class Estimates:
         data = (32 + shape.edge_features) * shape.entries
         data += 8 * shape.splits * shape.nodes * shape.classes
         data += 3 * shape.is_split_by_time * (data + layer)
+        data += math.prod(table_shape(shape, batch.hops)) if batch.hops else 0
         chunks = 4 * min(SMALL_CHUNK, len(batch.runs) * shape.entries * width)
         item = 8 if batch.runs[0].dtype == "float64" else 4
         return item * (len(batch.runs) * layers * layer + data + chunks)
@@ -78,10 +89,14 @@ class Estimates:
         batch, run, group = dataclasses.replace(batch, runs=runs), runs[0], self._group
         how = run.settings["precision"], self._execution.implementation, operators_of(run)
         data = self._data(run) if self._data else placement.place_shapes(self._shape, group, *how)
-        program = self._programs.of(batch).traced_ahead(data, inputs(batch)).jaxpr
+        data = with_shapes_for(batch, data, self._shape, group)
+        programs = [
+            self._programs.of(batch).traced_ahead(data, inputs(batch), name).jaxpr
+            for name in large_functions(data)
+        ]
         platform = {"gpu": "cuda", "cpu": "cpu"}.get(group.devices[0].platform, "accelerator")
         liveness = Liveness(platform, self._shape, len(group.devices))
-        own = liveness.peak(program)
+        own = max(map(liveness.peak, programs))
         # XLA moves copies of the data out of the epochs' loop: P's values in another order, and
         # wide dense features that are scaled for dropout, or padded for a GPU's products.
         is_read = not (
@@ -91,5 +106,8 @@ class Estimates:
             features = held_bytes(data.features)
             own += features * (1 if own > features else 0 if platform == "cpu" else 2)
         own += held_bytes(data.graph.weights)
-        state = sum(map(liveness.size, program.out_avals))  # The old, the new, and one to be saved.
-        return held_bytes(data), 3 * state + int(_MARGIN * own) + _SMALL_ARRAYS
+        # The old state, the new, and one to be saved.
+        state = sum(map(liveness.size, programs[0].out_avals))
+        return self._programs.data_bytes(batch, data), 3 * state + int(
+            _MARGIN * own
+        ) + _SMALL_ARRAYS

@@ -4,10 +4,10 @@ import dataclasses
 import re
 
 from jgcn.common.errors import InputError
-from jgcn.common.settings import COUNT, IMPLEMENTATIONS, POSITIVE, check_fields, option
+from jgcn.common.settings import COUNT, IMPLEMENTATIONS, NESTED, POSITIVE, check_fields, option
 
 BATCHINGS = ("auto", "none", "seeds", "depths")
-REMAT_MODES = ("auto", "on", "off")
+REMAT_MODES = ("auto", "on", "off", NESTED)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -25,7 +25,10 @@ class Execution:
         IMPLEMENTATIONS,
     )
     remat: str = option(
-        "auto", "Rematerialise layers: on, off, or auto where a run would not fit.", REMAT_MODES
+        "auto",
+        "Rematerialise layers: off; on; nested, whose memory grows with the root of the depth; or "
+        "auto, the first of those with which a run fits.",
+        REMAT_MODES,
     )
     workers: int | None = option(
         None, "Batches trained at once. By default one per core or accelerator.", COUNT
@@ -41,6 +44,11 @@ class Execution:
     graph_shards: int = option(1, "The devices that each run's graph is split over.", COUNT)
     job: str = option("0/1", "This job's share of the runs: 2/8 is the third of eight.")
     tensorboard: bool = option(False, "Log the curves to tensorboard/ in the result folder.")
+    precompute: str = option(
+        "auto",
+        "Train the models that allow it on precomputed hops: on, off, or auto where it saves time.",
+        ("auto", "on", "off"),
+    )
 
     def __post_init__(self) -> None:
         check_fields(self)

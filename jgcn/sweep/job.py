@@ -14,7 +14,7 @@ import jax
 
 from jgcn.common.errors import InputError
 from jgcn.distributed import memory
-from jgcn.distributed.devices import DeviceGroup, Hardware
+from jgcn.distributed.devices import DeviceGroup, Hardware, has_idle_host
 from jgcn.distributed.hosts import Hosts
 from jgcn.distributed.workers import Workers
 from jgcn.ops import active_implementation
@@ -23,7 +23,7 @@ from jgcn.results import checkpoints, records
 from jgcn.results.collection import Results
 from jgcn.results.folder import ResultFolder
 from jgcn.results.run import Run
-from jgcn.sweep import back_end
+from jgcn.sweep import back_end, too_large
 from jgcn.sweep.batch import Batch
 from jgcn.sweep.batches import BatchTrainer
 from jgcn.sweep.plan import Plan, deal, make_plan
@@ -79,17 +79,20 @@ class Job:
             with jax.enable_x64(self._x64):
                 needed = self._trainer.measured_bytes(batch, groups[0])
             if needed is None or needed > self.plan.budget:
-                run, other = batch.runs[0], "" if batch.remat else ", or turn on remat"
-                other += ", or raise graph_shards" * (len(self.hardware.devices) > 1)
+                run, nodes = batch.runs[0], self._resources.shape.nodes
                 size = memory.format_bytes(needed) if needed else "more than a device has"
                 raise InputError(
                     f"{run.model} of depth {batch.depth} and width {run.settings['width']} needs "
                     f"{size}, and {memory.format_bytes(self.plan.budget)} "
-                    f"may be used. Lower the width or the depth{other}."
+                    f"may be used. {too_large.advice(batch, nodes, self._fits)}"
                 )
 
     def run(
-        self, on_progress: OnProgress | None = None, source: Any = None, first_worker: int = 0
+        self,
+        on_progress: OnProgress | None = None,
+        source: Any = None,
+        first_worker: int = 0,
+        turn: contextlib.AbstractContextManager | None = None,
     ) -> Results:
         """Trains what is missing.
 
@@ -97,13 +100,14 @@ class Job:
             on_progress: is called as the work goes on.
             source: is stored, and says how to load the data again.
             first_worker: jobs that run at the same time give different ones, to share the devices.
+            turn: is held while it trains, and not while it compiles, by jobs on one device.
         """
         index, data = self._index, self._resources.record | {"source": source}
         if self._folder:
             if self._hosts.index == 0:
                 self._store_plan(self._folder, data)
             self._check_shared(self._folder)
-        self._train(on_progress or (lambda *_: None), first_worker)
+        self._train(on_progress or (lambda *_: None), first_worker, turn)
         for found in self._hosts.all_gather("records", index.records):
             index.records = found | index.records
         ended = {run_id: run for run_id, run in index.runs.items() if run_id in index.records}
@@ -121,6 +125,9 @@ class Job:
         """The id that one of the runs given has in the results."""
         return self._index.id(self._index.checked(run))
 
+    def _fits(self, batch: Batch) -> bool:
+        return 0 < self._estimates.of(batch) <= self.plan.budget
+
     def _plan(self) -> Plan:
         """Plans the whole grid and drops what is done. The first process plans for all."""
         index, hosts = self._index, self._hosts
@@ -128,8 +135,8 @@ class Job:
         if len(set(hosts.all_gather("flags", f"{self._plan_name} {self._execution}"))) > 1:
             raise InputError("The processes differ in flags or data. Give them all the same.")
         runs, shape = list(index.runs.values()), self._resources.shape
-        estimates = self._resources.estimates(self.hardware)
-        whole = make_plan(runs, shape, self._execution, self.hardware, estimates)
+        self._estimates = self._resources.estimates(self.hardware)
+        whole = make_plan(runs, shape, self._execution, self.hardware, self._estimates)
         stored = index.from_json(self._folder and self._folder.read_json(self._plan_name))
         fitting = [b for b in stored if (b.bytes or 0) <= whole.budget or len(b.runs) == 1]
         batches = index.to_json(index.batches_left(whole.batches, fitting))
@@ -141,7 +148,7 @@ class Job:
         index = self._index
         folder.create()
         index.versions.store(folder)
-        folder.write_json(f"data/{data['fingerprint']}.json", data)
+        folder.update_json(f"data/{data['fingerprint']}.json", data)
         planned = [index.as_planned(run, index.description(run)) for run in index.grid.values()]
         batches = self.plan.batches
         written = index.to_json(batches)
@@ -149,7 +156,7 @@ class Job:
         if batches:
             folder.write_json(self._plan_name, written)
         if self._resources.timed:
-            folder.write_json(back_end.file_name(self._resources), self._resources.timed)
+            folder.update_json(back_end.file_name(self._resources), self._resources.timed)
 
     def _check_shared(self, folder: ResultFolder) -> None:
         hosts = self._hosts
@@ -177,7 +184,7 @@ class Job:
     def _left(self, batches: Sequence[Batch]) -> int:
         return sum(self._index.is_left(run) for batch in batches for run in batch.runs)
 
-    def _train(self, on_progress: OnProgress, first_worker: int) -> None:
+    def _train(self, on_progress: OnProgress, first_worker: int, turn: Any) -> None:
         groups, batches = self._own_share()
         count, lock = min(self.plan.workers, len(batches)), threading.Lock()
         total, runs, spent, ended = sum(b.cost for b in batches), self._left(batches), 0.0, 0
@@ -192,13 +199,27 @@ class Job:
                 on_progress(min(spent / total, 1) if total > 0 else 1, ended, runs)
 
         def work(group: DeviceGroup) -> None:
+            while batch := waiting.get():
+                if turn:
+                    self._trainer.prepare(batch, group)
+                with turn or contextlib.nullcontext(), sharing():
+                    if not self._trainer.train(batch, group, report):
+                        return
+
+        def compile_ahead(group: DeviceGroup) -> None:
+            for batch in {batch.program: batch for batch in batches}.values():
+                if not self._workers.stopping.is_set() and waiting.qsize() > count:
+                    self._trainer.prepare(batch, group)
+
+        def on(group: DeviceGroup, function: Callable[[DeviceGroup], None]) -> None:
             device = next(d for d in group.devices if d.process_index == jax.process_index())
             with jax.enable_x64(self._x64), jax.default_device(device):
-                while batch := waiting.get():
-                    with library.sharing_threads() if on_kernels else contextlib.nullcontext():
-                        if not self._trainer.train(batch, group, report):
-                            return
+                function(group)
 
-        on_kernels = self.implementation == "csr"
-        own = (groups[(first_worker + i) % len(groups)] for i in range(count))
-        self._workers.run([functools.partial(work, group) for group in own])
+        sharing: Any = contextlib.nullcontext
+        sharing = library.sharing_threads if self.implementation == "csr" else sharing
+        own = [groups[(first_worker + i) % len(groups)] for i in range(count)]
+        functions = [functools.partial(on, group, work) for group in own]
+        if has_idle_host(self.hardware.platform):
+            functions += [functools.partial(on, g, compile_ahead) for g in dict.fromkeys(own)]
+        self._workers.run(functions)

@@ -9,12 +9,14 @@ import logging
 from collections.abc import Callable, Sequence
 from typing import Any, TypeVar
 
+from jgcn.common.settings import NESTED
 from jgcn.data.catalogue import Shape
 from jgcn.distributed import memory
 from jgcn.distributed.devices import Hardware
 from jgcn.models import registry
 from jgcn.ops import active_implementation
 from jgcn.results.run import Run
+from jgcn.sweep import precomputing
 from jgcn.sweep.batch import Batch, static_settings
 from jgcn.sweep.estimates import Estimates
 from jgcn.sweep.execution import Execution
@@ -55,7 +57,7 @@ class Plan:
             lines.append(
                 f"  {batch.runs[0].model}, depth {'up to ' * batch.padded}{batch.depth}: "
                 f"{_count(len(group), 'batch', 'es')} of {len(batch.runs)}"
-                f"{', rematerialised' * batch.remat}, {(size or _estimate)(batch)}"
+                f"{_methods(batch)}, {(size or _estimate)(batch)}"
             )
         return "\n".join(lines)
 
@@ -85,7 +87,8 @@ def make_plan(
 ) -> Plan:
     """Plans the runs, by default for this job's devices. `shape` is None if it is not known.
 
-    Given `estimates`, a batch that is sure to fit a CPU gets a loose bound, which takes no time.
+    A batch that is sure to fit gets a loose bound, which takes no time: on an accelerator, and on a
+    CPU if `estimates` are given.
     """
     hardware = hardware or Hardware.here(execution.graph_shards, execution.memory_limit)
     on_cpu, workers = hardware.platform == "cpu", hardware.workers(execution.workers)
@@ -93,20 +96,20 @@ def make_plan(
     # A CPU's cores and virtual devices all share one memory.
     memories, copies = (1, execution.graph_shards) if on_cpu else (len(groups), 1)
     share = hardware.budget // (copies * -(-workers // memories))
-    enough = share if estimates and on_cpu else 0
+    enough = share if estimates or not on_cpu else 0
     estimates = estimates or (Estimates(shape, execution, groups[0]) if shape else None)
     size = functools.partial(estimates.of, enough=enough) if estimates else None
-    if execution.remat == "on":
-        for name in sorted({run.model for run in runs if not _can_remat(run)}):
+    if execution.remat in ("on", NESTED):
+        for name in sorted({r.model for r in runs if not Batch((r,), (), False, None).can_remat}):
             _logger.warning("remat has no effect on %s: it has no field of that name.", name)
     per_worker = -(-len(runs) // (workers * len(hardware.groups_by_host)))
     batches: list[Batch] = []
-    for alike in _grouped(runs, lambda run: static_settings(run, (*_traceable(run), "depth"))):
+    for alike, hops in _alike(runs, shape, execution, hardware.budget):
         # A rate that is 0 throughout stays a constant, so that its work is left out.
         traced = tuple(n for n in _traceable(alike[0]) if any(run.settings[n] for run in alike))
         mode = _batching(execution.batching, on_cpu, shape, alike)
         pad = mode == "depths" and not execution.track and _can_pad(alike[0])
-        shared = _shared_depths(alike, shape, execution) if on_cpu and shape else {}
+        shared = _shared_depths(alike, shape, execution) if on_cpu and shape and not hops else {}
         for group in _grouped(alike, _is_deep if pad else _depth):
             most = 1 if mode == "none" else len(group)
             if execution.batching == "auto":
@@ -114,10 +117,9 @@ def make_plan(
                 most = max(min(most, busy * execution.graph_shards, per_worker), 1)
             elif on_cpu and len(groups) == 1:  # A batch for each core.
                 most = min(most, -(-len(group) // workers))
-            whole = Batch(tuple(group), traced, False, None, shared.get(_depth(group[0]), 0))
-            if _can_remat(group[0]) and _needs_remat(execution.remat, whole, size, hardware.budget):
-                whole = dataclasses.replace(whole, remat=True)
-            batches += _split(whole, most, size, share)
+            whole = Batch(tuple(group), traced, False, None, shared.get(_depth(group[0]), 0), hops)
+            remat = _remat(execution.remat, whole, size, hardware.budget)
+            batches += _split(dataclasses.replace(whole, remat=remat), most, size, share, on_cpu)
     workers = max(min(workers, len(batches)), 1)
     largest = max((batch.bytes or 0 for batch in batches), default=0)
     if (room := memories * max(hardware.budget // max(largest * copies, 1), 1)) < workers:
@@ -125,6 +127,22 @@ def make_plan(
             _logger.warning("The memory has room for %d of the %d workers.", room, workers)
         workers = room
     return Plan(_in_running_order(batches), workers, hardware.budget)
+
+
+def _alike(
+    runs: Sequence[Run], shape: Shape | None, execution: Execution, budget: int
+) -> list[tuple[list[Run], int]]:
+    """The runs that could share a program but for their depths, and the depth of their hops."""
+    found: list[tuple[list[Run], bool]] = []
+    for alike in _grouped(runs, lambda run: static_settings(run, (*_traceable(run), "depth"))):
+        parts = _grouped(alike, precomputing.is_possible)
+        able = [part for part in parts if precomputing.is_possible(part[0])]
+        if able and precomputing.is_chosen(able[0], shape, execution, budget):
+            found += [(part, part is able[0]) for part in parts]
+        else:
+            found.append((alike, False))
+    deepest = max((_depth(run) for part, on_hops in found if on_hops for run in part), default=0)
+    return [(part, deepest * on_hops) for part, on_hops in found]
 
 
 def _batching(asked: str, on_cpu: bool, shape: Shape | None, runs: Sequence[Run]) -> str:
@@ -153,21 +171,31 @@ def _shared_depths(alike: Sequence[Run], shape: Shape, how: Execution) -> dict[i
     return {depth: depths[0] for depths in programs if len(depths) > 1 for depth in depths}
 
 
-def _needs_remat(asked: str, whole: Batch, size: Size | None, budget: int) -> bool:
+def _remat(asked: str, whole: Batch, size: Size | None, budget: int) -> bool | str:
+    if not whole.can_remat or whole.hops:
+        return False
+    if not (size and asked == "auto"):
+        return NESTED if asked == NESTED else asked == "on"
     deepest = dataclasses.replace(whole, runs=(max(whole.runs, key=_depth),))
-    return size(deepest) > budget if size and asked == "auto" else asked == "on"
+    fitting = (m for m in (False, True) if size(dataclasses.replace(deepest, remat=m)) <= budget)
+    return next(fitting, NESTED)
 
 
-def _split(whole: Batch, most: int, size: Size | None, budget: int) -> list[Batch]:
-    """Cuts a batch into the fewest, most even ones of at most `most` runs that fit."""
-    batches = whole.cut(-(-len(whole.runs) // most))
+def _split(whole: Batch, most: int, size: Size | None, budget: int, on_cpu: bool) -> list[Batch]:
+    """Cuts a batch into the fewest, most even ones of at most `most` runs that fit.
+
+    Each size is a program, so an accelerator takes batches down to half that size if all are equal.
+    """
+    equal = (k for k in range(most, (most - 1) // 2, -1) if not len(whole.runs) % k)
+    batches = whole.cut(-(-len(whole.runs) // (most if on_cpu else next(equal, most))))
     if not size:
         return batches
     batches = [dataclasses.replace(batch, bytes=size(batch)) for batch in batches]
     largest = max(batches, key=lambda batch: (batch.bytes or 0) * (len(batch.runs) > 1))
     if len(largest.runs) == 1 or (largest.bytes or 0) <= budget:
         return batches
-    return _split(whole, max(len(largest.runs) * budget // size(largest), 1), size, budget)
+    most = max(len(largest.runs) * budget // size(largest), 1)
+    return _split(whole, most, size, budget, on_cpu)
 
 
 def _in_running_order(batches: Sequence[Batch]) -> tuple[Batch, ...]:
@@ -187,10 +215,6 @@ def _depth(run: Run) -> int:
 def _is_deep(run: Run) -> bool:
     """A model of depth 1 may lack the stack that deeper ones have, so it is never padded."""
     return _depth(run) > 1
-
-
-def _can_remat(run: Run) -> bool:
-    return "remat" in registry.model_class(run.model).__dataclass_fields__
 
 
 def _can_pad(run: Run) -> bool:
@@ -215,6 +239,12 @@ def _grouped(items: Sequence[Any], key: Any) -> list[list[Any]]:
     for item in items:
         groups.setdefault(key(item), []).append(item)
     return list(groups.values())
+
+
+def _methods(batch: Batch) -> str:
+    remat = ", rematerialised" + " in blocks" * (batch.remat == NESTED) if batch.remat else ""
+    parts = f", in {batch.partitions} partitions" if batch.partitions > 1 else ""
+    return ", on precomputed hops" * bool(batch.hops) + parts + remat
 
 
 def _estimate(batch: Batch) -> str:

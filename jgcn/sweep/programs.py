@@ -12,14 +12,17 @@ import numpy as np
 
 from jgcn.data.catalogue import Shape
 from jgcn.data.relations import Operators
-from jgcn.distributed import memory
+from jgcn.distributed import memory, placement
+from jgcn.distributed.devices import DeviceGroup
 from jgcn.models import registry
 from jgcn.results.run import Run
+from jgcn.sweep import precomputing
 from jgcn.sweep.batch import Batch
 from jgcn.sweep.execution import Execution
+from jgcn.training import steps
 from jgcn.training.device_data import DeviceData
 from jgcn.training.objectives.base import objective_for
-from jgcn.training.program import Inputs, Program
+from jgcn.training.program import Inputs, Program, large_functions
 
 
 class Programs:
@@ -27,6 +30,7 @@ class Programs:
 
     def __init__(self, shape: Shape, execution: Execution, observe: Any = None) -> None:
         self._shape, self._tracking = shape, (observe, execution.track_every)
+        self._execution = execution
         self._programs: dict[str, Program] = {}
         self._shapes: dict[str, dict[str, tuple[int, ...]]] = {}
 
@@ -48,12 +52,24 @@ class Programs:
     def measured_bytes(self, batch: Batch, data: DeviceData) -> int | None:
         """A batch's memory on each device, data included. None if the compiler finds no room."""
         try:
-            found: Any = self.of(batch).compiled_ahead(data, inputs(batch)).memory_analysis()
+            found: list[Any] = [
+                self.of(batch).compiled_ahead(data, inputs(batch), name).memory_analysis()
+                for name in large_functions(data)
+            ]
         except jax.errors.JaxRuntimeError as error:
             if memory.is_exhausted(error):
                 return None
             raise
-        return held_bytes(data) + found.temp_size_in_bytes + 2 * found.output_size_in_bytes
+        own = max(one.temp_size_in_bytes + 2 * one.output_size_in_bytes for one in found)
+        return self.data_bytes(batch, data) + own
+
+    def data_bytes(self, batch: Batch, data: DeviceData) -> int:
+        """Hops that are mapped from disk do not count."""
+        device = next(iter(jax.tree.leaves(data.splits)[0].sharding.device_set))
+        table = self._shape, batch.hops, batch.runs[0].settings["precision"], self._execution
+        if batch.hops and device.platform == "cpu" and precomputing.outgrows_memory(*table):
+            return held_bytes(data._replace(hops=None))
+        return held_bytes(data)
 
 
 def held_bytes(data: Any) -> int:
@@ -64,6 +80,22 @@ def held_bytes(data: Any) -> int:
 
 def operators_of(run: Run) -> Operators:
     return Operators.of(registry.model_class(run.model), run.settings)
+
+
+def with_shapes_for(batch: Batch, data: DeviceData, shape: Shape, group: DeviceGroup) -> DeviceData:
+    """With the shapes of the hops or the clusters that the batch trains on. Neither is made."""
+    if batch.hops:
+        precision = batch.runs[0].settings["precision"]
+        return data._replace(hops=placement.hop_shapes(shape, group, precision, batch.hops))
+    if batch.partitions > 1:
+        return data._replace(clusters=placement.cluster_shapes(group, data, batch.partitions))
+    return data
+
+
+def check_steps(run: Run, shape: Shape, execution: Execution) -> None:
+    if run.settings.keys() & {"batch_size", "partitions", "partitions_per_step"}:
+        model = Run(run.model, {**run.settings, "precision": "float32"}).build(shape.classes)
+        steps.check(run.model, model, run.settings, shape.nodes, execution.graph_shards)
 
 
 def with_metric(run: Run, task: str) -> Run:

@@ -12,7 +12,7 @@ from jgcn.results.run import Run, short_hash
 from jgcn.results.versions import ModelVersions
 from jgcn.sweep.batch import Batch
 from jgcn.sweep.plan import job_share
-from jgcn.sweep.programs import operators_of
+from jgcn.sweep.programs import check_steps, operators_of
 from jgcn.sweep.resources import Resources
 
 
@@ -41,6 +41,7 @@ class RunIndex:
         resources = self._resources
         settings = {**run.settings, "metric": run.settings["metric"] or resources.metric}
         operators_of(run).check(resources.dataset)
+        check_steps(run, resources.shape, resources.execution)
         checked = resources.objective.checked(settings, resources.dataset)
         return dataclasses.replace(run, settings=checked)
 
@@ -74,7 +75,8 @@ class RunIndex:
     def plan_name(self, devices: str) -> str:
         """Where the batches of this very job are stored."""
         how = self._execution
-        choices = how.batching, how.remat, how.workers, how.memory_limit, how.graph_shards
+        choices = [how.batching, how.remat, how.workers, how.memory_limit, how.graph_shards]
+        choices += [how.precompute] * (how.precompute != "auto")
         return f"plans/{short_hash([list(self.runs), choices, bool(how.track), devices])}.json"
 
     def to_json(self, batches: Sequence[Batch]) -> list[dict[str, Any]]:
@@ -94,6 +96,7 @@ class RunIndex:
                     b["remat"],
                     b["bytes"],
                     b.get("shared_depth", 0),
+                    b.get("hops", 0),
                 )
                 for b in stored
             ]

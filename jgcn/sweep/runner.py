@@ -64,6 +64,10 @@ class Runner:
         other._resources.timed = self._resources.timed
         return other
 
+    def release(self) -> None:
+        """Frees the data on the devices, and keeps the programs."""
+        self._resources.release()
+
     def plan(self, runs: Sequence[Run], stopping: threading.Event | None = None) -> Job:
         """Finds what is left to train of runs of one precision, and refuses what cannot fit.
 

@@ -13,6 +13,7 @@ from jgcn.data.catalogue import Shape
 from jgcn.graph.sparse import SPARSE_BELOW
 from jgcn.sweep.batch import Batch
 from jgcn.sweep.plan import Plan, deal
+from jgcn.sweep.precomputing import epoch_cost
 
 # Seconds on one slow core: of a product in a sparse and in a dense matrix, of a pass over a hidden
 # unit, of a parameter's update, of an epoch with no work, and of compiling a program.
@@ -25,8 +26,17 @@ def stored_features(dataset: Dataset) -> int:
     return matrices.count_nonzero(dataset.features)
 
 
-def epoch_seconds(model: str, settings: Mapping[str, Any], shape: Shape, stored: int) -> float:
+def product_seconds(shape: Shape, width: int) -> float:
+    return shape.entries * width * _SPARSE
+
+
+def epoch_seconds(
+    model: str, settings: Mapping[str, Any], shape: Shape, stored: int, on_hops: bool = False
+) -> float:
     """Of one run on one slow core. `stored` is the number of features that are not 0."""
+    if on_hops or settings.get("batch_size"):
+        outputs = (4 * shape.split_sizes()[0] + shape.split_sizes()[1]) * shape.classes
+        return epoch_cost(model, settings, shape) * _DENSE + outputs * 4 * _UNIT + EMPTY_EPOCH
     nodes, columns, classes = shape.nodes, shape.features, shape.classes
     width, depth, cells = settings.get("width", classes), settings["depth"], nodes * columns
     kernels = 1 + (model == "sage") + (settings.get("residual") == "linear")
@@ -51,7 +61,8 @@ def plan_seconds(plan: Plan, shape: Shape, stored: int | None = None) -> float:
 
     def seconds(batch: Batch) -> float:
         training = sum(
-            run.settings["epochs"] * epoch_seconds(run.model, run.settings, shape, stored)
+            run.settings["epochs"]
+            * epoch_seconds(run.model, run.settings, shape, stored, bool(batch.hops))
             for run in batch.runs
         )
         return training + 2 * COMPILING * (first[batch.program] is batch)

@@ -15,7 +15,8 @@ from jgcn.common.errors import InputError, check_choice
 from jgcn.data import Dataset, relations
 from jgcn.data.relations import Operators
 from jgcn.models import registry
-from jgcn.training import probe, unused
+from jgcn.training import hop_data, probe, steps, unused
+from jgcn.training.clusters import Clusters
 from jgcn.training.config import SEED, TRAINING_SETTINGS, TrainConfig
 from jgcn.training.device_data import DeviceData
 from jgcn.training.objectives.base import objective_for
@@ -58,6 +59,11 @@ def train(model: nn.Module, dataset: Dataset, seed: int = 0, **settings: Any) ->
     wide = np.dtype(getattr(model, "param_dtype", "float32")) == np.float64
     dtype = jax.dtypes.canonicalize_dtype(np.float64 if wide else np.float32)
     data = _on_device(dataset, dtype, model)
+    steps.check(type(model).__name__, model, chosen, data.graph.num_nodes)
+    if chosen["batch_size"]:
+        data = data._replace(hops=hop_data.hop_data(dataset, model.depth, dtype))
+    elif chosen["partitions"] > 1:
+        data = data._replace(clusters=Clusters.of(data.graph, data.features, chosen["partitions"]))
 
     given = {name: [chosen[name]] for name in settings}
     unused.warn(type(model).__name__, [(model, chosen)], given)

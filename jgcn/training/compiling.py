@@ -20,6 +20,8 @@ FOR_TINY_ARRAYS = FOR_ONE_CALL | {"xla_backend_optimization_level": 0}
 FEW_NODES = 512
 # For a GPU: no atomic sums, and no choice of kernels by timing.
 DETERMINISTIC: dict[str, Any] = {"xla_gpu_deterministic_ops": True}
+# GPUs' processes would share the timing of kernels, and wait for one whose program was cached.
+EACH_PROCESS_ALONE: dict[str, Any] = {"xla_gpu_shard_autotuning": False}
 
 
 def compiled(lowered: jax.stages.Lowered, device: Any, options: Any) -> jax.stages.Compiled:
@@ -38,9 +40,9 @@ def for_few_calls(function: Callable[..., Any]) -> Callable[..., Any]:
 
     def call(*arguments: Any) -> Any:
         leaves, structure = jax.tree.flatten(arguments)
-        if (key := (structure, *map(jax.typeof, leaves))) not in programs:
-            lowered = jax.jit(function).lower(*arguments)
-            programs[key] = compiled(lowered, jax.local_devices()[0], FOR_ONE_CALL)
+        device = jax.config.values["jax_default_device"] or jax.local_devices()[0]
+        if (key := (structure, device, *map(jax.typeof, leaves))) not in programs:
+            programs[key] = compiled(jax.jit(function).lower(*arguments), device, FOR_ONE_CALL)
         return programs[key](*arguments)
 
     return call

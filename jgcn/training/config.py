@@ -39,6 +39,18 @@ class TrainConfig:
     )
     optimizer: str = setting("adam", ("adam", "sgd"), "Adam, or plain gradient descent.")
     epochs: Any = setting(200, COUNT, "The most epochs that a run trains.", traced=True)
+    batch_size: int = setting(
+        0,
+        WHOLE,
+        "The most training nodes per step, for a model that trains on precomputed hops: the plain "
+        "dgcn, linear_dgcn, sgc and appnp. 0 takes all.",
+    )
+    partitions: int = setting(
+        1, COUNT, "Cuts the graph into so many parts for any model, and takes a step on each."
+    )
+    partitions_per_step: int = setting(
+        1, COUNT, "The parts whose gradients a step averages. --graph_shards spreads them out."
+    )
     patience: int = setting(0, WHOLE, "Early stopping's number of epochs. 0 never stops early.")
     stop_rule: str = setting(
         "selected",
@@ -112,6 +124,10 @@ class TrainConfig:
     def post_processes(self) -> bool:
         return self.correct_alpha is not None or self.smooth_alpha is not None
 
+    @property
+    def has_several_steps(self) -> bool:
+        return self.batch_size > 0 or self.partitions > 1
+
     @classmethod
     def of(cls, settings: Mapping[str, Any], dtype: Any) -> TrainConfig:
         """From a run's settings, with each traced one as a scalar array, or None if it is off."""
@@ -137,6 +153,10 @@ METHODS = {
     for name in (
         *OFF_AT_ZERO,
         *("consistency_views", "consistency_temperature", "consistency_ramp", "matmul_precision"),
-        "positive_class",
+        *("positive_class", "batch_size", "partitions", "partitions_per_step"),
     )
+}
+# With any other value of these, an epoch needs the graph.
+NEEDS_GRAPH = {
+    n: METHODS[n] for n in ("drop_node_rate", "consistency", "label_input", "partitions")
 }

@@ -2,6 +2,7 @@
 
 import contextlib
 import dataclasses
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import jax
@@ -60,6 +61,8 @@ class DeviceData(NamedTuple):
             validation and of the test. The last has the nodes of all three parts.
         places: of the first two graphs. For each node of the last that this one scores, its
             position here; and otherwise -1.
+        hops: if the epochs run on precomputed hops, the `DeviceData` that has those.
+        clusters: if they run on partitions.
     """
 
     graph: Graph
@@ -67,6 +70,8 @@ class DeviceData(NamedTuple):
     splits: Subsets
     later: tuple["DeviceData", ...] = ()
     places: Any = None
+    hops: Any = None
+    clusters: Any = None
 
     @property
     def scored(self) -> "DeviceData":
@@ -87,28 +92,15 @@ class DeviceData(NamedTuple):
             raise InputError(f"{dataset.name} lacks training nodes. Choose a split.")
         if dataset.is_split_by_time:
             return cls._by_time(dataset, dtype, allow_sparse, masks, operators)
-        graph, objective = operators.graph(dataset), objective_for(dataset.task)
-        if jnp.dtype(dtype) == np.float64 and graph.operator.dtype != np.float64:
-            # The data was loaded in 32-bit mode, which rounded P.
-            edges = graph.senders, graph.receivers, graph.num_nodes, graph.weights
-            exact = Graph.from_edges(
-                *edges, "none", False, graph.normalization, node_mask=graph.node_mask
+        graph = exact_graph(operators.graph(dataset), dtype)
+        splits = subsets_of(dataset, dataset.splits, np.arange(graph.num_nodes), masks)
+        if not masks:
+            train, scored = (
+                jnp.stack([hops_to(graph, nodes) for nodes in np.asarray(own.nodes)])
+                for own in (splits.train, splits.scored)
             )
-            graph = dataclasses.replace(exact, relations=graph.relations)
-        features = as_input(dataset, dtype, allow_sparse)
-        lengths = np.max([[max(len(nodes), 1) for nodes in split] for split in dataset.splits], 0)
-        splits = []
-        for split in dataset.splits:
-            scale = objective.target_scale(dataset.labels[split.train])
-            targets, vector = objective.targets(dataset.labels, scale), scale and np.array(scale)
-            validation = _padded(split.valid, lengths[1], split, targets)._replace(
-                present=cross_fitting.outside_blocks(groups_of(dataset, split.valid), lengths[1])
-            )
-            own = _masks(targets, split) if masks else _lists(targets, split, lengths)
-            subsets = [subset._replace(scale=vector) for subset in (*own, validation)]
-            hops = [] if masks else [hops_to(graph, nodes) for nodes in (split.train, own[3].nodes)]
-            splits.append(Subsets(*subsets, *hops))
-        return cls(graph, features, jax.device_put(jax.tree.map(lambda *a: np.stack(a), *splits)))
+            splits = splits._replace(train_hops=train, scored_hops=scored)
+        return cls(graph, as_input(dataset, dtype, allow_sparse), splits)
 
     @classmethod
     def _by_time(cls, dataset: Dataset, *options: Any) -> "DeviceData":
@@ -140,6 +132,33 @@ class DeviceData(NamedTuple):
         """Seed k trains on split k mod n."""
         count = len(self.splits.train.labels)
         return jax.tree.map(lambda part: part[seed % count if count > 1 else 0], self.splits)
+
+
+def exact_graph(graph: Graph, dtype: Any) -> Graph:
+    """In float64 P is made again, if it was loaded in 32-bit mode, which rounded it."""
+    if jnp.dtype(dtype) != np.float64 or graph.operator.dtype == np.float64:
+        return graph
+    edges = graph.senders, graph.receivers, graph.num_nodes, graph.weights
+    exact = Graph.from_edges(*edges, "none", False, graph.normalization, node_mask=graph.node_mask)
+    return dataclasses.replace(exact, relations=graph.relations)
+
+
+def subsets_of(
+    dataset: Dataset, splits: Sequence[Split], nodes: np.ndarray, masks: bool = False
+) -> Subsets:
+    """Stacked over `splits`, which give positions among these `nodes` of the data."""
+    objective, labels, found = objective_for(dataset.task), dataset.labels[nodes], []
+    lengths = np.max([[max(len(part), 1) for part in split] for split in splits], 0)
+    for split in splits:
+        scale = objective.target_scale(labels[split.train])
+        targets, vector = objective.targets(labels, scale), scale and np.array(scale)
+        groups = groups_of(dataset, nodes[split.valid.astype(int)])
+        validation = _padded(split.valid, lengths[1], split, targets)._replace(
+            present=cross_fitting.outside_blocks(groups, lengths[1])
+        )
+        own = _masks(targets, split) if masks else _lists(targets, split, lengths)
+        found.append(Subsets(*(subset._replace(scale=vector) for subset in (*own, validation))))
+    return jax.device_put(jax.tree.map(lambda *arrays: np.stack(arrays), *found))
 
 
 def on_host() -> contextlib.AbstractContextManager:

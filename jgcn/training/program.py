@@ -19,7 +19,7 @@ from jgcn.training.config import TrainConfig
 from jgcn.training.device_data import DeviceData, Padded
 from jgcn.training.objectives.base import Objective
 from jgcn.training.snapshots import Snapshot
-from jgcn.training.trainer import CURVES, MAX_CHUNK, Trainer, TrainState
+from jgcn.training.trainer import CURVES, MAX_CHUNK, UNTESTED, Scores, Trainer, TrainState
 
 Observer = Callable[[Trainer, TrainState, DeviceData], dict[str, jax.Array]]
 CHUNK_SECONDS = 3.0
@@ -65,11 +65,26 @@ class Program:
             training.advance(training.chunk_length())
         return training.snapshots()
 
-    def compiled_ahead(self, data: DeviceData, runs: Sequence[Inputs]) -> jax.stages.Compiled:
-        return _compiled(self.traced_ahead(data, runs), data, "advance")
+    def compiled_ahead(
+        self, data: DeviceData, runs: Sequence[Inputs], name: str = "advance"
+    ) -> jax.stages.Compiled:
+        return _compiled(self.traced_ahead(data, runs, name), data, name)
 
-    def traced_ahead(self, data: DeviceData, runs: Sequence[Inputs]) -> jax.stages.Traced:
-        """The program of the epochs, for data that may be shapes alone. Nothing is allocated."""
+    def traced_ahead(
+        self, data: DeviceData, runs: Sequence[Inputs], name: str = "advance"
+    ) -> jax.stages.Traced:
+        """One of `large_functions`, for data that may be shapes alone. Nothing is allocated."""
+        inputs, data, state, count = self._shapes(data, runs)
+        return self._trace(name, inputs, data, state, *[count] * (name == "advance"))
+
+    def prepare(self, data: DeviceData, runs: Sequence[Inputs]) -> None:
+        """Compiles what a `Training` starts with, and allocates nothing."""
+        arguments = self._shapes(data, runs)
+        self.function("init", *arguments[:2])
+        self.function("advance", *arguments)
+
+    def _shapes(self, data: DeviceData, runs: Sequence[Inputs]) -> tuple[Any, ...]:
+        """Of the arguments of `advance`."""
         inputs, replicated = self.stack(runs), _replicated(data)
 
         def placed(tree: Any) -> Any:
@@ -80,7 +95,7 @@ class Program:
         if not isinstance(data.features, Padded):
             data = placed(jax.eval_shape(lambda data: self.precomputed(data, runs[0]), data))
         state = placed(jax.eval_shape(self._mapped("init", data), inputs, data))
-        return self._trace("advance", placed(inputs), data, state, placed(np.int32(0)))
+        return placed(inputs), data, state, placed(np.int32(0))
 
     def state_shapes(self, data: DeviceData, run: Inputs) -> dict[str, tuple[int, ...]]:
         """The shapes of one run's snapshot."""
@@ -92,7 +107,8 @@ class Program:
         """The data, with the propagation done that the model says is the same in every epoch."""
         model, kind = self._build(**run.fields), type(data.features)
         has_own_input = hasattr(model, "precompute") and not registry.takes_labels(model)
-        if kind in self._taken_as_given or not has_own_input or run.config.label_input is not None:
+        is_needless = data.hops is not None or run.config.label_input is not None
+        if kind in self._taken_as_given or not has_own_input or is_needless:
             return data
         features = model.precompute(data.graph, data.features)
         if features is data.features:
@@ -133,12 +149,13 @@ class Program:
             "init": (self._init, (0, None)),
             "advance": (self._advance, (0, None, 0, None)),
             "observe": (self._measures, (0, None, 0)),
+            "test": (self._test, (0, None, 0)),
         }
         function, axes = functions[name]
         if self.size == 1:
             return function
         # Batched SVDs can deadlock a CPU (docs/reference/theory.md).
-        if name == "observe" or (name == "advance" and takes_kernel(data.graph)):
+        if name in ("observe", "test") or (name == "advance" and takes_kernel(data.graph)):
             return lambda inputs, data, state, *count: jax.lax.map(
                 lambda run: function(run[0], data, run[1], *count), (inputs, state)
             )
@@ -154,6 +171,9 @@ class Program:
         self, inputs: Inputs, data: DeviceData, state: TrainState, count: jax.Array
     ) -> Any:
         return self._trainer(inputs).advance(state, data.unpadded(), count)
+
+    def _test(self, inputs: Inputs, data: DeviceData, state: TrainState) -> TrainState:
+        return self._trainer(inputs).test(state, data.unpadded())
 
     def _measures(
         self, inputs: Inputs, data: DeviceData, state: TrainState
@@ -214,9 +234,13 @@ class Training:
         return [*map(Snapshot, states, rows, map(dict, self._tracked), seconds)]
 
     def _after_chunk(self) -> None:
-        """Notes which runs have ended, and records the measures that are due."""
+        """Notes which runs have ended, and records the measures and scores that are due."""
         program, limits = self._program, self._inputs.config.epochs
         self.ended = np.atleast_1d(self._state.stopped) | (self.epochs >= limits)
+        scores = Scores(*np.asarray(self._state.best.scores).T)
+        if self.ended.all() and np.any(scores.test_score == UNTESTED):
+            arguments = *self._ready, self._state
+            self._state = program.function("test", *arguments)(*arguments)
         due = self.ended | (self.epochs % program.observe_every == 0)
         due &= [epoch not in seen for epoch, seen in zip(self.epochs, self._tracked, strict=True)]
         if program.observe and due.any():
@@ -226,10 +250,18 @@ class Training:
                 self._tracked[i][int(self.epochs[i])] = measures[i]
 
 
+def large_functions(data: DeviceData) -> tuple[str, ...]:
+    """Those of a `Program` that take much memory, one after the other."""
+    return ("advance", "test") if data.hops else ("advance",)
+
+
 def _compiled(traced: jax.stages.Traced, data: DeviceData, name: str) -> jax.stages.Compiled:
     device = next(iter(_replicated(data).device_set))
-    if device.platform == "gpu" and data.graph.operator.implementation == "deterministic":
-        return traced.lower().compile(compiling.DETERMINISTIC)
+    if device.platform == "gpu":
+        options = compiling.EACH_PROCESS_ALONE if jax.process_count() > 1 else {}
+        if data.graph.operator.implementation == "deterministic":
+            options = options | compiling.DETERMINISTIC
+        return traced.lower().compile(options)
     is_short = name == "init" or (
         takes_kernel(data.graph) and data.graph.num_nodes <= compiling.FEW_NODES
     )

@@ -1,4 +1,4 @@
-"""Full-batch training of one run: `init`, `step`, `evaluate`, and a loop over epochs."""
+"""Training of one run: `init`, `step`, `evaluate`, and a loop over epochs."""
 
 import dataclasses
 import functools
@@ -17,7 +17,7 @@ from jgcn.ops.hashing import hash_key
 from jgcn.ops.padding import skipping_padding
 from jgcn.ops.propagation import takes_kernel
 from jgcn.ops.rows import Targets
-from jgcn.training import cross_fitting, methods, optimizers, stopping
+from jgcn.training import cross_fitting, methods, optimizers, steps, stopping
 from jgcn.training.config import TRACED, TrainConfig
 from jgcn.training.device_data import DeviceData
 from jgcn.training.objectives import RANKING_METRICS
@@ -28,7 +28,9 @@ jax.tree_util.register_dataclass(TrainConfig, TRACED, _STATIC)
 
 MAX_CHUNK = 256  # The most epochs in one call of `advance`.
 CURVES = ("step_loss", "train_loss", "valid_loss", "train_score", "valid_score")
-_INIT, _DROPOUT, _DROP_NODE, _LABEL_INPUT = range(4)  # The purposes of a seed's random streams.
+# The purposes of a seed's random streams.
+_INIT, _DROPOUT, _DROP_NODE, _LABEL_INPUT, _ORDER = range(5)
+UNTESTED = -np.inf  # The test score of an epoch on hops, which the test nodes lack.
 _EVERY_NODE = Targets(None, None)
 
 
@@ -109,13 +111,18 @@ class Trainer:
 
     def loss(self, params: Any, state: TrainState, data: DeviceData) -> tuple[jax.Array, Any]:
         """The training-mode loss of the state's next epoch, and the other variables after it."""
+        return self._loss(params, state, data, state.epoch, self._class_weights(data))
+
+    def _loss(
+        self, params: Any, state: TrainState, data: DeviceData, draw: jax.Array, weights: Any
+    ) -> tuple[jax.Array, Any]:
+        """`draw` numbers the random masks, and `weights` are the classes'."""
         config, objective = self.config, self.objective
         split, variables = data.split_of(config.seed), {**state.variables, "params": params}
         key, node_key, label_key = (
-            jax.random.fold_in(jax.random.fold_in(hash_key(config.seed), purpose), state.epoch)
-            for purpose in (_DROPOUT, _DROP_NODE, _LABEL_INPUT)
+            self._key(purpose, draw) for purpose in (_DROPOUT, _DROP_NODE, _LABEL_INPUT)
         )
-        weights, shown, train = self._class_weights(data), None, split.train
+        shown, train = None, split.train
         if config.label_input is not None:
             nodes = data.graph.num_nodes
             shown, train = methods.hide_labels(train, nodes, label_key, config.label_input)
@@ -135,15 +142,52 @@ class Trainer:
         return fit / len(views) + agreement, updates
 
     def step(self, state: TrainState, data: DeviceData) -> tuple[TrainState, jax.Array]:
-        """One step of the optimiser. Also returns the training-mode loss before it."""
+        """An epoch's steps of the optimiser. Also returns their mean training-mode loss."""
         if not (params := state.variables["params"]):
-            return state._replace(epoch=state.epoch + 1), self.loss(params, state, data)[0]
-        (loss, others), gradients = jax.value_and_grad(self.loss, has_aux=True)(params, state, data)
+            loss, _ = self.loss(params, state, data)
+        elif self.config.has_several_steps:
+            state, loss = self._several_steps(state, data)
+        else:
+            found = jax.value_and_grad(self.loss, has_aux=True)(params, state, data)
+            state, loss = self._descend(state, found)
+        return state._replace(epoch=state.epoch + 1), loss
+
+    def _several_steps(self, state: TrainState, data: DeviceData) -> tuple[TrainState, jax.Array]:
+        """A piece's loss counts by its training nodes, so that each of them counts alike."""
+        config, weights = self.config, self._class_weights(data)
+        is_foreign = not registry.is_built_in(type(self.model))
+        count, take = steps.pieces(config, data, self._key(_ORDER, state.epoch), is_foreign)
+        labelled = data.split_of(config.seed).train.present.sum()
+
+        def loss(params: Any, state: TrainState, own: DeviceData, draw: jax.Array) -> Any:
+            present = own.splits.train.present
+            train = own.splits.train._replace(present=present | ~present.any())  # Never 0 / 0.
+            own = own._replace(splits=own.splits._replace(train=train))
+            found, others = self._loss(params, state, own, draw, weights)
+            return found * count * present.sum().astype(found.dtype) / labelled, others
+
+        def step(state: TrainState, numbers: jax.Array) -> tuple[TrainState, jax.Array]:
+            def of_piece(number: jax.Array) -> Any:
+                arguments = state, take(number), state.epoch * count + number
+                return jax.value_and_grad(loss, has_aux=True)(state.variables["params"], *arguments)
+
+            return self._descend(state, steps.mean_over(of_piece, numbers, data))
+
+        numbers = jnp.arange(count, dtype=jnp.int32).reshape(-1, config.partitions_per_step)
+        state, losses = jax.lax.scan(step, state, numbers)
+        return state, losses.mean()
+
+    def _descend(self, state: TrainState, found: Any) -> tuple[TrainState, jax.Array]:
+        """`found` is what `jax.value_and_grad` gives of `loss`."""
+        ((loss, others), gradients), params = found, state.variables["params"]
         optimizer = optimizers.optimizer(self.model, self.config)
         updates, opt_state = optimizer.update(gradients, state.opt_state, params)
         variables = {**others, "params": optax.apply_updates(params, updates)}
         opt_state = jax.tree.map(lambda new, old: new.astype(old.dtype), opt_state, state.opt_state)
-        return state._replace(epoch=state.epoch + 1, variables=variables, opt_state=opt_state), loss
+        return state._replace(variables=variables, opt_state=opt_state), loss
+
+    def _key(self, purpose: int, number: jax.Array) -> jax.Array:
+        return jax.random.fold_in(jax.random.fold_in(hash_key(self.config.seed), purpose), number)
 
     def evaluate(self, variables: Any, data: DeviceData) -> tuple[Scores, jax.Array]:
         """The scores of the model itself, and its outputs of the validation nodes."""
@@ -225,7 +269,8 @@ class Trainer:
             The state, and `CURVES` as [MAX_CHUNK, 5], of which the epochs run fill the first rows.
         """
         first, last = state.epoch, jnp.minimum(state.epoch + count, self.config.epochs)
-        epoch: Any = functools.partial(self.epoch, data=data)
+        own = data.hops._replace(graph=data.graph) if data.hops else data
+        epoch: Any = functools.partial(self.epoch, data=own)
         # A user's model may count on the states of the layers that pad it.
         is_padded = registry.is_built_in(type(self.model)) and self.model.active_depth is not None
         epoch = skipping_padding(epoch) if is_padded and takes_kernel(data.graph) else epoch
@@ -239,6 +284,10 @@ class Trainer:
         state, curves = jax.lax.while_loop(
             lambda c: ~c[0].stopped & (c[0].epoch < last), one, (state, curves)
         )
+        if data.hops:
+            score = Scores(*state.best.scores).test_score
+            is_due = jnp.isnan(score) & data.scored.split_of(self.config.seed).test.present.any()
+            state = _with_test_score(state, jnp.where(is_due, UNTESTED, score))
         if self.config.post_processes:
             ended = state.stopped | (state.epoch >= self.config.epochs)
             best, crossed = state.best, state.cross_fitted
@@ -251,6 +300,12 @@ class Trainer:
                 best=best._replace(scores=scores), cross_fitted=crossed._replace(outputs=outputs)
             )
         return state, curves
+
+    def test(self, state: TrainState, data: DeviceData) -> TrainState:
+        """Scores the best epoch on the whole graph, if it is `UNTESTED`."""
+        old = Scores(*state.best.scores).test_score
+        new = self.evaluate(state.best.variables, data)[0].test_score
+        return _with_test_score(state, jnp.where(old == UNTESTED, new, old))
 
     def _final_scores(self, best: Best, data: DeviceData) -> tuple[jax.Array, jax.Array]:
         """After Correct & Smooth. The losses and the training score stay the model's own."""
@@ -302,6 +357,11 @@ class Trainer:
             return None
         train, dtype = data.split_of(self.config.seed).train, self.config.learning_rate.dtype
         return self.objective.balanced_weights(train, self.model.num_classes, dtype)
+
+
+def _with_test_score(state: TrainState, score: jax.Array) -> TrainState:
+    scores = jnp.stack(Scores(*state.best.scores)._replace(test_score=score))
+    return state._replace(best=state.best._replace(scores=scores))
 
 
 def _as_it_stood(data: DeviceData, outputs_on: Callable[[DeviceData], jax.Array]) -> jax.Array:

@@ -97,6 +97,6 @@ def test_memory_caps_batches_and_turns_remat_on():
 
 def test_a_run_that_cannot_fit_is_refused_before_anything_is_written(tmp_path):
     data = jgcn.load_dataset("csbm:nodes=200:features=16")
-    with pytest.raises(jgcn.InputError, match=r"needs [\d.]+ GB.*Lower the width or the depth"):
+    with pytest.raises(jgcn.InputError, match=r"needs [\d.]+ GB.*would fit with --width=512"):
         jgcn.run_sweep(data, "gcnii", [64], width=4096, memory_limit=1, out=tmp_path / "out")
     assert not (tmp_path / "out").exists()

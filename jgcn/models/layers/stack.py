@@ -1,6 +1,7 @@
 """Layers of one shape, scanned, so that compile time does not grow with depth."""
 
 import functools
+import math
 from collections.abc import Callable
 from typing import Any, TypeVar
 
@@ -8,10 +9,12 @@ import flax.linen as nn
 import jax
 import jax.numpy as jnp
 
+from jgcn.common.settings import NESTED
 from jgcn.ops.executor import active_layers, checkpoint_policy
 
 Carry = TypeVar("Carry")
 LayerFunction = Callable[[Carry, jax.Array], tuple[Carry, Any]]
+_LEAST_NESTED = 6  # Fewer layers store as much either way.
 
 
 class _Scope(nn.Module):
@@ -32,7 +35,7 @@ def layer_stack(
     *,
     first: int = 1,
     active_depth: jax.Array | int | None = None,
-    remat: bool | None = False,
+    remat: bool | str | None = False,
     name: str = "layers",
 ) -> tuple[Carry, jax.Array]:
     """Applies `layer` for the numbers `first` to `depth`, each with variables of its own.
@@ -50,6 +53,7 @@ def layer_stack(
             depths can share one `vmap`.
         remat: stores only each layer's sparse products for the backward pass, and not its dense
             ones too. That about halves the memory, for one more dense product per layer.
+            "nested" stores the carry of every √L-th layer, and runs the layers between them again.
             None computes nothing twice, and stores whatever differentiation asks for.
         name: tells several stacks in one module apart.
 
@@ -85,7 +89,7 @@ def scan_layers(
     depth: int,
     first: int,
     active_depth: jax.Array | int | None,
-    remat: bool | None,
+    remat: bool | str | None,
     name: str = "layers",
     is_lean: Callable[[Callable[[], Any]], bool] | None = None,
 ) -> tuple[Carry, Any]:
@@ -118,6 +122,9 @@ def scan_layers(
         )
         return new, (hidden, dict(updates))
 
+    scan: Any = jax.lax.scan if active_depth is None else functools.partial(_padded, active_depth)
+    if remat == NESTED and len(numbers) >= _LEAST_NESTED:
+        scan = functools.partial(_nested, scan)
     if is_lean:
         one = jax.tree.map(
             lambda a: jax.ShapeDtypeStruct(a.shape[1:], a.dtype), (numbers, variables)
@@ -125,12 +132,25 @@ def scan_layers(
         remat = None if is_lean(lambda: jax.eval_shape(step, carry, one)) else remat
     policy = checkpoint_policy(bool(remat))
     body: Any = step if remat is None else jax.checkpoint(step, prevent_cse=False, policy=policy)
-    scan: Any = jax.lax.scan if active_depth is None else functools.partial(_padded, active_depth)
     carry, (hidden, updates) = scan(body, carry, (numbers, variables))
     if not module.is_initializing():
         for collection, values in updates.items():
             module.put_variable(collection, name, values)
     return carry, hidden
+
+
+def _nested(scan: Any, step: Any, carry: Carry, layers: Any) -> tuple[Carry, Any]:
+    """A scan over √L blocks of √L layers, of which only the carries are stored, and the rest."""
+    size = math.isqrt(length := len(layers[0]))
+    end = length - length % size
+    blocks = jax.tree.map(lambda a: a[:end].reshape(end // size, size, *a.shape[1:]), layers)
+    block = jax.checkpoint(functools.partial(scan, step), prevent_cse=False)
+    carry, outputs = jax.lax.scan(block, carry, blocks)
+    outputs = jax.tree.map(lambda a: a.reshape(end, *a.shape[2:]), outputs)
+    if end == length:
+        return carry, outputs
+    carry, rest = scan(step, carry, jax.tree.map(lambda a: a[end:], layers))
+    return carry, jax.tree.map(lambda *parts: jnp.concatenate(parts), outputs, rest)
 
 
 def _padded(active_depth: Any, step: Any, carry: Carry, layers: Any) -> tuple[Carry, Any]:

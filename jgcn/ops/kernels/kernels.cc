@@ -4,6 +4,7 @@
 #if defined(JGCN_SIMD)
 #include "attention.h"
 #include "dense.h"
+#include "hops.h"
 #include "power_mean.h"
 #include "wide.h"
 #endif
@@ -145,6 +146,30 @@ ffi::Error WideBackward(ffi::ThreadPool pool, Floats x, Floats d_y, Result<Float
   return ffi::Error::Success();
 }
 
+hops::Sum HopSum(Floats kernels, Floats table, Indices rows, Indices first, bool rectifies) {
+  const auto stored = table.dimensions(), each = kernels.dimensions();
+  return {table.typed_data(), rows.typed_data(), stored[0], stored[1], int64_t(rows.element_count()),
+          *first.typed_data(), each[0], stored[2], each[2], rectifies};
+}
+
+ffi::Error HopsForward(ffi::ThreadPool pool, Floats kernels, Floats table, Indices rows, Indices first,
+                       Result<Floats> out, Result<Bytes> masks, int32_t rectifies) {
+  hops::Forward(pool, HopSum(kernels, table, rows, first, rectifies), kernels.typed_data(),
+                out->typed_data(), masks->typed_data());
+  return ffi::Error::Success();
+}
+
+ffi::Error HopsBackward(ffi::ThreadPool pool, Floats kernels, Floats table, Indices rows, Indices first,
+                        Bytes masks, Floats d_out, Result<Floats> d_kernels) {
+  hops::Backward(pool, HopSum(kernels, table, rows, first, true), masks.typed_data(), d_out.typed_data(),
+                 d_kernels->typed_data());
+  return ffi::Error::Success();
+}
+
+auto BindHops() {
+  return ffi::Ffi::Bind().Ctx<ffi::ThreadPool>().Arg<Floats>().Arg<Floats>().Arg<Indices>().Arg<Indices>();
+}
+
 auto BindWide() { return ffi::Ffi::Bind().Ctx<ffi::ThreadPool>().Arg<Floats>().Arg<Floats>().Ret<Floats>(); }
 
 auto BindLayer() {
@@ -213,6 +238,8 @@ JGCN_HANDLER(jgcn_dense_backward, Backward,
                  .Attr<int32_t>("per_row"))
 JGCN_HANDLER(jgcn_wide_forward, WideForward, BindWide())
 JGCN_HANDLER(jgcn_wide_backward, WideBackward, BindWide())
+JGCN_HANDLER(jgcn_hops_forward, HopsForward, BindHops().Ret<Floats>().Ret<Bytes>().Attr<int32_t>("rectifies"))
+JGCN_HANDLER(jgcn_hops_backward, HopsBackward, BindHops().Arg<Bytes>().Arg<Floats>().Ret<Floats>())
 JGCN_HANDLER(jgcn_power_mean, PowerMean,
              BindMatrix().Arg<Floats>().Arg<Indices>().Arg<Indices>().Arg<Floats>().Arg<Unsigned>()
                  .Arg<Unsigned>().Arg<Floats>().Ret<Floats>().Attr<int32_t>("steps"))

@@ -91,7 +91,7 @@ def _register(path: Path) -> ctypes.CDLL | None:
         if library.jgcn_source_checksum() != build.source_checksum():
             return None
         fused = ["dense_forward", "dense_backward", "attention_forward", "attention_backward"]
-        fused += ["wide_forward", "wide_backward", "power_mean"]
+        fused += ["wide_forward", "wide_backward", "power_mean", "hops_forward", "hops_backward"]
         portable = ["csr_product", "csr_mix", "csr_hops", "unfilled"]
         for name in portable + fused * library.jgcn_has_simd():
             handler = jax.ffi.pycapsule(getattr(library, f"jgcn_{name}"))
