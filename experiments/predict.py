@@ -7,7 +7,6 @@ by validation, to the graph of training. For another graph with the same feature
 
 from __future__ import annotations
 
-import importlib.util
 import logging
 import sys
 from pathlib import Path
@@ -94,8 +93,6 @@ def _check_targets(targets: dict[str, Path], source: dict[str, Any]) -> None:
         raise InputError("--output and --embeddings name the same file. Give each its own.")
     inputs = [path for name in PATHS for path in sources.paths(source.get(name))]
     for name, path in targets.items():
-        if _is_parquet(path) and not importlib.util.find_spec("pyarrow"):
-            raise InputError(f"--{name}={path} needs pyarrow. Install jgcn[parquet].")
         if path.is_dir():
             raise InputError(f"--{name}={path} is a folder. Give a file, such as {name}.csv.")
         if not path.is_file():
@@ -128,12 +125,12 @@ def _first_bytes(path: Path) -> bytes:
 
 
 def _write(path: Path | None, table: pd.DataFrame) -> None:
-    from jgcn.report.formats import csv_text, note_escapes
+    from jgcn.report.formats import note_escapes, predictions_csv
 
     if _is_parquet(path):
         content = table.to_parquet(index=False)
     else:
-        content = csv_text(table).encode(errors="replace")
+        content = predictions_csv(table)
         note_escapes(table, "A file whose name ends in .parquet")
     if path is None:
         sys.stdout.buffer.write(content)

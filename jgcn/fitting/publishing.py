@@ -5,6 +5,7 @@ from __future__ import annotations
 import dataclasses
 import hashlib
 import logging
+import time
 from collections.abc import Mapping
 from typing import Any
 
@@ -14,7 +15,7 @@ from jgcn.prediction import predictor_file, tables
 from jgcn.prediction.ensemble import WITH_LABELS, Ensemble
 from jgcn.prediction.predictor import Predictor
 from jgcn.report.build import view_names, write_report
-from jgcn.report.formats import csv_text, note_escapes
+from jgcn.report.formats import note_escapes, predictions_csv
 from jgcn.results.documents import FIT
 from jgcn.results.folder import PREDICTOR, ResultFolder
 
@@ -22,6 +23,8 @@ PREDICTIONS = "predictions.csv"
 _UNFINISHED, _EARLIER = "unfinished", "earlier"
 _VIEWS = ("report.html", "leaderboard.csv")
 _FILES = (PREDICTOR, predictor_file.ROWS, PREDICTIONS, FIT.name, *_VIEWS)
+_MOST_CELLS_OF_DRAFTS = 2_000_000  # Of probabilities.
+_WITH_THE_DISK = 1.2
 _logger = logging.getLogger(__name__)
 
 
@@ -38,12 +41,12 @@ class Publisher:
         self._search = search
 
     def publish(self, predictor: Predictor, is_last: bool) -> None:
-        """The last one of a command also gets its page."""
-        ensemble = predictor.model
-        assert isinstance(ensemble, Ensemble) and ensemble.rows
-        names, blend = predictor.training.class_names, ensemble.blends[WITH_LABELS]
-        table = tables.fitted_table(ensemble.target, names, ensemble.rows, blend, ensemble.coverage)
-        content = csv_text(table).encode(errors="replace")
+        """The last one of a command also gets its page, and it alone a large table."""
+        is_written = is_last or _rows(predictor).estimates.size <= _MOST_CELLS_OF_DRAFTS
+        if is_last and _rows(predictor).estimates.size > _MOST_CELLS_OF_DRAFTS:
+            _logger.info("Writing the predictions.")
+        table = _table(predictor, slice(None if is_written else 0))
+        content = predictions_csv(table)
         summary = {**predictor.summary, "search": self._search, "predictions": _digest(content)}
         predictor = dataclasses.replace(predictor, summary=summary)
 
@@ -53,10 +56,12 @@ class Publisher:
         folder.create()
         had_page = folder.has(_VIEWS[0])
         self._make_room(folder, predictor)
-        for name in (*_VIEWS, FIT.name):  # So that none can be left to describe another predictor.
+        # So that none can be left to describe another predictor.
+        for name in (*_VIEWS, FIT.name, *[PREDICTIONS] * (not is_written)):
             folder.delete(name)
         predictor_file.save(folder, predictor)
-        folder.write(PREDICTIONS, content)
+        if is_written:
+            folder.write(PREDICTIONS, content)
         FIT.write(folder, predictor.summary)
         if is_last or had_page:
             write_report(folder)
@@ -97,6 +102,28 @@ class Publisher:
         stored = predictor_file.summary(folder)
         is_draft = stored and not _is_finished(stored) and stored.get("search") == self._search
         return bool(is_draft) and _is_untouched(folder)
+
+
+def seconds_put_off(predictor: Predictor) -> float:
+    """What writing the table would take, if a draft goes without it. A sample is timed."""
+    rows, start = _rows(predictor).estimates, time.monotonic()
+    if rows.size <= _MOST_CELLS_OF_DRAFTS:
+        return 0.0
+    step = rows.size // _MOST_CELLS_OF_DRAFTS + 1
+    _digest(predictions_csv(_table(predictor, slice(None, None, step))))
+    return (time.monotonic() - start) * step * _WITH_THE_DISK
+
+
+def _rows(predictor: Predictor) -> tables.Rows:
+    assert isinstance(predictor.model, Ensemble) and predictor.model.rows
+    return predictor.model.rows
+
+
+def _table(predictor: Predictor, some: slice) -> pd.DataFrame:
+    ensemble: Any = predictor.model
+    rows = tables.Rows._make(own if own is None else own[some] for own in _rows(predictor))
+    names, blend = predictor.training.class_names, ensemble.blends[WITH_LABELS]
+    return tables.fitted_table(ensemble.target, names, rows, blend, ensemble.coverage)
 
 
 def _is_finished(summary: Mapping[str, Any]) -> bool:

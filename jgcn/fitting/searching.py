@@ -8,11 +8,12 @@ import math
 import time
 from typing import Any, NamedTuple
 
+from jgcn.common.capacity import cores
 from jgcn.common.errors import InputError
 from jgcn.common.wording import listed
 from jgcn.data import Dataset, leaks
-from jgcn.distributed.devices import Hardware
-from jgcn.fitting.publishing import Publisher
+from jgcn.distributed.devices import Hardware, has_idle_host
+from jgcn.fitting.publishing import Publisher, seconds_put_off
 from jgcn.prediction.predictor import Predictor
 from jgcn.results.folder import ResultFolder
 from jgcn.search.assembly import Assembler, Selection
@@ -25,6 +26,7 @@ from jgcn.search.trials import Trials
 from jgcn.sweep.execution import Execution
 
 _SECOND_SEARCH = 0.3  # Its share of the budget, where a column gives the label away.
+_WORKERS_PER_CARD = 4  # One trains on it, while the others compile or work on the host.
 _logger = logging.getLogger(__name__)
 
 
@@ -53,7 +55,10 @@ def fit_into(
         folder.create()
         publisher = Publisher(folder, problem.identity)
     store = folder.subfolder("trials") if folder else ResultFolder.in_memory()
-    workers = Hardware.here().workers(options.workers)
+    hardware = Hardware.here()
+    workers = hardware.workers(options.workers)
+    if has_idle_host(hardware.platform) and not options.workers:
+        workers = max(min(_WORKERS_PER_CARD * workers, cores()), workers)
     limits = Limits(options.seconds, options.max_trials, workers, started)
     _logger.info(
         "%s: a search by %s on %s held-out labels%s, %d trials at a time.",
@@ -95,8 +100,10 @@ def _search(
 ) -> Predictor:
     """The publisher gets each predictor that is made on the way, but not the last."""
     hardware = Hardware.here()
-    memory = hardware.budget / math.ceil(limits.workers / len(hardware.devices))
-    trials = Trials(problem, store, Execution(workers=1, memory_limit=memory / 1e9))
+    shared = len(hardware.devices) if has_idle_host(hardware.platform) else 0
+    at_once = 1 if shared else math.ceil(limits.workers / len(hardware.devices))
+    execution = Execution(workers=1, memory_limit=hardware.budget / at_once / 1e9)
+    trials = Trials(problem, store, execution, shared)
     assembler = Assembler(data, trials, coverage, source)
 
     def publish(selection: Selection, state: State) -> Predictor:
@@ -106,6 +113,7 @@ def _search(
         predictor = Predictor(assembler.training_data, assembled.ensemble, summary)
         if publisher and search.ending == "running":
             publisher.publish(predictor, is_last=False)
+            search.writing = search.writing or seconds_put_off(predictor)
         return predictor
 
     search = Search(trials, assembler, limits, publish)

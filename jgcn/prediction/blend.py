@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from jgcn.data import Dataset
+from jgcn.distributed import memory
 from jgcn.prediction.conformal import Residuals
 from jgcn.prediction.intervals import Intervals
 from jgcn.prediction.target import Target
@@ -83,8 +84,9 @@ def smoothed(
     config = TrainConfig.of({"correct_alpha": correct, "smooth_alpha": smooth}, np.float32)
     present = np.bincount(known, minlength=len(estimates)) > 0
     labels = Subset(None, target.objective.targets(data.labels, target.scale), present)
-    outputs = _smoother(target.task)(config, data.graph, target.outputs(estimates), labels)
-    return target.estimates(np.asarray(outputs))
+    smooth_all, arguments = _smoother(target.task), (data.graph, target.outputs(estimates), labels)
+    outputs = memory.wherever_it_fits(lambda: np.asarray(smooth_all(config, *arguments)))
+    return target.estimates(outputs)
 
 
 @functools.cache

@@ -6,6 +6,7 @@ import dataclasses
 import threading
 import time
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import AbstractContextManager
 from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
@@ -21,6 +22,8 @@ from jgcn.results.run import short_hash
 from jgcn.sweep.grid import ModelSpec
 from jgcn.sweep.runner import Runner
 from jgcn.training.objectives import METRICS
+
+_PER_ENTRY, _PER_NODE, _PER_OUTPUT = 3e-6, 5e-5, 2e-6  # Seconds, as of a hundred trees.
 
 
 class Candidate(NamedTuple):
@@ -90,6 +93,7 @@ class FitRequest:
         settings: that every network's runs have.
         worker: its number picks the device.
         stopping: once it is set, fitting raises `Stopped`.
+        turn: is held to train on that device, if workers share it.
     """
 
     candidate: Candidate
@@ -106,6 +110,7 @@ class FitRequest:
     settings: Mapping[str, Any]
     worker: int = 0
     stopping: threading.Event | None = None
+    turn: AbstractContextManager | None = None
 
     def check_stopping(self) -> None:
         if self.stopping and self.stopping.is_set():
@@ -155,6 +160,11 @@ class Learner:
     def cost(self, candidate: Candidate, sizes: Sizes) -> float:
         """About the seconds of an epoch on one fold and one core."""
         raise NotImplementedError
+
+    def overhead(self, candidate: Candidate, sizes: Sizes) -> float:
+        """About the seconds that its inputs and its estimates of all nodes take, on one core."""
+        shape = sizes.shape
+        return shape.entries * _PER_ENTRY + shape.nodes * (_PER_NODE + shape.classes * _PER_OUTPUT)
 
     def grow(self, request: FitRequest, train: np.ndarray, earlier: Arrays | None) -> Arrays:
         """The variables that the labels of the nodes `train` give."""

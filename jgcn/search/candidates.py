@@ -13,6 +13,7 @@ BASELINES = {
     for model in learners.NAMES
     for name, candidate in learners.learner(model).baselines.items()
 }
+LINEAR = "linear"  # The cheapest of them.
 
 
 def _of(model: str, depth: int, features: str, *groups: Mapping[str, Any], **own: Any) -> Candidate:
@@ -111,5 +112,13 @@ RELATIONAL = {
         "extra_trees": 1}),
     "dgcn-4-relations": _of("dgcn", 4, "by_type", _DGCN, _APART, weight_decay=5e-5),
     "resgcn-6-relations": _of("resgcn", 6, "edges", _APART, family="ogb", dropout=0.2),
+}
+
+# For a large graph, first and in this order. They train on precomputed hops.
+_ON_HOPS = {"batch_size": 1024, "epochs": 6, "own_weight": 0.5, "head_dropout": 0.2}
+ON_HOPS = {
+    "dgcn-4-hops": _of("dgcn", 4, "given", _ON_HOPS),
+    "dgcn-2-hops": _of("dgcn", 2, "given", _ON_HOPS, width=128, own_weight=0.2),
+    "dgcn-8-hops": _of("dgcn", 8, "given", _ON_HOPS, hop_prior=0.2, own_weight=0.2),
 }
 # fmt: on

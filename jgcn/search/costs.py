@@ -27,6 +27,10 @@ class Costs:
         ]
         return self._work(trial.candidate) * (statistics.median(ratios) if ratios else 1)
 
+    def once(self, trial: Trial) -> float:
+        """The seconds of a new trial's passes over all nodes, beside its epochs."""
+        return self._folds * trial.learner.overhead(trial.candidate, self._sizes)
+
     def start(self, trials: Sequence[Trial]) -> float:
         """The seconds that a new trial takes besides its epochs."""
         latest = [trial.spent - trial.seconds for trial in _compiled(trials)][-5:]

@@ -51,6 +51,7 @@ class Search:
 
     Attributes:
         ending: "running", and then "budget", "max_trials", "exhausted" or "interrupted".
+        writing: the seconds to leave for what only the last predictor gets.
     """
 
     def __init__(
@@ -67,7 +68,7 @@ class Search:
         self._finishing, self._smooth = 1.0, True
         self._has_answer = self._has_published = False
         self._rehearsed: Selection | None = None
-        self.ending = "running"
+        self.ending, self.writing = "running", 0.0
 
     @property
     def seconds(self) -> float:
@@ -162,12 +163,12 @@ class Search:
     def _publish_if_due(self) -> None:
         """For a first answer, after the baselines, and once more to time what finishing takes."""
         trials, budget = self.state.trials, self._limits.seconds
-        has_baselines = sum(bool(t.epochs or t.error) for t in trials if t.is_baseline)
+        ended = {trial.name for trial in trials if trial.epochs or trial.error}
         is_late = self._charged() > _REHEARSAL * budget
         is_due = not self._has_published or (is_late and not self._rehearsed)
         if not is_due or self._left() < 2 * self._finishing:
             return
-        if has_baselines < len(self._problem.baselines):
+        if not ended.issuperset(self._problem.first_baselines):
             has_waited = time.monotonic() - self._limits.started > _FIRST_ANSWER_SECONDS
             if scored(trials) and has_waited and not self._has_answer:
                 self._publish(self._assembler.select(trials, smooth=False), self.state)
@@ -224,7 +225,7 @@ class Search:
             needs = [s for _, s in self._to_refit(self._rehearsed) if s < _MOST_REFITS * budget]
             refits = 1.2 * max([sum(needs) / self._limits.workers, *needs])
         finishing = self._finishing * max(self._refits, 1)  # Two refits are weighted anew.
-        reserved = finishing + _PAGE_SECONDS + min(refits, _MOST_REFITS * budget)
+        reserved = finishing + self.writing + _PAGE_SECONDS + min(refits, _MOST_REFITS * budget)
         return budget - self._charged() - reserved
 
     def _charged(self) -> float:

@@ -32,7 +32,9 @@ class FitOptions:
     )
     coverage: float = option(COVERAGE.default, COVERAGE.help, COVERAGE.allowed)
     workers: int | None = option(
-        None, "Trials trained at once. By default one per core or accelerator.", COUNT
+        None,
+        "Trials under way at once. By default one per core, and at most four per accelerator.",
+        COUNT,
     )
     positive_class: str | None = option(
         None, "Of two, the class that the metric scores. By default the rarer."

@@ -30,7 +30,7 @@ from jgcn.prediction.target import Target
 from jgcn.prediction.transform import is_bag_of_words
 from jgcn.results.run import short_hash
 from jgcn.search import copies, forwards
-from jgcn.search.candidates import BASELINES
+from jgcn.search.candidates import BASELINES, LINEAR
 from jgcn.search.folds import FEWEST_LABELS, Folds, make_folds
 from jgcn.search.options import FitOptions
 from jgcn.training import weighted_metrics
@@ -43,6 +43,7 @@ _MOST_QUERY_NODES, _MOST_QUERY_CELLS = 20_000, 2**19
 _NOTHING = np.zeros(0, np.int32)
 _DOMINANT = 0.8  # Where one class has this share of the labels, accuracy says little.
 _FEW_LABELS, _HOMOPHILOUS, _FEWEST_EDGES = 0.1, 0.3, 20
+_LARGE = 50_000  # Nodes.
 KINDS = ("few labels", "homophilous", "heterophilous", "table")
 
 
@@ -166,6 +167,16 @@ class Problem:
         return [
             n for n, own in BASELINES.items() if self.edge_fingerprint or own.model not in needy
         ]
+
+    @property
+    def is_large(self) -> bool:
+        """Whether some baselines may take minutes, and a full batch seconds."""
+        return self.data.graph.num_nodes >= _LARGE
+
+    @property
+    def first_baselines(self) -> list[str]:
+        """Those that are trained whatever the budget."""
+        return [LINEAR] if self.is_large else self.baselines
 
     @property
     def identity(self) -> str:
@@ -297,14 +308,18 @@ class Problem:
     @functools.cached_property
     def kind(self) -> str:
         """One of `KINDS`, each of which has its own order of the portfolio."""
-        is_homophilous = not self.homophily < _HOMOPHILOUS  # Most graphs are, if labels cannot say.
         has_features = self.data.features.shape[1] > 0
         has_few = len(self.folds[0].train) < _FEW_LABELS * self.data.graph.num_nodes
-        if has_few and is_homophilous and has_features:
+        if has_few and self.is_homophilous and has_features:
             return "few labels"
         if not is_bag_of_words(self.data.features):
             return "table"
-        return "homophilous" if is_homophilous else "heterophilous"
+        return "homophilous" if self.is_homophilous else "heterophilous"
+
+    @property
+    def is_homophilous(self) -> bool:
+        """Most graphs are, if the labels cannot say."""
+        return not self.homophily < _HOMOPHILOUS
 
     @functools.cached_property
     def homophily(self) -> float:

@@ -10,7 +10,7 @@ import numpy as np
 
 from jgcn.prediction.learner import Candidate
 from jgcn.search import portfolio
-from jgcn.search.candidates import BASELINES, CANDIDATES, RELATIONAL
+from jgcn.search.candidates import BASELINES, CANDIDATES, ON_HOPS, RELATIONAL
 from jgcn.search.costs import Costs
 from jgcn.search.problem import Problem
 from jgcn.search.trial import Trial
@@ -18,11 +18,12 @@ from jgcn.search.trials import suited
 from jgcn.search.variations import vary
 from jgcn.training.objectives import METRICS
 
-_EVERY = CANDIDATES | RELATIONAL
+_EVERY = BASELINES | CANDIDATES | RELATIONAL | ON_HOPS
 _MOST_EPOCHS = 3200
 _MOST_TRIALS = 150  # The programs of each take 300 memory maps, and Linux allows 65,530.
 _PATIENCE = 20  # Trials without a gain, after which the search ends.
 _LEADERS, _NARROWEST = 3, 32
+_PARTITION_NODES, _LEAST_PARTITIONS = 16_000, 16
 _SHORTEST_STEP, _SAVING_SECONDS = 5, 1
 # In standard errors of the validation score: the gain that keeps a trial going, how far behind the
 # best it may expect to end, and the lead that counts as progress.
@@ -65,7 +66,8 @@ class Schedule:
             time: what a step must fit in.
         """
         tried = {trial.name for trial in trials}
-        if name := next((name for name in self._problem.baselines if name not in tried), None):
+        first = self._problem.first_baselines if time else self._problem.baselines
+        if name := next((name for name in first if name not in tried), None):
             trial = self._trial(trials, name, BASELINES[name])
             return self._sized(trial, trials, time if trials else None)
         free = [t for t in trials if t.number not in busy and not t.error]
@@ -129,14 +131,19 @@ class Schedule:
                 yield fitting
 
     def _order(self, trials: Sequence[Trial]) -> list[str]:
-        """While a trial that reads more than P leads, two in three do. Otherwise they are last."""
-        plain = list(portfolio.ORDERS[self._problem.kind])
-        if not self._problem.edge_fingerprint:
-            return plain
+        """While a trial that reads more than P leads, two in three do. Otherwise they are last.
+
+        On a large graph the cheap networks come first, and then the baselines that are left.
+        """
+        problem, plain = self._problem, list(portfolio.ORDERS[self._problem.kind])
+        on_hops = ON_HOPS if problem.is_large and problem.data.features.shape[1] else {}
+        first = [*on_hops, *problem.baselines]
+        if not problem.edge_fingerprint:
+            return [*first, *plain]
         best = max(scored(trials), key=lambda trial: trial.smoothed_score, default=None)
         leads = best and (best.learner.needs_more_than_p or best.name in RELATIONAL)
         is_due = leads and beyond_baselines(trials) % 3 != 2
-        return [*RELATIONAL, *plain] if is_due else [*plain, *RELATIONAL]
+        return [*first, *RELATIONAL, *plain] if is_due else [*first, *plain, *RELATIONAL]
 
     def _is_stale(self, trials: Sequence[Trial], noise: float) -> bool:
         done = scored(trials)
@@ -163,17 +170,29 @@ class Schedule:
     def _fitted(
         self, trial: Trial, trials: Sequence[Trial], time: Time | None, share: float
     ) -> Trial | None:
-        """Narrowed until half of its first epochs fit this share of the budget, or else None."""
+        """Made cheaper until half of its first epochs fit this share of the budget, or None."""
         while time:
-            candidate, room = trial.candidate, time.left - self._costs.start(trials)
-            needed = candidate.epochs / 2 * self._costs.epoch(trial, trials)
-            if needed <= min(room, share * time.budget):
+            room = time.left - self._costs.start(trials)
+            needed = trial.candidate.epochs / 2 * self._costs.epoch(trial, trials)
+            if needed + self._costs.once(trial) <= min(room, share * time.budget):
                 break
-            if candidate.settings.get("width", 0) <= _NARROWEST:
+            if not (cheaper := self._cheaper(trial)):
                 return None
-            narrower = candidate.changed(width=candidate.settings["width"] // 2)
-            trial = Trial(trial.number, trial.name, narrower, trial.seed)
+            trial = Trial(trial.number, trial.name, cheaper, trial.seed)
         return trial
+
+    def _cheaper(self, trial: Trial) -> Candidate | None:
+        """Partitions take many steps an epoch. They suit a graph whose neighbours are alike."""
+        candidate, problem = trial.candidate, self._problem
+        if trial.is_baseline:
+            return None
+        has_steps = candidate.settings.keys() & {"partitions", "batch_size"}
+        may_cut = problem.is_large and problem.is_homophilous and trial.learner.learns_by_gradient
+        if may_cut and not has_steps:
+            count = max(problem.data.graph.num_nodes // _PARTITION_NODES, _LEAST_PARTITIONS)
+            return candidate.changed(partitions=count)._replace(epochs=candidate.epochs // 8)
+        width = candidate.settings.get("width", 0)
+        return candidate.changed(width=width // 2) if width > _NARROWEST else None
 
     def _sized(self, trial: Trial, trials: Sequence[Trial], time: Time | None) -> Step | None:
         """Doubles a trial's epochs, or does what of that fits into one step."""

@@ -2,17 +2,20 @@
 
 from __future__ import annotations
 
+import contextlib
 import dataclasses
 import functools
+import math
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
 
 from jgcn.data import Dataset, matrices, views
 from jgcn.data.dataset import Derivation
+from jgcn.distributed import memory
 from jgcn.models import registry
 from jgcn.prediction import paths
 from jgcn.prediction.learner import Candidate, CannotFit, FitRequest, Fitted, Member
@@ -27,6 +30,8 @@ from jgcn.sweep.execution import Execution
 from jgcn.sweep.runner import Runner
 
 _ALONE = Worker(0, None)
+_MOST_KEPT_CELLS = 2**24
+_BATCH_SIZE, _WIDEST_HOPS = 1024, 256
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -43,8 +48,13 @@ class _Derived(Dataset):
 class Trials:
     """Trains trials in `folder`, and keeps the latest state of each. Threads may share it."""
 
-    def __init__(self, problem: Problem, folder: ResultFolder, execution: Execution) -> None:
+    def __init__(
+        self, problem: Problem, folder: ResultFolder, execution: Execution, shared_devices: int = 0
+    ) -> None:
+        """Workers take turns to train on each of so many `shared_devices`."""
         self.problem, self.folder, self._execution = problem, folder, execution
+        self._turns = [threading.Lock() for _ in range(shared_devices)]
+        self._in_training: list[Dataset] = []
         self._transformed: dict[str, tuple[Arrays, Dataset]] = {}
         self._runners: dict[str, Runner] = {}
         self._locks: dict[Any, threading.Lock] = {}
@@ -81,7 +91,7 @@ class Trials:
         """Returns the trial after so many epochs in all, or as it was and with an `error`."""
         start = time.monotonic()
         try:
-            changes = trial.learner.fit(self._request(trial, epochs, worker))._asdict()
+            changes = self._fit(trial, epochs, worker)._asdict()
         except CannotFit as error:
             changes = {"error": str(error)}
         return dataclasses.replace(trial, **changes, spent=trial.spent + time.monotonic() - start)
@@ -89,8 +99,7 @@ class Trials:
     def refit(self, trial: Trial, worker: Worker = _ALONE) -> list[str]:
         """Trains on each of the `refit_folds`, up to the best epoch. Returns the members' ids."""
         try:
-            request = self._request(trial, trial.best_epoch, worker, is_refit=True)
-            return list(trial.learner.fit(request).run_ids)
+            return list(self._fit(trial, trial.best_epoch, worker, is_refit=True).run_ids)
         except CannotFit:  # The trial's own members serve.
             return []
 
@@ -127,9 +136,32 @@ class Trials:
             for name in trial.learner.files(trial.candidate, run_id):
                 self.folder.delete(name)
 
-    def _request(
-        self, trial: Trial, epochs: int, worker: Worker, is_refit: bool = False
-    ) -> FitRequest:
+    def _fit(self, trial: Trial, epochs: int, worker: Worker, is_refit: bool = False) -> Fitted:
+        try:
+            request = self._request(trial, epochs, worker, is_refit)
+            with self._holding(request.data):
+                return trial.learner.fit(request)
+        except Exception as error:
+            if memory.is_exhausted(error):
+                raise CannotFit("It ran out of memory.") from None
+            raise
+
+    @contextlib.contextmanager
+    def _holding(self, data: Dataset) -> Iterator[None]:
+        """Large features stay on the devices only until a trial starts that does not need them."""
+        with self._locks.setdefault(Runner, threading.Lock()):
+            self._in_training.append(data)
+            needed = {own.fingerprint for own in self._in_training}
+            for fingerprint, runner in self._runners.items():
+                is_large = math.prod(runner.dataset.features.shape) > _MOST_KEPT_CELLS
+                if is_large and fingerprint not in needed:
+                    runner.release()
+        try:
+            yield
+        finally:
+            self._in_training.remove(data)
+
+    def _request(self, trial: Trial, epochs: int, worker: Worker, is_refit: bool) -> FitRequest:
         problem, name = self.problem, trial.candidate.features
         data, earlier = self.transformed(name)[1], None
         if is_refit:
@@ -152,6 +184,7 @@ class Trials:
             settings=problem.settings,
             worker=worker.number,
             stopping=worker.stopping,
+            turn=self._turns[worker.number % len(self._turns)] if self._turns else None,
         )
 
     def _runner(self, data: Dataset) -> Runner:
@@ -190,7 +223,7 @@ def _once_per_view(own: Transform, arrays: Arrays) -> Callable[[Dataset], matric
 
 
 def suited(candidate: Candidate, problem: Problem) -> Candidate:
-    """With a transform that makes sense for this data, and its relations."""
+    """With a transform that suits the data, and its relations. If large, linear is on hops."""
     model = candidate.model
     if model in registry.BUILT_IN and registry.takes_labels(registry.model_class(model)):
         return candidate  # It reads no features.
@@ -198,5 +231,9 @@ def suited(candidate: Candidate, problem: Problem) -> Candidate:
         edges = problem.data.edges
         columns = {"edge_input": "columns"} if edges.plan else {}
         candidate = candidate.changed(relations=paths.kind_of(edges), **columns)
+    if problem.is_large and candidate.settings.get("propagation_weight") == 0:
+        candidate = candidate.changed(input_dropout=0.0, batch_size=_BATCH_SIZE)._replace(epochs=4)
+    if "batch_size" in candidate.settings and problem.data.features.shape[1] > _WIDEST_HOPS:
+        candidate = candidate._replace(features="compact")
     wanted = (candidate.features, "standard", "compact")
     return candidate._replace(features=next(name for name in wanted if name in problem.transforms))

@@ -78,12 +78,8 @@ def _json(path: Path, content: bytes) -> Table:
 
 
 def _parquet(path: Path) -> pd.DataFrame:
-    try:
-        import pyarrow.parquet
-    except ImportError:
-        raise InputError(
-            f"{path} is a Parquet file, which needs pyarrow. Install jgcn[parquet]."
-        ) from None
+    import pyarrow.parquet
+
     with files.reading(path, pyarrow.ArrowException, TypeError, LookupError):
         file = pyarrow.parquet.ParquetFile(path)
         groups = list(map(file.metadata.row_group, range(file.metadata.num_row_groups)))

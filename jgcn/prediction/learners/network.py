@@ -1,5 +1,6 @@
 """Graph networks, which the `Runner` trains. A member is a run."""
 
+import functools
 from collections.abc import Sequence
 from typing import Any
 
@@ -8,6 +9,7 @@ from flax.traverse_util import unflatten_dict
 
 from jgcn.common.errors import InputError
 from jgcn.data import Dataset
+from jgcn.distributed import memory
 from jgcn.prediction.learner import (
     Candidate,
     CannotFit,
@@ -31,7 +33,8 @@ from jgcn.training import trained
 from jgcn.training.objectives import METRICS
 
 _WINDOW = 9  # Epochs. A mean over them takes most of the luck out of the best one's score.
-_COMPACT_COLUMNS = 140
+_COMPACT_COLUMNS, _SMOOTHING_STEPS = 140, 100
+_PER_ENTRY = 1e-6  # Seconds, of cutting the graph or of its structural features.
 # APPNP that gives P no weight is linear in a node's own features.
 _LINEAR = Candidate(
     "appnp",
@@ -68,6 +71,14 @@ class Network(Learner):
             stored = shape.nodes * shape.features
         return timing.epoch_seconds(candidate.model, candidate.settings, shape, stored)
 
+    def overhead(self, candidate: Candidate, sizes: Sizes) -> float:
+        shape, settings = sizes.shape, candidate.settings
+        whole = candidate.changed(batch_size=0)
+        is_spread = any(map(settings.get, ("correct_alpha", "smooth_alpha")))
+        spreading = 2 * _SMOOTHING_STEPS * timing.product_seconds(shape, shape.classes) * is_spread
+        is_slow = "partitions" in settings or candidate.features in ("compact", "edges")
+        return self.cost(whole, sizes) / 3 + spreading + shape.entries * _PER_ENTRY * is_slow
+
     def fit(self, request: FitRequest) -> Fitted:
         folds = len(request.data.splits)
         settings = {**request.settings, "epochs": request.epochs, "metric": request.data.metric}
@@ -77,7 +88,7 @@ class Network(Learner):
         runs = Grid([request.candidate.spec], [1], settings, seeds).runs(warn=False)
 
         def execute(job: Job) -> Results:
-            results = job.run(first_worker=request.worker)
+            results = job.run(first_worker=request.worker, turn=request.turn)
             if len(results.records) < len(runs):
                 raise Stopped
             job.drop_earlier_checkpoints()
@@ -99,7 +110,7 @@ class Network(Learner):
     ) -> np.ndarray:
         variables = {"params": {}, **unflatten_dict(dict(member.variables), sep="/")}
         run = rebuild(member.record, target.task, target.num_classes, member.scale, variables, {})
-        (outputs,) = trained.outputs([run], data, known, cache)
+        (outputs,) = memory.wherever_it_fits(lambda: trained.outputs([run], data, known, cache))
         return target.of_predictions(trained.predictions(run, outputs))
 
     def files(self, candidate: Candidate, run_id: str) -> Sequence[str]:
@@ -151,13 +162,15 @@ def _scored(request: FitRequest, group: Group) -> Fitted:
     score = smoothed = earlier = sign * float(np.mean([result["valid_score"] for result in found]))
     if not request.candidate.settings.get("smooth_alpha"):  # Which the curves are from before.
         curves = [sign * group.results.arrays(i, "curves")["valid_score"] for i in group.run_ids]
-        smoothed = float(np.mean([*map(_best_smoothed, curves)]))
-        earlier = float(np.mean([_best_smoothed(own[: (len(own) + 1) // 2]) for own in curves]))
+        has_steps = request.candidate.settings.keys() & {"batch_size", "partitions"}
+        best = functools.partial(_best_smoothed, window=2 if has_steps else _WINDOW)
+        smoothed = float(np.mean([*map(best, curves)]))
+        earlier = float(np.mean([best(own[: (len(own) + 1) // 2]) for own in curves]))
     return fitted._replace(score=score, smoothed_score=smoothed, gain=max(smoothed - earlier, 0))
 
 
-def _best_smoothed(curve: np.ndarray) -> float:
-    width = min(_WINDOW, len(curve))
+def _best_smoothed(curve: np.ndarray, window: int) -> float:
+    width = min(window, len(curve))
     return float(np.nanmax(np.convolve(curve, np.ones(width) / width, "valid")))
 
 
