@@ -13,7 +13,7 @@ PARTS = {
     "losses": "peers.check_losses",
     "small": "peers.small_epochs",
     "command": "peers.whole_command",
-    "large": "peers.large_epochs",
+    "arxiv": "peers.large_epochs",
     "tuned": "tuned.epochs",
     "batching": "scaling.batching",
     "widths": "scaling.widths",
@@ -26,6 +26,7 @@ COMMANDS = {
     "fit": "fit.scores",
     "honesty": "honesty.scores",
     "relations": "relations.command",
+    "large": "large.command",
     "portfolio": "fit.portfolio",
     "diagnosis": "diagnosis.scores",
 }
@@ -37,8 +38,8 @@ def main() -> None:
     epilog = (
         "`python -m benchmarks accelerator` checks and times a GPU or TPU, `fit` scores "
         "`jgcn fit`, `honesty` tests the scores that it expects, `portfolio` orders its "
-        "candidates, `relations` takes graphs with direction and types, and `diagnosis` tests "
-        "the verdicts. Each has a --help."
+        "candidates, `relations` takes graphs with direction and types, `large` millions of "
+        "nodes and a thousand layers, and `diagnosis` tests the verdicts. Each has a --help."
     )
     parser = argparse.ArgumentParser("python -m benchmarks", description=__doc__, epilog=epilog)
     parser.add_argument("parts", nargs="*", help=f"of {', '.join(PARTS)}; by default all")

@@ -1,0 +1,1 @@
+"""Millions of nodes and a thousand layers."""
