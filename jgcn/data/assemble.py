@@ -83,7 +83,7 @@ def _assembled(raw: RawData, options: Options, name: str) -> Dataset:
     return Dataset(
         name=name,
         graph=graph,
-        features=features,
+        features=matrices.shareable(features),
         labels=labels,
         splits=splits,
         num_classes=len(class_names),

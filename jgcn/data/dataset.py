@@ -163,7 +163,8 @@ class Dataset:
         with jax.ensure_compile_time_eval():  # The first use may be inside `jit`.
             dtype = np.result_type(self.features.dtype, np.float32)
             on_cpu = jax.default_backend() == "cpu"
-            return as_input(self, jax.dtypes.canonicalize_dtype(dtype), on_cpu)
+            x = as_input(self, jax.dtypes.canonicalize_dtype(dtype), on_cpu)
+            return x if isinstance(x, SparseMatrix) else x.copy()
 
     @property
     def fingerprint(self) -> str:

@@ -1,5 +1,6 @@
 """Feature matrices, dense or CSR. The same numbers give the same results in either form."""
 
+import math
 from collections.abc import Iterator
 from typing import Any, TypeAlias
 
@@ -10,7 +11,8 @@ from jgcn.data import limits
 
 Matrix: TypeAlias = np.ndarray | scipy.sparse.csr_array
 
-_BLOCK_CELLS = 2**20
+_BLOCK_CELLS, _LEAST_SHARED_CELLS = 2**20, 2**24
+_ALIGNMENT = 64  # Bytes.
 # Beyond both, a matrix is hashed and summed by its non-zero entries. Fingerprints depend on these.
 _VAST_CELLS, _VAST_COLUMNS = 2**32, 2**12
 
@@ -28,6 +30,23 @@ def dense(what: str, matrix: Matrix, fix: str) -> np.ndarray:
         return matrix
     limits.check_dense(what, matrix.shape, fix)
     return matrix.toarray()
+
+
+def aligned(shape: tuple[int, ...], dtype: Any) -> np.ndarray:
+    """An empty array that JAX can take without a copy, on a CPU."""
+    size = math.prod(shape) * np.dtype(dtype).itemsize
+    memory = np.empty(size + _ALIGNMENT, np.uint8)
+    start = -memory.ctypes.data % _ALIGNMENT
+    return memory[start : start + size].view(dtype).reshape(shape)
+
+
+def shareable(matrix: Matrix) -> Matrix:
+    """A large dense one is moved to where training needs no copy of it."""
+    if not isinstance(matrix, np.ndarray) or matrix.size < _LEAST_SHARED_CELLS:
+        return matrix
+    moved = aligned(matrix.shape, matrix.dtype)
+    moved[:] = matrix
+    return moved
 
 
 def side_by_side(blocks: list[Any]) -> Any:

@@ -39,7 +39,9 @@ def subgraph(graph: Graph, nodes: jax.Array, capacities: Mapping[str, int]) -> G
 
         entries = kept(entries, own.num_edges)
         weights, found = _take(own.weights, entries), kept(columns, len(nodes) - 1)
-        operator = _matrix(weights, before[starts], found, len(nodes))
+        # The CPU's kernel skips the spare entries if no row has them, which cuSPARSE may refuse.
+        end = capacity if matrix.implementation == "cusparse" else before[-1]
+        operator = _matrix(weights, before[starts].at[-1].set(end), found, len(nodes))
         values = normalized(operator.pattern, weights, own.normalization, matrix.symmetric)
         operator = dataclasses.replace(
             operator,
@@ -87,6 +89,6 @@ def _matrix(values: jax.Array, starts: jax.Array, columns: jax.Array, width: int
     """XLA leaves out the sort for the transpose where no product needs it."""
     rows, order = _rows(starts, len(values)), jnp.argsort(columns, stable=True).astype(jnp.int32)
     by_column = jnp.searchsorted(columns[order], jnp.arange(width + 1, dtype=jnp.int32))
-    pattern = Pattern(starts.at[-1].set(len(values)), rows, columns)
+    pattern = Pattern(starts, rows, columns)
     transposed = Pattern(by_column.astype(jnp.int32), columns[order], rows[order])
     return SparseMatrix(values, pattern, transposed, order)

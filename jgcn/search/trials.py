@@ -73,7 +73,9 @@ class Trials:
                 if features is None or data.is_split_by_time:
                     features = transform(name).apply(arrays, data)
                 derivation = Derivation(data, _once_per_view(transform(name), arrays))
-                derived = self._derived(data, name, features=features, _derivation=derivation)
+                derived = self._derived(
+                    data, name, features=matrices.shareable(features), _derivation=derivation
+                )
                 self._transformed[name] = arrays, derived
             return self._transformed[name]
 

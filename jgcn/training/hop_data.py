@@ -14,14 +14,13 @@ from jgcn.common.cache import cache_dir
 from jgcn.common.errors import InputError
 from jgcn.data import Dataset, Split
 from jgcn.data.catalogue import Shape
+from jgcn.data.matrices import aligned
 from jgcn.data.views import view
 from jgcn.models import registry
 from jgcn.ops import hops
 from jgcn.ops.precomputed import Hops
 from jgcn.training.config import NEEDS_GRAPH
 from jgcn.training.device_data import DeviceData, exact_graph, subsets_of
-
-_ALIGNMENT = 64  # JAX takes an array that starts on such an address as it is, on a CPU.
 
 
 def couplings(model: nn.Module, settings: Mapping[str, Any]) -> list[str]:
@@ -52,7 +51,7 @@ def hop_data(dataset: Dataset, depth: int, dtype: Any, is_mapped: bool = False) 
     parts = [*map(np.unique, parts if dataset.is_split_by_time else [np.concatenate(parts)])]
     firsts = np.cumsum([0, *map(len, parts)])
     sizes = int(firsts[-1]), depth + 1, dataset.features.shape[1] + 1
-    table, places = _mapped(sizes, dtype) if is_mapped else _aligned(sizes, dtype), []
+    table, places = _mapped(sizes, dtype) if is_mapped else aligned(sizes, dtype), []
     for k, nodes in enumerate(parts):
         if len(nodes):
             seen = view(dataset, k)
@@ -68,13 +67,6 @@ def hop_data(dataset: Dataset, depth: int, dtype: Any, is_mapped: bool = False) 
     features = Hops(jax.device_put(table), jax.device_put(np.concatenate(places)))
     subsets = subsets_of(dataset, splits, np.concatenate(parts))
     return DeviceData(None, features, subsets)  # type: ignore[arg-type]
-
-
-def _aligned(shape: tuple[int, ...], dtype: Any) -> np.ndarray:
-    size = math.prod(shape) * np.dtype(dtype).itemsize
-    memory = np.empty(size + _ALIGNMENT, np.uint8)
-    start = -memory.ctypes.data % _ALIGNMENT
-    return memory[start : start + size].view(dtype).reshape(shape)
 
 
 def _mapped(shape: tuple[int, ...], dtype: Any) -> np.ndarray:

@@ -96,15 +96,18 @@ def mean_over(function: Callable[[jax.Array], Any], numbers: jax.Array, data: De
 
 
 def _batches(data: DeviceData, train: Subset, most: int, key: jax.Array) -> Pieces:
-    """Of one size, so that the last is no smaller than the others."""
+    """Of one size. Each takes one node, at random, of every run of as many as there are batches.
+
+    That needs no sort of the nodes, and reads the hops in their order.
+    """
     length = len(train.nodes)
     count = -(-length // most)
-    size, order = -(-length // count), jnp.argsort(jax.random.bits(key, (length,), jnp.uint32))
-    order = jnp.pad(order, (0, count * size - length), constant_values=length)
-    order = order.reshape(size, count).T
+    size, (first_key, second_key) = -(-length // count), jax.random.split(key)
+    order = jnp.argsort(jax.random.bits(first_key, (count,), jnp.uint32)).astype(jnp.int32)
+    shifts = jax.random.randint(second_key, (size,), 0, count, jnp.int32)
 
     def take(number: jax.Array) -> DeviceData:
-        own = order[number]
+        own = count * jnp.arange(size, dtype=jnp.int32) + (order[number] + shifts) % count
         if mesh := _mesh(data):
             own = jax.lax.with_sharding_constraint(own, NamedSharding(mesh, PartitionSpec(AXIS)))
         nodes, labels, present = (rows_of(array, own) for array in train[:3])
