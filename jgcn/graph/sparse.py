@@ -47,6 +47,8 @@ class SparseMatrix:
         symmetric: whether the matrix is known to equal its transpose, which saves that gather.
         implementation: the back end of products that leave the choice to the matrix.
         row_groups: of the matrix and of its transpose, for the back end "gather".
+        row_order: in which the CPU's fused layers take the rows, so that those with the same
+            columns follow each other. It has each once, and may have numbers beyond them.
 
     >>> import scipy.sparse
     >>> SparseMatrix.from_scipy(scipy.sparse.eye(3, 5)).shape
@@ -60,6 +62,7 @@ class SparseMatrix:
     symmetric: bool = dataclasses.field(default=False, metadata={"static": True})
     implementation: str = dataclasses.field(default="auto", metadata={"static": True})
     row_groups: tuple[RowGroups, RowGroups] | None = None
+    row_order: jax.Array | None = None
 
     @classmethod
     def from_scipy(cls, matrix: Any) -> SparseMatrix:
@@ -122,6 +125,7 @@ class SparseMatrix:
             pattern=self.transposed_pattern,
             transposed_pattern=self.pattern,
             row_groups=self.row_groups and self.row_groups[::-1],
+            row_order=None,
             transposed_order=jnp.zeros_like(order)
             .at[order]
             .set(jnp.arange(len(order), dtype=order.dtype)),

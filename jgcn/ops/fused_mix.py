@@ -13,7 +13,7 @@ from jgcn.ops.kernels import library
 from jgcn.ops.product import multiply
 from jgcn.ops.rows import NeededRows
 
-_NO_ANCHOR = np.zeros(0, np.float32)
+_NO_ANCHOR, _ANY_ORDER = np.zeros(0, np.float32), np.zeros(0, np.int32)
 
 
 def mix(
@@ -21,6 +21,7 @@ def mix(
 ) -> jax.Array:
     """Without an anchor, α·P·H. `rows` must count hops along P's entries."""
     indices = *matrix.pattern, *matrix.transposed_pattern, matrix.transposed_order
+    indices += (_ANY_ORDER if matrix.row_order is None else matrix.row_order,)
     (mixed,) = _mix.bind(
         h,
         _NO_ANCHOR if anchor is None else anchor,
@@ -47,7 +48,7 @@ def _plain(h: Any, anchor: Any, alpha: Any, values: Any, *rest: Any, symmetric: 
 def _kernel(h: Any, anchor: Any, alpha: Any, values: Any, *rest: Any, symmetric: bool) -> Any:
     hops, limit, starts, _, columns = rest[:5]
     call = library.call("csr_mix", jax.ShapeDtypeStruct(h.shape, h.dtype))
-    return [call(starts, columns, values, h, anchor, alpha, hops, limit)]
+    return [call(starts, columns, values, h, anchor, alpha, hops, limit, rest[-1])]
 
 
 def _jvp(operands: Any, tangents: Any, symmetric: bool) -> Any:

@@ -17,6 +17,7 @@ from jgcn.ops.precomputed import Precomputed
 # With several clusters to a partition, most cut edges come back in some epoch, and batch statistics
 # are nearer to the whole graph's. Each cluster may have a spare place, so none is to be small.
 _MOST_CLUSTERS, _LEAST_SIZE = 4, 64
+_LEAST_ORDERED = 100_000  # Nodes.
 _FEATURES = "/features"
 _UNEVEN = 1.25  # How many more entries than the mean a partition is taken to have.
 
@@ -68,6 +69,13 @@ class Clusters:
         orders = jnp.argsort(jax.random.bits(key, (groups, count), jnp.uint32), axis=1)
         drawn = jnp.hstack([own[order] for own, order in zip(self.members, orders, strict=True)])
         return jnp.pad(drawn, ((0, 0), (0, 1)), constant_values=np.iinfo(np.int32).max - 1)
+
+    def ordering(self, graph: Graph) -> Graph:
+        """The graph, whose products go cluster by cluster if its states outgrow the cache."""
+        if graph.num_nodes < _LEAST_ORDERED:
+            return graph
+        operator = dataclasses.replace(graph.operator, row_order=self.members.ravel())
+        return dataclasses.replace(graph, operator=operator)
 
     def cut_out(self, graph: Graph, features: Any, nodes: jax.Array) -> tuple[Graph, Any]:
         capacities = dict(self.capacities)

@@ -270,6 +270,7 @@ class Trainer:
         """
         first, last = state.epoch, jnp.minimum(state.epoch + count, self.config.epochs)
         own = data.hops._replace(graph=data.graph) if data.hops else data
+        own = own._replace(graph=own.clusters.ordering(own.graph)) if own.clusters else own
         epoch: Any = functools.partial(self.epoch, data=own)
         # A user's model may count on the states of the layers that pad it.
         is_padded = registry.is_built_in(type(self.model)) and self.model.active_depth is not None

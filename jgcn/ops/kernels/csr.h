@@ -224,4 +224,37 @@ void Multiply(ffi::ThreadPool& pool, const Product<T>& first, int64_t batch, boo
   }
 }
 
+// The same, taking whole rows in this order. If rows with the same columns follow each other, those
+// rows of x are in the cache. `order` has each row once, among numbers that are out of range.
+template <typename T>
+void MultiplyInOrder(ffi::ThreadPool& pool, const Product<T>& p, const int32_t* order, int64_t length) {
+  static const Task<T> task = BestTask<T>();
+  constexpr int64_t kRows = 256, kRowsAhead = 2;
+  const auto at = [&](int64_t i) -> uint32_t { return i < length ? order[i] : -1; };
+  PreferHugePages(p.y, p.num_rows * p.width * sizeof(T));
+  ParallelFor(pool, p.num_entries * p.width / kWorkPerThread, (length + kRows - 1) / kRows, [&](int64_t t) {
+    std::vector<T> nothing(p.width);
+    for (int64_t i = t * kRows; i < (t + 1) * kRows; ++i) {
+      if (const int64_t later = at(i + 2 * kRowsAhead); later < p.num_rows) __builtin_prefetch(p.starts + later);
+      if (const int64_t next = at(i + kRowsAhead); next < p.num_rows) {
+        for (int64_t e = p.Start(next), end = std::min(p.Start(next + 1), e + 64); e < end; e += 16)
+          __builtin_prefetch(p.columns + e), __builtin_prefetch(p.values + e);
+        for (int64_t j = 0; j < p.width; j += 16) {
+          __builtin_prefetch(p.y + next * p.stride + j, 1);
+          if (p.anchor) __builtin_prefetch(p.anchor + next * p.stride + j);
+        }
+      }
+      if (const int64_t next = at(i + 1); next < p.num_rows)
+        for (int64_t e = p.Start(next), end = std::min(p.Start(next + 1), e + kPrefetchEntries); e < end; ++e)
+          for (int64_t j = 0; j < std::min<int64_t>(p.width, 64); j += 16)
+            __builtin_prefetch(reinterpret_cast<const void*>(uintptr_t(p.x + j) + uint32_t(p.columns[e]) * p.width * sizeof(T)));
+      if (const int64_t row = at(i); row < p.num_rows) {
+        Product<T> own = p;
+        own.num_entries = p.Start(row + 1);  // So that it fetches nothing for the row that follows in memory.
+        task(own, {row, p.Start(row)}, {row + 1, own.num_entries}, nothing.data());
+      }
+    }
+  });
+}
+
 }  // namespace jgcn::csr

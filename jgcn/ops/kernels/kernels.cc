@@ -49,12 +49,13 @@ ffi::Error Multiply(ffi::ThreadPool pool, Indices starts, Indices columns, ffi::
 }
 
 ffi::Error Mix(ffi::ThreadPool pool, Indices starts, Indices columns, Floats values, Floats x,
-               Floats anchor, Floats scale, Indices hops, Indices limit, Result<Floats> y) {
+               Floats anchor, Floats scale, Indices hops, Indices limit, Indices order, Result<Floats> y) {
   auto p = Product(starts, columns, values.typed_data(), x.typed_data(), y->typed_data(), x.dimensions());
   p.scale = *scale.typed_data();
   p.anchor = Optional(anchor);
   p.reach = {Optional(hops), *limit.typed_data()};
-  csr::Multiply(pool, p, 1, true);
+  if (order.element_count()) csr::MultiplyInOrder(pool, p, order.typed_data(), order.element_count());
+  else csr::Multiply(pool, p, 1, true);
   return ffi::Error::Success();
 }
 
@@ -224,7 +225,7 @@ JGCN_HANDLER(jgcn_csr_product, Multiply,
              BindMatrix().Arg<ffi::AnyBuffer>().Arg<ffi::AnyBuffer>().Ret<ffi::AnyBuffer>())
 JGCN_HANDLER(jgcn_csr_mix, Mix,
              BindMatrix().Arg<Floats>().Arg<Floats>().Arg<Floats>().Arg<Floats>().Arg<Indices>()
-                 .Arg<Indices>().Ret<Floats>())
+                 .Arg<Indices>().Arg<Indices>().Ret<Floats>())
 JGCN_HANDLER(jgcn_csr_hops, Hops, BindMatrix().Arg<Indices>().Ret<Indices>().Attr<int32_t>("most"))
 JGCN_HANDLER(jgcn_unfilled, Unfilled,
              ffi::Ffi::Bind().RemainingArgs().Ret<ffi::AnyBuffer>().Attr<int32_t>("index"))

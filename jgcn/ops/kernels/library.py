@@ -19,7 +19,7 @@ from jgcn.common.cache import cache_dir
 from jgcn.ops.kernels import build
 
 # Programs in the persistent cache name their kernels with this: raise it when a signature changes.
-_VERSION = 3
+_VERSION = 4
 _LOCK = threading.Lock()
 _logger = logging.getLogger(__name__)
 
