@@ -1,7 +1,7 @@
 """Feature matrices, dense or CSR. The same numbers give the same results in either form."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -11,7 +11,7 @@ from jgcn.data import limits
 
 Matrix: TypeAlias = np.ndarray | scipy.sparse.csr_array
 
-_BLOCK_CELLS, _LEAST_SHARED_CELLS = 2**20, 2**24
+_CACHED_CELLS, _BLOCK_CELLS, _LEAST_SHARED_CELLS = 2**16, 2**20, 2**24
 _ALIGNMENT = 64  # Bytes.
 # Beyond both, a matrix is hashed and summed by its non-zero entries. Fingerprints depend on these.
 _VAST_CELLS, _VAST_COLUMNS = 2**32, 2**12
@@ -66,11 +66,26 @@ def count_nonzero(matrix: Matrix) -> int:
     return int(np.count_nonzero(matrix.data if scipy.sparse.issparse(matrix) else matrix))
 
 
+def row_ranges(matrix: Matrix, cells: int = _BLOCK_CELLS) -> list[slice]:
+    step = max(cells // max(math.prod(matrix.shape[1:]), 1), 1)
+    return [slice(start, start + step) for start in range(0, matrix.shape[0], step)]
+
+
+def by_rows(function: Callable[[np.ndarray], np.ndarray], array: np.ndarray) -> np.ndarray:
+    """`function(array)`, for one that treats each row alone. Its own arrays stay in the cache."""
+    if len(ranges := row_ranges(array, _CACHED_CELLS)) < 2:
+        return function(array)
+    first = function(array[ranges[0]])
+    found = np.empty((len(array), *first.shape[1:]), first.dtype)
+    for rows in ranges:
+        found[rows] = function(array[rows]) if rows.start else first
+    return found
+
+
 def blocks(matrix: Matrix) -> Iterator[np.ndarray]:
     """The rows, a few megabytes at a time, dense and in float32."""
-    step = max(_BLOCK_CELLS // max(matrix.shape[1], 1), 1)
-    for start in range(0, matrix.shape[0], step):
-        block: Any = matrix[start : start + step]
+    for rows in row_ranges(matrix):
+        block: Any = matrix[rows]
         yield np.ascontiguousarray(
             block.toarray() if scipy.sparse.issparse(block) else block, "<f4"
         )

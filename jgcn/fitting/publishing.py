@@ -45,7 +45,7 @@ class Publisher:
         is_written = is_last or _rows(predictor).estimates.size <= _MOST_CELLS_OF_DRAFTS
         if is_last and _rows(predictor).estimates.size > _MOST_CELLS_OF_DRAFTS:
             _logger.info("Writing the predictions.")
-        table = _table(predictor, slice(None if is_written else 0))
+        table = _table(predictor, slice(None if is_written else 1))
         content = predictions_csv(table)
         summary = {**predictor.summary, "search": self._search, "predictions": _digest(content)}
         predictor = dataclasses.replace(predictor, summary=summary)

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from jgcn.data import Dataset
+from jgcn.data.matrices import row_ranges
 from jgcn.distributed import memory
 from jgcn.prediction.conformal import Residuals
 from jgcn.prediction.intervals import Intervals
@@ -64,9 +65,12 @@ class Blend(NamedTuple):
 def weighted_mean(
     target: Target, parts: Sequence[Part], estimates: Sequence[np.ndarray]
 ) -> np.ndarray:
+    if [part[1:] for part in parts] == [(1, 1)]:
+        return np.asarray(estimates[0], np.float32)
     total = np.zeros(estimates[0].shape, np.float32)
     for part, own in zip(parts, estimates, strict=True):
-        total += np.float32(part.weight) * target.tempered(own, part.temperature)
+        for rows in row_ranges(total):
+            total[rows] += np.float32(part.weight) * target.tempered(own[rows], part.temperature)
     return total
 
 

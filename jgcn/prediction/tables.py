@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from jgcn.data import Dataset
+from jgcn.data.matrices import by_rows
 from jgcn.prediction.blend import Blend
 from jgcn.prediction.target import Target
 
@@ -59,7 +60,8 @@ def sets(
     if not residuals.has_classes:  # Version 1 of the predictor has one bound, and no more.
         return 1 - estimates <= residuals.bound(coverage)
     bounds = residuals.class_bounds(coverage, target.num_classes, objective.one_class_per_node)
-    return (1 - estimates <= bounds) | objective.indicators(answers, target.num_classes)
+    is_possible = by_rows(lambda own: 1 - own <= bounds, estimates)
+    return is_possible | objective.indicators(answers, target.num_classes)
 
 
 def fitted_table(

@@ -13,10 +13,12 @@ import scipy.optimize
 import scipy.special
 
 from jgcn.data.dataset import UNLABELLED, Dataset
+from jgcn.data.matrices import by_rows
 from jgcn.data.target_scale import TargetScale
 from jgcn.training.objectives.base import Objective, objective_for
 
 _TINY = 1e-7
+_MOST_CELLS = 2**21  # That a temperature is fitted on.
 _LOG_TEMPERATURES = -2.5, 2.5
 
 
@@ -85,13 +87,15 @@ class Target:
 
     def answers(self, estimates: np.ndarray, offsets: np.ndarray) -> np.ndarray:
         """Shaped as labels are. `offsets` are added to each class's log-probability."""
-        return self.objective.decide(self.estimates(self.outputs(estimates) + offsets))
+        decide = self.objective.decide
+        return by_rows(lambda own: decide(self.estimates(self.outputs(own) + offsets)), estimates)
 
     def tempered(self, estimates: np.ndarray, temperature: float) -> np.ndarray:
         """Above 1 it makes probabilities less sure."""
         if temperature == 1:
             return estimates
-        return self.estimates(self.outputs(estimates) / np.float32(temperature))
+        divisor = np.float32(temperature)
+        return by_rows(lambda own: self.estimates(self.outputs(own) / divisor), estimates)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -171,8 +175,9 @@ class Classes(Target):
         self, estimates: np.ndarray, truth: np.ndarray, weights: np.ndarray | None = None
     ) -> float:
         """By log loss. As in Platt's scaling, being right on every node does not make it sure."""
-        outputs, is_single = self.outputs(estimates), self.objective.one_class_per_node
-        weights = np.ones(len(truth)) if weights is None else weights
+        some = slice(None, None, truth.size // _MOST_CELLS + 1)
+        outputs, is_single = self.outputs(estimates[some]), self.objective.one_class_per_node
+        truth, weights = truth[some], np.ones(len(outputs)) if weights is None else weights[some]
         doubt = 2 / (weights.sum() ** 2 / np.square(weights).sum() + 2)
         soft = (1 - doubt) * truth + doubt / (self.num_classes if is_single else 2)
         agreement = weights @ np.sum(soft * outputs, axis=1)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import threading
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
@@ -72,15 +73,17 @@ class Assembler:
         self._estimates: dict[int, tuple[tuple[str, ...], list[np.ndarray]]] = {}
         self._held_out: dict[int, tuple[tuple[str, ...], np.ndarray]] = {}
         self._noises: dict[tuple[str, ...], float] = {}
+        self._locks: dict[int, threading.Lock] = {}
         self._flattered: set[tuple[str, ...]] = set()
 
     def estimates(self, trial: Trial) -> list[np.ndarray]:
         """Of all nodes, in each fold."""
-        run_ids, found = self._estimates.get(trial.number, ((), []))
-        if run_ids != trial.run_ids:
-            found = self._by_fold(trial, trial.run_ids, self._problem.folds)
-            self._estimates[trial.number] = trial.run_ids, found
-        return found
+        with self._locks.setdefault(trial.number, threading.Lock()):
+            run_ids, found = self._estimates.get(trial.number, ((), []))
+            if run_ids != trial.run_ids:
+                found = self._by_fold(trial, trial.run_ids, self._problem.folds)
+                self._estimates[trial.number] = trial.run_ids, found
+            return found
 
     def held_out(self, trial: Trial) -> np.ndarray:
         """Its estimates of the held-out nodes, from epochs that they did not choose."""

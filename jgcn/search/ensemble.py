@@ -22,6 +22,7 @@ from jgcn.search.problem import Problem
 _PIECES, _SAMPLES, _STEPS = 40, 16, 25
 _MOST_PARTS, _LEAST_WEIGHT = 10, 0.03
 _MOST_CELLS_PER_BLOCK = 2**16  # Of the other blocks' estimates, that one block's weights rest on.
+_MOST_CELLS = 2**21  # Likewise, for the final weights.
 SMOOTHINGS = ((0.0, 0.5), (0.0, 0.85), (0.8, 0.6))  # Correct & Smooth's two α.
 
 
@@ -60,10 +61,6 @@ def choose(
     parts, crossed = select(target, held_out, truth, blocks)
     members = [by_fold(part.source) for part in parts]
     means = [weighted_mean(target, parts, own) for own in zip(*members, strict=True)]
-    crossed_means = [mean.copy() for mean in means]
-    for mean, fold in zip(crossed_means, folds, strict=True):
-        is_own = np.isin(problem.held_out, fold.valid)
-        mean[problem.held_out[is_own]] = crossed[is_own]
 
     def spread(by_fold: Sequence[np.ndarray], alphas: Any) -> list[np.ndarray]:
         pairs = zip(by_fold, folds, strict=True)
@@ -71,6 +68,10 @@ def choose(
 
     smoothing, final = [Part(NO_SMOOTHING, 1.0, 1.0)], means
     if smoothings:
+        crossed_means = [mean.copy() for mean in means]
+        for mean, fold in zip(crossed_means, folds, strict=True):
+            is_own = np.isin(problem.held_out, fold.valid)
+            mean[problem.held_out[is_own]] = crossed[is_own]
         options = {
             alphas: problem.held_out_rows(spread(crossed_means, alphas), folds)
             for alphas in (NO_SMOOTHING, *smoothings)
@@ -109,7 +110,7 @@ def select(
             nodes[~is_own[nodes]][: max(_MOST_CELLS_PER_BLOCK // truth.shape[1], 1000)], rng
         )
         crossed[is_own] = weighted_mean(target, parts, [estimates[p.source][is_own] for p in parts])
-    return weigh(nodes, rng), crossed
+    return weigh(nodes[: max(_MOST_CELLS // truth.shape[1], 1000)], rng), crossed
 
 
 def _weigh(

@@ -23,7 +23,7 @@ from jgcn.data.dataset import (
     unlabelled,
 )
 from jgcn.data.splits import without_default_split
-from jgcn.prediction import learners, transforms
+from jgcn.prediction import learners, paths, transforms
 from jgcn.prediction.blend import Blend
 from jgcn.prediction.intervals import Intervals
 from jgcn.prediction.target import Target
@@ -43,6 +43,7 @@ _MOST_QUERY_NODES, _MOST_QUERY_CELLS = 20_000, 2**19
 _NOTHING = np.zeros(0, np.int32)
 _DOMINANT = 0.8  # Where one class has this share of the labels, accuracy says little.
 _FEW_LABELS, _HOMOPHILOUS, _FEWEST_EDGES = 0.1, 0.3, 20
+_MOST_EDGES, _MOST_EDGE_CELLS = 100_000, 5_000_000  # That the homophily is measured on.
 _LARGE = 50_000  # Nodes.
 KINDS = ("few labels", "homophilous", "heterophilous", "table")
 
@@ -161,6 +162,11 @@ class Problem:
         return short_hash([relations.fingerprint(edges), str(ids), str(times)])
 
     @functools.cached_property
+    def relations(self) -> str:
+        """The setting of that name, for a network that keeps them apart."""
+        return paths.kind_of(self.data.edges)
+
+    @functools.cached_property
     def baselines(self) -> list[str]:
         """Those that suit it."""
         needy = {name for name in learners.NAMES if learners.learner(name).needs_more_than_p}
@@ -264,6 +270,8 @@ class Problem:
         self, by_fold: Sequence[np.ndarray], folds: Sequence[Split] | None = None
     ) -> np.ndarray:
         """From each fold's estimates of all nodes. Other `folds` hold the same nodes out."""
+        if len(by_fold) == 1:
+            return by_fold[0][self.held_out]
         rows = np.empty_like(by_fold[0], order="C")
         for own, fold in zip(by_fold, folds or self.folds, strict=True):
             rows[fold.valid] = own[fold.valid]
@@ -329,7 +337,8 @@ class Problem:
         ends = ends[:, data.is_labelled[ends].all(axis=0) & (ends[0] != ends[1])]
         if ends.shape[1] < _FEWEST_EDGES:
             return math.nan
-        ends = ends[:, :: ends.shape[1] // 100_000 + 1]
+        most = min(_MOST_EDGES, _MOST_EDGE_CELLS // data.num_classes + 1)
+        ends = ends[:, :: ends.shape[1] // most + 1]
         values = self.target.truth(data.labels[ends.ravel()])
         first, second = np.split(values - values.mean(axis=0), 2)
         spread = (np.square(first).sum() + np.square(second).sum()) / 2

@@ -205,9 +205,11 @@ def _disputed(
 ) -> list[list[Any]]:
     """Id, known label, prediction, the label's probability, and whether the node was held out."""
     target, nodes = problem.target, np.concatenate(problem.folds[0][:2])
-    estimates = assembled.plain.choice.unsmoothed.copy()  # One that reads a label would repeat it.
-    estimates[problem.held_out] = assembled.main.calibrated.estimates
-    estimates, labels = estimates[nodes], problem.data.labels[nodes]
+    # One that reads a label would repeat it.
+    estimates, labels = assembled.plain.choice.unsmoothed[nodes], problem.data.labels[nodes]
+    order = np.argsort(nodes)
+    places = order[np.searchsorted(nodes, problem.held_out, sorter=order)]
+    estimates[places] = assembled.main.calibrated.estimates
     truth = target.truth(labels)
     doubts = abs(estimates - truth).max(axis=1)
     if target.scale:

@@ -17,7 +17,6 @@ from jgcn.data import Dataset, matrices, views
 from jgcn.data.dataset import Derivation
 from jgcn.distributed import memory
 from jgcn.models import registry
-from jgcn.prediction import paths
 from jgcn.prediction.learner import Candidate, CannotFit, FitRequest, Fitted, Member
 from jgcn.prediction.learners import learner
 from jgcn.prediction.transform import Arrays, Transform
@@ -230,9 +229,8 @@ def suited(candidate: Candidate, problem: Problem) -> Candidate:
     if model in registry.BUILT_IN and registry.takes_labels(registry.model_class(model)):
         return candidate  # It reads no features.
     if "relations" in candidate.settings:
-        edges = problem.data.edges
-        columns = {"edge_input": "columns"} if edges.plan else {}
-        candidate = candidate.changed(relations=paths.kind_of(edges), **columns)
+        columns = {"edge_input": "columns"} if problem.data.edges.plan else {}
+        candidate = candidate.changed(relations=problem.relations, **columns)
     if problem.is_large and candidate.settings.get("propagation_weight") == 0:
         candidate = candidate.changed(input_dropout=0.0, batch_size=_BATCH_SIZE)._replace(epochs=4)
     if "batch_size" in candidate.settings and problem.data.features.shape[1] > _WIDEST_HOPS:

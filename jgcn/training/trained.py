@@ -118,7 +118,7 @@ def outputs(
         graph = graph_for(dataset, model)
         datas = (DeviceData(graph, x, _known(run, dataset, labelled)) for run in runs)
         found = [apply(r._rule.config, r.variables, d) for r, d in zip(runs, datas, strict=True)]
-    stacked = np.stack(found).astype(np.float64 if precision == "float64" else np.float32)
+    stacked = np.stack(found, dtype=np.float64 if precision == "float64" else np.float32)
     if not np.isfinite(stacked).all():
         raise InputError(
             f"The model's output on {dataset.name} is not finite. Check that its features and "

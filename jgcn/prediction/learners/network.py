@@ -9,6 +9,7 @@ from flax.traverse_util import unflatten_dict
 
 from jgcn.common.errors import InputError
 from jgcn.data import Dataset
+from jgcn.data.matrices import by_rows
 from jgcn.distributed import memory
 from jgcn.prediction.learner import (
     Candidate,
@@ -111,7 +112,7 @@ class Network(Learner):
         variables = {"params": {}, **unflatten_dict(dict(member.variables), sep="/")}
         run = rebuild(member.record, target.task, target.num_classes, member.scale, variables, {})
         (outputs,) = memory.wherever_it_fits(lambda: trained.outputs([run], data, known, cache))
-        return target.of_predictions(trained.predictions(run, outputs))
+        return by_rows(lambda own: target.of_predictions(trained.predictions(run, own)), outputs)
 
     def files(self, candidate: Candidate, run_id: str) -> Sequence[str]:
         return [f"runs/{run_id}.json", f"runs/{run_id}.npz"]
@@ -137,9 +138,8 @@ class Network(Learner):
         if "outputs" not in arrays:
             return None
         scale, outputs = target.objective.target_scale(train_labels), arrays["outputs"]
-        return target.of_predictions(
-            target.objective.predictions(outputs.astype(np.float64), scale)
-        )
+        predictions = functools.partial(target.objective.predictions, scale=scale)
+        return by_rows(lambda own: target.of_predictions(predictions(own.astype(float))), outputs)
 
     def check_unchanged(self, member: Member) -> None:
         model_checks.require_unchanged(member.record)
