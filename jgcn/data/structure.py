@@ -8,6 +8,7 @@ from jgcn.graph import Graph
 
 _DAMPING, _PAGERANK_STEPS = 0.85, 20
 _MOST_WEDGES, _WEDGES_PER_BLOCK = 4e8, 2e7
+_CACHED_NODES = 200_000  # Beyond, each wedge takes longer.
 
 
 def simple_adjacency(graph: Graph) -> scipy.sparse.csr_array:
@@ -26,7 +27,8 @@ def can_count_triangles(adjacency: scipy.sparse.csr_array) -> bool:
     """Within a few seconds."""
     upward = _upward(adjacency)
     leaving = np.diff(upward.indptr).astype(float)
-    return float((upward @ leaving).sum() + leaving @ leaving) <= _MOST_WEDGES
+    slowness = max(adjacency.shape[0] / _CACHED_NODES, 1)
+    return float((upward @ leaving).sum() + leaving @ leaving) * slowness <= _MOST_WEDGES
 
 
 def structural_features(adjacency: scipy.sparse.csr_array, triangles: bool) -> np.ndarray:

@@ -233,14 +233,15 @@ class Assembler:
         members = [trials[part.source] for part in choice.parts if part.source != PRIOR]
         if len(problem.refit_folds) > 1 and refits:  # They hold nodes out, and are weighted anew.
             choice = self._chosen_again(choice, members, refits)
-        found = shift.measure(problem, choice, self._features)
-        calibrated = calibration.calibrate(problem, choice, found, self._features)
+        found = shift.measure(problem, choice, self.features)
+        calibrated = calibration.calibrate(problem, choice, found, self.features)
         expected = expectation.expect(problem, calibrated.predictions, found)
         if any(trial.run_ids in self._flattered for trial in members):
             expected = Expectation(None, None, _OF_EARLIER_RELEASE)
         return Judged(choice, found, calibrated, expected)
 
-    def _features(self) -> np.ndarray:
+    def features(self) -> np.ndarray:
+        """By which nodes are compared, and their errors predicted."""
         return self._trials.features(intervals.FEATURES)
 
     def _prior(self, fold: int) -> np.ndarray:

@@ -10,6 +10,8 @@ from jgcn.search.trial import Trial
 from jgcn.sweep import timing
 from jgcn.sweep.resources import shape_of
 
+_SMOOTHING_STEPS = 700  # With the work between its products.
+
 
 class Costs:
     def __init__(self, problem: Problem) -> None:
@@ -30,6 +32,11 @@ class Costs:
     def once(self, trial: Trial) -> float:
         """The seconds of a new trial's passes over all nodes, beside its epochs."""
         return self._folds * trial.learner.overhead(trial.candidate, self._sizes)
+
+    def smoothing(self) -> float:
+        """The seconds that trying Correct & Smooth on an ensemble takes."""
+        shape = self._sizes.shape
+        return self._folds * _SMOOTHING_STEPS * timing.product_seconds(shape, shape.classes)
 
     def start(self, trials: Sequence[Trial]) -> float:
         """The seconds that a new trial takes besides its epochs."""

@@ -65,7 +65,8 @@ class Search:
         self._schedule = Schedule(self._problem, self._costs, limits.max_trials)
         self._refits = len(self._problem.refit_folds)
         self._noise, self._best, self._last_line = 0.0, -math.inf, time.monotonic()
-        self._finishing, self._smooth = 1.0, True
+        self._smoothing = self._costs.smoothing() if self._problem.is_large else 0.0
+        self._finishing, self._smooth = 1.0, self._smoothing < _MOST_FINISHING * limits.seconds
         self._has_answer = self._has_published = False
         self._rehearsed: Selection | None = None
         self.ending, self.writing = "running", 0.0
@@ -174,14 +175,15 @@ class Search:
                 self._publish(self._assembler.select(trials, smooth=False), self.state)
                 self._has_answer = True
             return
+        self._assembler.features()  # They are made once, and so are no part of finishing.
         start, is_whole = time.monotonic(), self._has_published or self._before[0] > 0
         selection = self._assembler.select(trials, is_whole and self._smooth)
         self._publish(selection, self.state)
         self._has_published, self._rehearsed = True, selection if is_late else None
         self._finishing = taken = time.monotonic() - start
         if not is_whole:  # There will be more members, and smoothing if it can be afforded.
-            self._smooth = 3 * taken < _MOST_FINISHING * budget
-            self._finishing = taken * (2 if self._smooth else 1.2)
+            self._smooth = 3 * taken + self._smoothing < _MOST_FINISHING * budget
+            self._finishing = 2 * taken + self._smoothing if self._smooth else 1.2 * taken
 
     def _refit(self, selection: Selection) -> None:
         """Trains the members again on more labels, the weightiest first, as time allows."""
