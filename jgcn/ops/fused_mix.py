@@ -20,8 +20,8 @@ def mix(
     matrix: SparseMatrix, h: jax.Array, anchor: jax.Array | None, alpha: Any, rows: NeededRows
 ) -> jax.Array:
     """Without an anchor, α·P·H. `rows` must count hops along P's entries."""
-    indices = *matrix.pattern, *matrix.transposed_pattern, matrix.transposed_order
-    indices += (_ANY_ORDER if matrix.row_order is None else matrix.row_order,)
+    order = _ANY_ORDER if matrix.row_order is None else matrix.row_order
+    indices = *matrix.pattern, *matrix.transposed_pattern, matrix.transposed_order, order
     (mixed,) = _mix.bind(
         h,
         _NO_ANCHOR if anchor is None else anchor,

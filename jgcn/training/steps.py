@@ -10,9 +10,11 @@ import jax.numpy as jnp
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
 from jgcn.common.errors import InputError
+from jgcn.graph import Graph
 from jgcn.graph.subgraph import rows_of
 from jgcn.ops.shards import AXIS
 from jgcn.training import hop_data
+from jgcn.training.clusters import Clusters
 from jgcn.training.config import TrainConfig
 from jgcn.training.device_data import DeviceData, Subsets
 from jgcn.training.objectives.base import Subset
@@ -20,11 +22,56 @@ from jgcn.training.objectives.base import Subset
 LEAST_NODES = 8  # Of a partition.
 
 
-class Pieces(NamedTuple):
-    """An epoch's. Each has a part of the training nodes, as the only split of a `DeviceData`."""
+class Batches(NamedTuple):
+    """An epoch's, of one size. Each takes one node, at random, of every run of `total` nodes.
 
-    total: int
-    take: Callable[[jax.Array], DeviceData]
+    That needs no sort of the nodes, and reads the hops in their order.
+    """
+
+    data: DeviceData
+    train: Subset
+    order: jax.Array
+    shifts: jax.Array
+
+    @property
+    def total(self) -> int:
+        return len(self.order)
+
+    def take(self, number: jax.Array, masks_spares: bool) -> DeviceData:
+        firsts = self.total * jnp.arange(len(self.shifts), dtype=jnp.int32)
+        own = firsts + (self.order[number] + self.shifts) % self.total
+        if mesh := _mesh(self.data):
+            own = jax.lax.with_sharding_constraint(own, NamedSharding(mesh, PartitionSpec(AXIS)))
+        nodes, labels, present = (rows_of(array, own) for array in self.train[:3])
+        return self.data._replace(splits=_alone(Subset(nodes, labels, present, self.train.scale)))
+
+
+class Partitions(NamedTuple):
+    """An epoch's. `train` has a row for every node of the whole graph."""
+
+    clusters: Clusters
+    nodes: jax.Array
+    graph: Graph
+    features: Any
+    train: Subset
+
+    @property
+    def total(self) -> int:
+        return len(self.nodes)
+
+    def take(self, number: jax.Array, masks_spares: bool) -> DeviceData:
+        """`masks_spares` gives it a `node_mask`, which costs batch norm its kernel."""
+        own, mask = self.nodes[number], self.graph.node_mask
+        graph, x = self.clusters.cut_out(self.graph, self.features, own)
+        if masks_spares or mask is not None:
+            mask = own < self.graph.num_nodes if mask is None else rows_of(mask, own)
+        labels, present = (rows_of(array, own) for array in self.train[1:3])
+        train = self.train._replace(labels=labels, present=present)
+        return DeviceData(dataclasses.replace(graph, node_mask=mask), x, _alone(train))
+
+
+# What they `take` has a part of the training nodes as its only split.
+Pieces = Batches | Partitions
 
 
 def check(
@@ -58,74 +105,51 @@ def check(
         )
 
 
-def pieces(config: TrainConfig, data: DeviceData, key: jax.Array, masks_spares: bool) -> Pieces:
-    """`masks_spares` gives a partition a `node_mask`, which costs batch norm its kernel."""
-    train = data.split_of(config.seed).train
+def pieces(config: TrainConfig, data: DeviceData, key: jax.Array) -> Pieces:
     if config.batch_size:
-        return _batches(data, train, config.batch_size, key)
+        return _batches(data, data.split_of(config.seed).train, config.batch_size, key)
     whole = data.clusters.whole or data
-    train, nodes = whole.split_of(config.seed).train, data.clusters.partitions(key)
-    labels, present = _by_node(train, whole.graph.num_nodes)
-
-    def take(number: jax.Array) -> DeviceData:
-        own, mask = nodes[number], whole.graph.node_mask
-        graph, x = data.clusters.cut_out(whole.graph, whole.features, own)
-        if masks_spares or mask is not None:
-            mask = own < whole.graph.num_nodes if mask is None else rows_of(mask, own)
-        subset = Subset(None, rows_of(labels, own), rows_of(present, own), train.scale)
-        return DeviceData(dataclasses.replace(graph, node_mask=mask), x, _alone(subset))
-
-    return Pieces(len(nodes), take)
+    train = _by_node(whole.split_of(config.seed).train, whole.graph.num_nodes)
+    clusters = dataclasses.replace(data.clusters, whole=None)
+    return Partitions(clusters, clusters.partitions(key), whole.graph, whole.features, train)
 
 
-def mean_over(function: Callable[[jax.Array], Any], numbers: jax.Array, data: DeviceData) -> Any:
-    """Of the function's results for a step's pieces. Each device takes an equal share of them."""
+def mean_over(
+    function: Callable[[jax.Array, Any], Any], numbers: jax.Array, shared: Any, data: DeviceData
+) -> Any:
+    """Of `function(number, shared)` for a step's pieces. Each device takes an equal share."""
+    mesh = _mesh(data)
 
-    def own(numbers: jax.Array) -> Any:
-        found = jax.lax.map(function, numbers)
+    def own(numbers: jax.Array, shared: Any) -> Any:
+        found = jax.lax.map(lambda number: function(number, shared), numbers)
         means = jax.tree.map(lambda each: each.mean(axis=0), found)
-        means = jax.lax.pmean(means, AXIS) if is_spread else means
+        means = jax.lax.pmean(means, AXIS) if mesh else means
         return jax.tree.map(lambda mean, each: mean.astype(each.dtype), means, found)
 
     if len(numbers) == 1:
-        return function(numbers[0])
-    if not (is_spread := (mesh := _mesh(data)) is not None):
-        return own(numbers)
-    specs: Any = {"in_specs": PartitionSpec(AXIS), "out_specs": PartitionSpec()}
-    return jax.shard_map(own, mesh=mesh, check_vma=False, **specs)(numbers)
+        return function(numbers[0], shared)
+    if not mesh:
+        return own(numbers, shared)
+    specs: Any = {"in_specs": (PartitionSpec(AXIS), PartitionSpec()), "out_specs": PartitionSpec()}
+    return jax.shard_map(own, mesh=mesh, check_vma=False, **specs)(numbers, shared)
 
 
-def _batches(data: DeviceData, train: Subset, most: int, key: jax.Array) -> Pieces:
-    """Of one size. Each takes one node, at random, of every run of as many as there are batches.
-
-    That needs no sort of the nodes, and reads the hops in their order.
-    """
-    length = len(train.nodes)
-    count = -(-length // most)
-    size, (first_key, second_key) = -(-length // count), jax.random.split(key)
+def _batches(data: DeviceData, train: Subset, most: int, key: jax.Array) -> Batches:
+    count = -(-len(train.nodes) // most)
+    size, (first_key, second_key) = -(-len(train.nodes) // count), jax.random.split(key)
     order = jnp.argsort(jax.random.bits(first_key, (count,), jnp.uint32)).astype(jnp.int32)
-    shifts = jax.random.randint(second_key, (size,), 0, count, jnp.int32)
-
-    def take(number: jax.Array) -> DeviceData:
-        own = count * jnp.arange(size, dtype=jnp.int32) + (order[number] + shifts) % count
-        if mesh := _mesh(data):
-            own = jax.lax.with_sharding_constraint(own, NamedSharding(mesh, PartitionSpec(AXIS)))
-        nodes, labels, present = (rows_of(array, own) for array in train[:3])
-        return data._replace(splits=_alone(Subset(nodes, labels, present, train.scale)))
-
-    return Pieces(count, take)
+    return Batches(data, train, order, jax.random.randint(second_key, (size,), 0, count, jnp.int32))
 
 
-def _by_node(train: Subset, nodes: int) -> tuple[jax.Array, jax.Array]:
-    """The labels, and which nodes have one, with a row for every node."""
+def _by_node(train: Subset, nodes: int) -> Subset:
     if train.nodes is None:
-        return train.labels, train.present
+        return train
     at = jnp.where(train.present, train.nodes, nodes)
     labels, present = (
         jnp.zeros((nodes, *own.shape[1:]), own.dtype).at[at].set(own, mode="drop")
         for own in (train.labels, train.present)
     )
-    return labels, present
+    return Subset(None, labels, present, train.scale)
 
 
 def _alone(train: Subset) -> Subsets:

@@ -153,29 +153,31 @@ class Trainer:
         return state._replace(epoch=state.epoch + 1), loss
 
     def _several_steps(self, state: TrainState, data: DeviceData) -> tuple[TrainState, jax.Array]:
-        """A piece's loss counts by its training nodes, so that each of them counts alike."""
         config, weights = self.config, self._class_weights(data)
-        is_foreign = not registry.is_built_in(type(self.model))
-        count, take = steps.pieces(config, data, self._key(_ORDER, state.epoch), is_foreign)
-        labelled = data.split_of(config.seed).train.present.sum()
-
-        def loss(params: Any, state: TrainState, own: DeviceData, draw: jax.Array) -> Any:
-            present = own.splits.train.present
-            train = own.splits.train._replace(present=present | ~present.any())  # Never 0 / 0.
-            own = own._replace(splits=own.splits._replace(train=train))
-            found, others = self._loss(params, state, own, draw, weights)
-            return found * count * present.sum().astype(found.dtype) / labelled, others
+        pieces = steps.pieces(config, data, self._key(_ORDER, state.epoch))
+        labelled = data.split_of(config.seed).train.present.sum(dtype=config.learning_rate.dtype)
 
         def step(state: TrainState, numbers: jax.Array) -> tuple[TrainState, jax.Array]:
-            def of_piece(number: jax.Array) -> Any:
-                arguments = state, take(number), state.epoch * count + number
-                return jax.value_and_grad(loss, has_aux=True)(state.variables["params"], *arguments)
+            shared = state, pieces, weights, labelled / pieces.total
+            return self._descend(state, steps.mean_over(self._of_piece, numbers, shared, data))
 
-            return self._descend(state, steps.mean_over(of_piece, numbers, data))
-
-        numbers = jnp.arange(count, dtype=jnp.int32).reshape(-1, config.partitions_per_step)
+        numbers = jnp.arange(pieces.total, dtype=jnp.int32).reshape(-1, config.partitions_per_step)
         state, losses = jax.lax.scan(step, state, numbers)
         return state, losses.mean()
+
+    def _of_piece(self, number: jax.Array, shared: Any) -> Any:
+        """Its loss and gradients count by its training nodes, so that each node counts alike."""
+        state, pieces, weights, mean_size = shared
+        own = pieces.take(number, masks_spares=not registry.is_built_in(type(self.model)))
+        present, draw = own.splits.train.present, state.epoch * pieces.total + number
+        train = own.splits.train._replace(present=present | ~present.any())  # Never 0 / 0.
+        own = own._replace(splits=own.splits._replace(train=train))
+
+        def loss(params: Any) -> tuple[jax.Array, Any]:
+            found, others = self._loss(params, state, own, draw, weights)
+            return found * (present.sum() / mean_size).astype(found.dtype), others
+
+        return jax.value_and_grad(loss, has_aux=True)(state.variables["params"])
 
     def _descend(self, state: TrainState, found: Any) -> tuple[TrainState, jax.Array]:
         """`found` is what `jax.value_and_grad` gives of `loss`."""
