@@ -185,4 +185,5 @@ def test_the_command_measures_a_cpu(tmp_path):
         ours = results[f"jgcn/{case}"]
         assert ours["implementation"] == "csr" and 0 < ours["planned_bytes"] < ours["peak_bytes"]
         assert not has_pyg or results[f"pyg/{case}"]["epoch_seconds"] > 0
+    assert all(results[f"jgcn/{case}"]["epoch_seconds"] > 0 for case in ("hops", "partitions"))
     assert result.stdout.count("not measured |") == (0 if has_pyg else 4)

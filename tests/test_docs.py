@@ -24,7 +24,7 @@ def test_commands(data_dir, tmp_path, monkeypatch):
     """With few epochs and seeds. The pages on data and predictions have tests of their own."""
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("JGCN_DATA_DIR", str(data_dir))
-    names = ("sweeps", "diagnose", "stability", "batch", "replicate", "measurements")
+    names = ("sweeps", "diagnose", "stability", "batch", "replicate", "measurements", "large")
     names += ("reference/training", "reference/report")
     pages = ["README.md", *(f"docs/{name}.md" for name in names)]
     blocks = re.findall(r"```sh\n(.*?)```", "".join((ROOT / p).read_text() for p in pages), re.S)

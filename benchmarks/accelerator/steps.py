@@ -49,8 +49,9 @@ def steps(platform: str, back_ends: Sequence[str], folder: str) -> list[Step]:
             for depth in (2, 8)
         ]
 
-    def large(model: str, depth: int) -> list[Job]:
-        return [Job(folder, LARGE, model, "ogb", depth, 128, 0.5, 2 if small else 27, 3)]
+    def large(model: str, depth: int, family: str = "ogb", options: str = "") -> list[Job]:
+        epochs = 2 if small else 27
+        return [Job(folder, LARGE, model, family, depth, 128, 0.5, epochs, 3, options=options)]
 
     def checks(some: Sequence[str]) -> list[Step]:
         return [Step(f"check/product/{one}", "products.check", (one,), 45) for one in some]
@@ -83,6 +84,8 @@ def steps(platform: str, back_ends: Sequence[str], folder: str) -> list[Step]:
         "dgcn": large("dgcn", 12),
     }
     checked, jobs = ["gcn", "dgcn"], [job for own in cases.values() for job in own]
+    cases["hops"] = large("dgcn", 12, "plain", ":batch_size=8192")  # These have no peer.
+    cases["partitions"] = large("gcnii", 8, options=":partitions=8")
     reference = Step("check/cpu", "training.reference", (cora(checked, 2, 8), small), 120, "cpu")
     slow = ["deterministic"]  # To compile, and "auto" never picks it.
     quick, others = [one for one in back_ends if one not in slow], ("cora", "tolokers", "star")
@@ -100,6 +103,8 @@ def steps(platform: str, back_ends: Sequence[str], folder: str) -> list[Step]:
         *products(quick, *others),
         *checks(slow),
         ours("dgcn", 120),
+        ours("hops", 90),
+        ours("partitions", 120),
         *products(slow, LARGE, *others),
         *(short_sweep(checked[:1], one) for one in back_ends if not small or one == "gather"),
     ]

@@ -17,6 +17,8 @@ _CASES = {
     "sweep": "Cora-shaped, 40 runs",
     "gcn": "arxiv-shaped, GCN, depth 4",
     "dgcn": "arxiv-shaped, DGCN, depth 12",
+    "hops": "arxiv-shaped, the plain DGCN, depth 12, on hops",
+    "partitions": "arxiv-shaped, GCNII, depth 8, in 8 partitions",
 }
 
 

@@ -39,6 +39,7 @@ class Job:
     seeds: int = 1  # This and the rest are for jgcn.
     batching: str = "auto"
     implementation: str = "auto"
+    options: str = ""  # Of the model, as `--models` takes them.
 
     @property
     def name(self) -> str:

@@ -17,7 +17,7 @@ def runs_of(job: Job) -> list[Run]:
     settings = job.switches | {"width": job.width, "dropout": job.dropout}
     settings |= {"learning_rate": protocol.LEARNING_RATE, "epochs": job.warm_up + job.epochs}
     model = f"{job.model}:heads={settings.pop('heads')}" if job.heads else job.model
-    return Grid([model], [job.depth], settings, range(job.seeds)).runs(warn=False)
+    return Grid([model + job.options], [job.depth], settings, range(job.seeds)).runs(warn=False)
 
 
 def measure(job: Job) -> None:

@@ -165,3 +165,14 @@ def test_an_error_in_one_process_ends_the_other_with_a_failure(tmp_path, pair):
     first, second = pair(*GRID, f"--out={tmp_path}")
     assert "holds other files" in ended(first, cli.USAGE_ERROR)
     assert "Another process has failed" in ended(second, cli.FAILURE)
+
+
+@pytest.mark.slow
+def test_steps_spread_over_the_devices_of_two_processes(tmp_path, pair, assert_same):
+    methods = "drop_edge_rate=0.2:label_input=0.5:consistency=1:drop_node_rate=0.1"
+    models = f"gcnii:family=ogb:{methods}:partitions=8:partitions_per_step=4,dgcn:batch_size=25"
+    grid = [*GRID, f"--models={models}", "--batching=seeds"]
+    assert COMMAND.run([*grid, f"--out={tmp_path / 'alone'}"]) == cli.SUCCESS
+    for process in pair(*grid, "--graph_shards=4", f"--out={tmp_path / 'pair'}", devices=2):
+        ended(process)
+    assert_same(tmp_path / "pair", tmp_path / "alone", tolerance=1e-9)

@@ -66,3 +66,19 @@ def test_a_target_that_cannot_be_had(capsys):
     if not has_compiler:
         assert COMMAND.run([*ARXIV, "--target=h100"]) != cli.SUCCESS
         assert "`cuda13`" in capsys.readouterr().err
+
+
+@needs_compiler
+@pytest.mark.parametrize(
+    "flags",
+    [
+        ("--family=plain", "--batch_size=8192"),
+        ("--models=gcnii", "--partitions=8"),
+        ("--models=gcnii", "--partitions=8", "--partitions_per_step=2", "--graph_shards=2"),
+        ("--models=resgcn", "--depths=1000", "--num_seeds=1", "--width=64", "--memory_limit=8"),
+    ],
+)
+def test_hops_partitions_and_a_thousand_layers(compiled, flags):
+    program = compiled("--target=h100:2", *flags)
+    assert not re.search(r" (infeed|outfeed)\(|callback", program)
+    assert ("all-reduce" in program) == ("--graph_shards=2" in flags)

@@ -3,6 +3,7 @@
 import concurrent.futures
 import io
 import shutil
+import types
 
 import fsspec
 import numpy as np
@@ -12,6 +13,7 @@ import pytest
 import jgcn
 from experiments import cli, diagnose, predict, report
 from experiments.depth_sweep import COMMAND
+from jgcn.common import storage
 from jgcn.data import download
 from jgcn.sweep.execution import Execution
 from jgcn.sweep.grid import Grid
@@ -69,9 +71,20 @@ def bucket(monkeypatch, tmp_path):
     monkeypatch.setattr(fsspec, "filesystem", filesystem)
     monkeypatch.setattr(ObjectStore, "objects", {})
     monkeypatch.setattr(ObjectStore, "puts_left", None)
+    monkeypatch.setattr(storage, "_SECONDS_PER_WRITE", 0)
     monkeypatch.chdir(tmp_path)
     yield ObjectStore.objects
     assert not list(tmp_path.glob("gs*"))
+
+
+def test_a_name_in_a_bucket_is_written_at_most_once_a_second(bucket, monkeypatch):
+    waits, store = [], storage.Store("gs://bucket/limited")
+    clock = types.SimpleNamespace(monotonic=lambda: 5.0, sleep=waits.append)
+    monkeypatch.setattr(storage, "time", clock)
+    monkeypatch.setattr(storage, "_SECONDS_PER_WRITE", 1)
+    for name in "abaa":
+        store.write(name, b"")
+    assert waits == [0, 0, 1, 2]
 
 
 @pytest.fixture(scope="module")

@@ -122,9 +122,9 @@ def test_an_epochs_batches_have_each_training_node_once(data):
     config = TrainConfig.of({"batch_size": 8}, np.float32)
     orders = []
     for key in map(jax.random.key, range(2)):
-        count, take = steps.pieces(config, arrays, key, False)
-        batches = [take(number).splits.train for number in range(count)]
-        assert count == 6 and all(own.present.sum() in (7, 8) for own in batches)
+        pieces = steps.pieces(config, arrays, key)
+        batches = [pieces.take(number, False).splits.train for number in range(pieces.total)]
+        assert len(batches) == 6 and all(own.present.sum() in (7, 8) for own in batches)
         nodes, labels = (np.hstack([own[k][own.present] for own in batches]) for k in (0, 1))
         assert sorted(nodes) == sorted(data.splits[0].train)
         np.testing.assert_array_equal(labels, data.labels[nodes])

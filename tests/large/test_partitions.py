@@ -14,6 +14,10 @@ from jgcn.common.errors import InputError
 from jgcn.data import Split
 from jgcn.graph import clustering
 from jgcn.models.registry import BUILT_IN
+from jgcn.ops import fused_mix
+from jgcn.ops.kernels import library
+from jgcn.ops.layer import matmul
+from jgcn.ops.rows import ALL_ROWS
 from jgcn.results.folder import ResultFolder
 from jgcn.training.clusters import Clusters
 from tests.large.test_hops import assert_alike, train
@@ -85,7 +89,7 @@ def test_a_partition_is_the_subgraph_normalised_anew(symmetrize, normalization):
         found, rows = clusters.cut_out(graph, sparse, own)
         identity = jnp.eye(len(own))
         p, backward = jax.vjp(lambda h: jgcn.propagate(found, h), identity)
-        features, back = jax.vjp(lambda w: jgcn.ops.layer.matmul(rows, w), jnp.eye(7))
+        features, back = jax.vjp(lambda w: matmul(rows, w), jnp.eye(7))
         return p, backward(identity)[0], features, back(identity[:, :7])[0]
 
     for own in drawn[0]:
@@ -145,3 +149,14 @@ def test_scores_are_of_the_whole_graph():
 def test_steps_that_cannot_be_taken_are_refused(settings, message):
     with pytest.raises(InputError, match=message):
         train(planted(3, 40, 0)[0], "dgcn", **settings)
+
+
+@pytest.mark.skipif(not library.available(), reason="needs the kernels")
+def test_the_kernel_takes_its_rows_in_any_order():
+    data, _ = planted(5, 131, across=300)
+    order = np.random.default_rng(0).permutation(700).astype(np.int32)
+    operator = dataclasses.replace(data.graph.operator, row_order=jnp.asarray(order))
+    h, anchor = np.random.default_rng(1).normal(size=(2, 655, 77)).astype("f")
+    expected = 0.8 * (operator.to_scipy() @ h) + 0.2 * anchor
+    found = fused_mix.mix(operator, h, anchor, 0.8, ALL_ROWS)
+    np.testing.assert_allclose(found, expected, atol=1e-5)

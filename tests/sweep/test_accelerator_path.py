@@ -2,6 +2,7 @@
 
 import json
 import logging
+import threading
 
 import jax
 import numpy as np
@@ -10,12 +11,19 @@ import pytest
 
 import jgcn
 from jgcn import theory
+from jgcn.data.catalogue import ENTRIES, Shape
+from jgcn.distributed import placement
+from jgcn.distributed.devices import DeviceGroup, Hardware
 from jgcn.ops import back_ends
 from jgcn.results.folder import ResultFolder
-from jgcn.sweep import back_end
+from jgcn.sweep import back_end, programs
+from jgcn.sweep.batch import Batch
+from jgcn.sweep.estimates import Estimates
 from jgcn.sweep.execution import Execution
 from jgcn.sweep.grid import Grid
+from jgcn.sweep.plan import make_plan
 from jgcn.sweep.runner import Runner
+from jgcn.training import program
 from jgcn.training.device_data import DeviceData
 
 
@@ -93,3 +101,53 @@ def test_stability_has_no_scatter_in_its_epochs(data):
     (call,) = (e for e in traced(variables).eqns if "scan" in str(e))
     (epochs,) = (e for e in call.params["jaxpr"].eqns if e.params.get("length") == 8)
     assert "scatter" not in str(epochs)
+
+
+def test_where_segment_sum_fails_another_back_end_is_chosen(data, monkeypatch):
+    monkeypatch.setattr("jgcn.ops.segments.by_segment_sum", lambda *_: 1 / 0)
+    found = back_end.timings(data.graph, 5, "float32", jax.devices()[0], runs=3)
+    assert set(found) == {"gather", "dense"}
+
+
+def test_the_papers_sweep_has_a_program_for_each_model_and_depth_on_a_card(monkeypatch):
+    traced = []
+    monkeypatch.setattr(Estimates, "_traced", lambda _, batch: traced.append(batch) or (0, 1))
+    models = "gcn,resgcn,gcnii:propagation_weight=0.9/0.8/0.5,appnp:propagation_weight=0.9/0.8,dgcn"
+    grid = Grid(models, [2, 4, 8, 12, 16], {"family": "ogb", "width": 128}, range(10))
+    card = Hardware.of("gpu", jax.devices()[:1], 54 * 10**9, 1, None)
+    plan = make_plan(grid.runs(warn=False), ENTRIES["ogbn-arxiv"].shape, Execution(), card)
+    assert len({batch.program for batch in plan.batches}) == 25 and not traced
+
+
+def test_the_next_program_is_compiled_while_one_trains(data, monkeypatch):
+    monkeypatch.setattr("jgcn.sweep.job.has_idle_host", lambda _: True)
+    compiled, all_compiled, compile_one = [], threading.Event(), program._compiled
+
+    def counting(traced, data, name):
+        compiled.append(name)
+        if compiled.count("advance") == 2:
+            all_compiled.set()
+        return compile_one(traced, data, name)
+
+    def waiting(*_):
+        assert all_compiled.wait(60)
+
+    monkeypatch.setattr(program, "_compiled", counting)
+    grid = Grid(["gcn", "sgc"], [2], {"epochs": 3, "width": 8}, [0]).runs()
+    results = Runner(data, Execution(workers=1)).run(grid, waiting)
+    assert set(results.runs["status"]) == {"done"} and compiled.count("advance") == 2
+
+
+@pytest.mark.parametrize(
+    "model", ["dgcn:batch_size=16", "gcnii:family=ogb:partitions=2", "resgcn:depth=9"]
+)
+def test_hops_partitions_and_nesting_lower_for_a_tpu(model):
+    shape, group = Shape(1000, 9000, 16, 3), DeviceGroup(tuple(jax.devices()[:1]))
+    (run,) = Grid([model], [3], {"metric": "accuracy"}, [0]).runs(warn=False)
+    batch = Batch((run, run), (), "nested", None, hops=3 * ("batch_size" in model))
+    data = placement.place_shapes(shape, group, "float32", "segment_sum")
+    data = programs.with_shapes_for(batch, data, shape, group)
+    own = programs.Programs(shape, Execution()).of(batch)
+    for name in program.large_functions(data):
+        traced = own.traced_ahead(data, programs.inputs(batch), name)
+        assert "custom_call @jgcn" not in traced.lower(lowering_platforms=("tpu",)).as_text()
