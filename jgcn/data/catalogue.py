@@ -26,6 +26,9 @@ _TUNED_NAMES = {
 }
 
 
+_PRODUCTS_SPLIT = 196_615, 39_323, 2_213_091
+
+
 class Shape(NamedTuple):
     """The sizes that fix a training program.
 
@@ -153,7 +156,7 @@ ENTRIES = {
         _planetoid("citeseer", _shape(3_327, 4_552, 3_703, 6)),
         _planetoid("pubmed", _shape(19_717, 44_324, 500, 3)),
         _ogb("arxiv", _shape(169_343, 1_157_799, 128, 40)),
-        _ogb("products", _shape(2_449_029, 61_859_140, 100, 47)),
+        _ogb("products", _shape(2_449_029, 61_859_140, 100, 47)._replace(labelled=_PRODUCTS_SPLIT)),
         _ogb("proteins", _shape(132_534, 39_561_252, 8, 112)._replace(task="multilabel")),
         _benchmark(
             "amazon-photo",

@@ -17,6 +17,7 @@ from jgcn.diagnosis.evidence import Evidence
 from jgcn.diagnosis.rules import Cause
 from jgcn.models import registry
 from jgcn.results.run import Run
+from jgcn.sweep import precomputing
 from jgcn.sweep.grid import Grid, ModelSpec, default_settings
 from jgcn.training.config import TRAINING_SETTINGS
 from jgcn.training.objectives.base import objective_for
@@ -150,9 +151,13 @@ def _suiting(
         spec = _specification(other, case, changes, dataset)
         remedy = Remedy(ADVICE[name], spec, depth, case.settings["precision"], name == "scale")
         try:
-            remedy.runs([0])
+            (run,) = remedy.runs([0])
         except InputError:  # The model has no such setting.
             continue
+        if run.settings.get("batch_size") and not precomputing.is_possible(run):
+            epochs = max(run.settings["epochs"], TRAINING_SETTINGS["epochs"].default)
+            whole = changes | {"batch_size": 0, "epochs": epochs}
+            remedy = remedy._replace(model=_specification(other, case, whole, dataset))
         if remedy.flags not in seen:
             seen.add(remedy.flags)
             yield remedy

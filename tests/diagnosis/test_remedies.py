@@ -20,6 +20,8 @@ from jgcn.results.collection import Results
 from jgcn.results.folder import ResultFolder
 from jgcn.sweep.execution import Execution
 from jgcn.sweep.grid import Grid
+from jgcn.sweep.programs import check_steps
+from jgcn.sweep.resources import shape_of
 from jgcn.sweep.runner import Runner
 from tests.diagnosis.test_rules import HEALTHY
 
@@ -43,6 +45,18 @@ def test_each_failing_verdict_on_each_model_has_flags_that_change_something(comm
             models, depths = (flag.partition("=")[2] for flag in shlex.split(remedy.flags))
             (run,) = Grid(models, [depths], {"metric": "accuracy"}, [0]).runs(warn=False)
             assert (run.model, run.settings) != (model, case.settings)
+
+
+def test_a_remedy_that_needs_the_graph_trains_in_full_batch(communities):
+    case, data = case_of("dgcn:batch_size=64:epochs=10"), communities(0)
+    causes = remedies.ORDERS.keys() - {Cause.NO_RUNS}
+    runs = [
+        r.runs([0])[0] for cause in causes for r in remedies.advised(cause, case, HEALTHY, data)
+    ]
+    for run in runs:
+        check_steps(run, shape_of(data), Execution())
+    assert {run.settings.get("batch_size") for run in runs} == {64, None}
+    assert all(run.settings["epochs"] >= 200 for run in runs if "batch_size" not in run.settings)
 
 
 def test_flags_keep_the_cases_settings_and_override_a_swept_one(communities):
