@@ -3,6 +3,7 @@
 import numpy as np
 import scipy.sparse
 
+from jgcn.common.errors import InputError
 from jgcn.graph.graph import Graph
 
 # METIS takes over 100 bytes for each entry, so a graph with more of them shows it a sample.
@@ -16,7 +17,10 @@ def equal_clusters(graph: Graph, count: int) -> np.ndarray:
 
     They depend on P's pattern alone. It needs `count` to be well below the number of nodes.
     """
-    import pymetis
+    try:
+        import pymetis
+    except ImportError:  # It is no requirement where it has no wheel.
+        raise InputError("Partitions need METIS. Run `pip install pymetis`.") from None
 
     starts, _, columns = map(np.asarray, graph.operator.pattern)
     links = _links(starts, columns)

@@ -52,10 +52,10 @@ JGCN_SIMD inline void ForwardRows(const Sum& sum, const std::vector<Floats>& ker
         float* const to = &total[(at + r - begin) * padded];
         const float* const from = &y[r * padded];
         uint8_t* const mask = masks + sum.MaskAt(at + r, hop);
-        const Words all = FromBits(sum.rectifies ? 0 : 255);
+        const Words rectified = FromBits(sum.rectifies ? 255 : 0);
         for (int64_t j = 0; j < padded; j += 8) {
           const Vector h = Load(from + j);
-          const Words kept = AboveZero(h) | all;
+          const Words kept = ~(~AboveZero(h) & rectified);
           Store(to + j, Load(to + j) + Where(kept, h));
           mask[j / 8] = ToBits(kept);
         }
