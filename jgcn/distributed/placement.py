@@ -177,8 +177,7 @@ def cluster_shapes(group: DeviceGroup, data: DeviceData, partitions: int) -> Clu
 
 
 def _unsharded(graph: Graph) -> Graph:
-    fields = dataclasses.fields(SparseMatrix)
-    operator = SparseMatrix(*(getattr(graph.operator, field.name) for field in fields))
+    operator = shards.without_shards(graph.operator)
     return dataclasses.replace(graph, operator=operator, relations=each_relation(graph, _unsharded))
 
 

@@ -63,8 +63,12 @@ class ShardedMatrix(SparseMatrix):
         return dataclasses.replace(matrix, revalued=True)
 
     def transposed(self) -> SparseMatrix:
-        fields = dataclasses.fields(SparseMatrix)
-        return SparseMatrix(*(getattr(self, field.name) for field in fields)).transposed()
+        return without_shards(self).transposed()
+
+
+def without_shards(matrix: SparseMatrix) -> SparseMatrix:
+    fields = dataclasses.fields(SparseMatrix)
+    return SparseMatrix(*(getattr(matrix, field.name) for field in fields))
 
 
 def multiply_sharded(matrix: ShardedMatrix, x: jax.Array, implementation: str) -> jax.Array:

@@ -51,6 +51,11 @@ class Candidate(NamedTuple):
         is_blind = self.model == "mlp" or self.settings.get("propagation_weight") == 0
         return 0 if is_blind else self.settings["depth"]
 
+    @property
+    def has_several_steps(self) -> bool:
+        """In an epoch."""
+        return bool(self.settings.keys() & {"batch_size", "partitions"})
+
     def changed(self, **settings: Any) -> Candidate:
         return self._replace(settings={**self.settings, **settings})
 

@@ -48,6 +48,10 @@ class Run:
         fixed = {"depth": self.settings["depth"], "num_classes": num_classes}
         return model(**(self.fields() | fixed | extra))
 
+    def sample_model(self) -> Any:
+        """With two classes and in float32, to check its settings without data."""
+        return Run(self.model, {**self.settings, "precision": "float32"}).build(2)
+
     def identity(self, fingerprint: str, version: str) -> str:
         """A hash of the data, the model's version and the settings that differ from the defaults.
 

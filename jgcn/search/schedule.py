@@ -186,9 +186,8 @@ class Schedule:
         candidate, problem = trial.candidate, self._problem
         if trial.is_baseline:
             return None
-        has_steps = candidate.settings.keys() & {"partitions", "batch_size"}
         may_cut = problem.is_large and problem.is_homophilous and trial.learner.learns_by_gradient
-        if may_cut and not has_steps:
+        if may_cut and not candidate.has_several_steps:
             count = max(problem.data.graph.num_nodes // _PARTITION_NODES, _LEAST_PARTITIONS)
             return candidate.changed(partitions=count)._replace(epochs=candidate.epochs // 8)
         width = candidate.settings.get("width", 0)

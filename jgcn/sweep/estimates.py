@@ -108,6 +108,5 @@ class Estimates:
         own += held_bytes(data.graph.weights)
         # The old state, the new, and one to be saved.
         state = sum(map(liveness.size, programs[0].out_avals))
-        return self._programs.data_bytes(batch, data), 3 * state + int(
-            _MARGIN * own
-        ) + _SMALL_ARRAYS
+        rest = 3 * state + int(_MARGIN * own) + _SMALL_ARRAYS
+        return self._programs.data_bytes(batch, data), rest

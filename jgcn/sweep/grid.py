@@ -110,10 +110,7 @@ class Grid:
             lists = self._lists(model)
             runs = [Run(model.name, one) for one in self._configurations(model.name, lists, best)]
             # The models check their own options.
-            built = [
-                (Run(model.name, {**run.settings, "precision": "float32"}).build(2), run.settings)
-                for run in runs
-            ]
+            built = [(run.sample_model(), run.settings) for run in runs]
             if warn:
                 self._warn_of_unused(model, lists, built)
             kept = (k for k in model.options if best is None or len(lists[k]) == 1)

@@ -126,7 +126,7 @@ class Job:
         return self._index.id(self._index.checked(run))
 
     def _fits(self, batch: Batch) -> bool:
-        return 0 < self._estimates.of(batch) <= self.plan.budget
+        return 0 < self._resources.estimates(self.hardware).of(batch) <= self.plan.budget
 
     def _plan(self) -> Plan:
         """Plans the whole grid and drops what is done. The first process plans for all."""
@@ -135,8 +135,8 @@ class Job:
         if len(set(hosts.all_gather("flags", f"{self._plan_name} {self._execution}"))) > 1:
             raise InputError("The processes differ in flags or data. Give them all the same.")
         runs, shape = list(index.runs.values()), self._resources.shape
-        self._estimates = self._resources.estimates(self.hardware)
-        whole = make_plan(runs, shape, self._execution, self.hardware, self._estimates)
+        estimates = self._resources.estimates(self.hardware)
+        whole = make_plan(runs, shape, self._execution, self.hardware, estimates)
         stored = index.from_json(self._folder and self._folder.read_json(self._plan_name))
         fitting = [b for b in stored if (b.bytes or 0) <= whole.budget or len(b.runs) == 1]
         batches = index.to_json(index.batches_left(whole.batches, fitting))

@@ -19,8 +19,7 @@ _NARROWEST = 32  # A product with fewer columns takes as long as it takes to rea
 def is_possible(run: Run) -> bool:
     if not registry.has_hop_form(registry.model_class(run.model)):
         return False
-    model = Run(run.model, {**run.settings, "precision": "float32"}).build(2)
-    return not hop_data.couplings(model, run.settings)
+    return not hop_data.couplings(run.sample_model(), run.settings)
 
 
 def outgrows_memory(shape: Shape, depth: int, precision: str, execution: Execution) -> bool:

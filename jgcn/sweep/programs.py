@@ -94,7 +94,7 @@ def with_shapes_for(batch: Batch, data: DeviceData, shape: Shape, group: DeviceG
 
 def check_steps(run: Run, shape: Shape, execution: Execution) -> None:
     if run.settings.keys() & {"batch_size", "partitions", "partitions_per_step"}:
-        model = Run(run.model, {**run.settings, "precision": "float32"}).build(shape.classes)
+        model = run.sample_model()
         steps.check(run.model, model, run.settings, shape.nodes, execution.graph_shards)
 
 

@@ -162,8 +162,8 @@ def _scored(request: FitRequest, group: Group) -> Fitted:
     score = smoothed = earlier = sign * float(np.mean([result["valid_score"] for result in found]))
     if not request.candidate.settings.get("smooth_alpha"):  # Which the curves are from before.
         curves = [sign * group.results.arrays(i, "curves")["valid_score"] for i in group.run_ids]
-        has_steps = request.candidate.settings.keys() & {"batch_size", "partitions"}
-        best = functools.partial(_best_smoothed, window=2 if has_steps else _WINDOW)
+        window = 2 if request.candidate.has_several_steps else _WINDOW
+        best = functools.partial(_best_smoothed, window=window)
         smoothed = float(np.mean([*map(best, curves)]))
         earlier = float(np.mean([best(own[: (len(own) + 1) // 2]) for own in curves]))
     return fitted._replace(score=score, smoothed_score=smoothed, gain=max(smoothed - earlier, 0))
