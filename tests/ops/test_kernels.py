@@ -7,11 +7,13 @@ import jax
 import numpy as np
 import pytest
 import scipy.sparse
+import scipy.special
 
 import jgcn
-from jgcn.ops import fused_attention, fused_dense, fused_mean, fused_mix, fused_wide
+from jgcn.ops import fused_attention, fused_dense, fused_mean, fused_mix, fused_wide, hops, softmax
 from jgcn.ops.dropout import DropoutMask
 from jgcn.ops.kernels import library
+from jgcn.ops.precomputed import Hops
 from jgcn.ops.rows import ALL_ROWS, NeededRows
 from jgcn.training import compiling
 from tests.speed import IS_SLOW
@@ -191,3 +193,54 @@ def test_the_mean_of_powers(graph, dropped):
     found = run("power_mean", mean, graph.operator, jgcn.SparseMatrix.from_scipy(x))
     p, h = graph.operator.to_scipy(), x.toarray().astype(float)
     assert_close(found, [(h + p @ h + p @ (p @ h)) / 3 * dropped[:, :150]])
+
+
+@pytest.mark.parametrize("rectifies", [True, False])
+@pytest.mark.parametrize("inputs, width", [(101, 128), (7, 64), (33, 47)])
+def test_the_sum_over_hops(inputs, width, rectifies):
+    table, kernels, cotangent = normal((300, 4, inputs), (3, inputs, width), (ROWS, width))
+    rows = np.random.default_rng(0).integers(0, len(table), ROWS)
+
+    def both(table, kernels, cotangent):
+        summed = lambda own: hops.sum_over(Hops(table, None), rows, own, 1, rectifies, True)  # noqa: E731
+        out, pull = jax.vjp(summed, kernels)
+        return out, *pull(cotangent)
+
+    x = table[rows, 1:].astype(float)
+    terms = np.einsum("nki,kio->nko", x, kernels)
+    passes = (terms > 0) | (not rectifies)
+    expected = (terms * passes).sum(1), np.einsum("nki,nko->kio", x, passes * cotangent[:, None])
+    assert_close(run("hops_backward", both, table, kernels, cotangent), expected)
+
+
+@pytest.mark.parametrize("classes", [2, 8, 47, 9000])
+def test_the_cross_entropy_its_gradient_and_the_predicted_class(classes):
+    (logits,) = normal((2, 2**17 // classes + 1, classes))
+    logits = np.round(4 * logits) + np.float32([[[0]], [[1000]]])  # With ties.
+    labels = np.random.default_rng(0).integers(0, classes, logits.shape[1])
+
+    def both(logits):
+        losses, pull, predicted = jax.vjp(lambda z: softmax.scored(z, labels), logits, has_aux=True)
+        return losses, predicted, *pull(jax.numpy.ones_like(losses))
+
+    logs = scipy.special.log_softmax(logits.astype(float), axis=-1)
+    truth = labels[:, None] == np.arange(classes)
+    expected = -(logs * truth).sum(-1), logits.argmax(-1), np.exp(logs) - truth
+    found = run("softmax_scores", jax.vmap(both), logits)
+    assert_close(found, expected)
+    np.testing.assert_array_equal(found[1], expected[1])
+
+
+def test_the_cross_entropy_has_second_derivatives_and_shows_divergence():
+    logits, direction = normal((2**15, 4), (2**15, 4))
+    logits[:2, 1] = np.nan, np.inf
+    labels = np.zeros(len(logits), int)
+
+    def curvature(logits, direction):
+        gradient = jax.grad(lambda z: softmax.scored(z, labels)[0].sum())
+        return softmax.scored(logits, labels)[0], jax.jvp(gradient, [logits], [direction])[1]
+
+    losses, found = run("softmax_scores", curvature, logits, direction)
+    p, v = scipy.special.softmax(logits[2:].astype(float), axis=1), direction[2:]
+    assert_close([found[2:]], [p * (v - (p * v).sum(1, keepdims=True))])
+    assert not np.isfinite(losses[:2]).any()

@@ -46,16 +46,6 @@ void OverRows(ffi::ThreadPool& pool, const Pattern& m, int64_t width, Body body)
               [&](int64_t task) { body(cuts[task], cuts[task + 1]); });
 }
 
-// exp(x) for x up to about 0, as 2^n times a Taylor series of the rest. NaN passes.
-JGCN_SIMD JGCN_INLINE Vector Exp(Vector x) {
-  x = Max(Splat(-80), x);
-  const Vector n = Round(x * 1.44269504f);
-  const Vector r = x - n * 0.693359375f + n * 2.12194440e-4f;
-  Vector sum = r * (1.f / 5040) + 1.f / 720;
-  for (float term : {1.f / 120, 1.f / 24, 1.f / 6, 0.5f, 1.f, 1.f}) sum = sum * r + term;
-  return sum * PowerOfTwo(n);
-}
-
 JGCN_SIMD JGCN_INLINE Vector Leaky(Vector x) { return Max(x * kSlope, x); }
 
 // A row's edges: the node at each one's other end, and arrays of [heads, padded] numbers.

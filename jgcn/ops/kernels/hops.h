@@ -12,6 +12,7 @@ using namespace dense;
 
 constexpr int64_t kRows = 96;      // whose sum stays in the cache while the hops pass
 constexpr int64_t kFewRows = 12;   // of a product, between two rounds of fetching
+constexpr int64_t kAhead = 24;     // between a row and the one that is fetched meanwhile
 constexpr int64_t kTaskRows = 2048, kMostTasks = 64;  // of the gradient
 
 struct Sum {
@@ -21,7 +22,7 @@ struct Sum {
   bool rectifies;
 
   const float* At(int64_t position, int64_t hop) const {
-    const int64_t row = std::clamp<int64_t>(rows[std::min(position, count - 1)], 0, stored_rows - 1);
+    const int64_t row = std::clamp<int64_t>(rows[std::clamp<int64_t>(position, 0, count - 1)], 0, stored_rows - 1);
     return table + (row * stored_hops + std::clamp<int64_t>(first + hop, 0, stored_hops - 1)) * in;
   }
   int64_t MaskAt(int64_t position, int64_t hop) const { return (hop * count + position) * (Padded(out) / 8); }
@@ -65,12 +66,65 @@ JGCN_SIMD inline void ForwardRows(const Sum& sum, const std::vector<Floats>& ker
   Unpad(total.data(), padded, end - begin, sum.out, out + begin * sum.out);
 }
 
+#if defined(JGCN_AVX512)
+// As ForwardRows, with the same bits, for widths that fill its tiles. It copies no row, and
+// rectifies the products while they are in registers.
+JGCN_AVX512 inline void WideForwardRows(const Sum& given, const std::vector<Floats>& kernels, int64_t begin,
+                                        int64_t end, float* out, uint8_t* masks) {
+  const Sum sum = given;  // A copy, which no store can alias.
+  constexpr int kTall = 6, kStrips = kWord / kStrip;
+  const int64_t in = sum.in, width = sum.out;
+  for (int64_t hop = 0; hop < sum.hops; ++hop) {
+    for (int64_t at = begin; at < end; at += kTall) {
+      const float *x[kTall], *next[kTall];
+      for (int r = 0; r < kTall; ++r) {
+        x[r] = sum.At(at + r, hop);
+        next[r] = at + kAhead < end    ? sum.At(at + r + kAhead, hop)
+                  : hop + 1 < sum.hops ? sum.At(at + r + kAhead - (end - begin), hop + 1)
+                                       : sum.At(at + r + kAhead, 0);
+      }
+      for (int64_t j = 0; j < width; j += kWord) {
+        const float* const kernel = &kernels[hop][j * in];
+        __m512 sums[kTall][kStrips] = {};
+        for (int64_t line = 0; line < in; line += kStrip) {
+          for (int r = 0; r < kTall; ++r) __builtin_prefetch(next[r] + line + (j ? kStrip - 1 : 0), 0, 2);
+          for (int64_t k = line, last = std::min(line + kStrip, in); k < last; ++k) {
+            __m512 row[kStrips];
+#pragma GCC unroll 4
+            for (int s = 0; s < kStrips; ++s) row[s] = _mm512_loadu_ps(kernel + (s * in + k) * kStrip);
+#pragma GCC unroll 24
+            for (int i = 0; i < kTall * kStrips; ++i) {
+              const int r = i / kStrips, s = i % kStrips;
+              sums[r][s] = _mm512_fmadd_ps(_mm512_set1_ps(x[r][k]), row[s], sums[r][s]);
+            }
+          }
+        }
+#pragma GCC unroll 24
+        for (int i = 0; i < kTall * kStrips; ++i) {
+          const int64_t row = at + i / kStrips, column = j + i % kStrips * kStrip;
+          if (row >= end) break;
+          float* const to = out + row * width + column;
+          const __m512 h = sums[i / kStrips][i % kStrips], total = hop ? _mm512_loadu_ps(to) : __m512{};
+          const __mmask16 kept = sum.rectifies ? _mm512_cmp_ps_mask(h, __m512{}, _CMP_NLE_UQ) : 0xffff;
+          _mm512_storeu_ps(to, _mm512_mask_add_ps(total, kept, total, h));
+          std::memcpy(masks + sum.MaskAt(row, hop) + column / 8, &kept, sizeof kept);
+        }
+      }
+    }
+  }
+}
+#endif
+
 inline void Forward(ffi::ThreadPool& pool, const Sum& sum, const float* kernels, float* out, uint8_t* masks) {
   std::vector<Floats> strips;
   for (int64_t hop = 0; hop < sum.hops; ++hop)
     strips.push_back(Strips(kernels + hop * sum.in * sum.out, sum.in, sum.out, sum.out, 1));
+  auto* run = ForwardRows;
+#if defined(JGCN_AVX512)
+  if (HasAvx512() && sum.out % kWord == 0) run = WideForwardRows;
+#endif
   ParallelFor(pool, sum.Threads(), (sum.count + kRows - 1) / kRows, [&](int64_t task) {
-    ForwardRows(sum, strips, task * kRows, std::min((task + 1) * kRows, sum.count), out, masks);
+    run(sum, strips, task * kRows, std::min((task + 1) * kRows, sum.count), out, masks);
   });
 }
 

@@ -6,6 +6,7 @@
 #include "dense.h"
 #include "hops.h"
 #include "power_mean.h"
+#include "softmax.h"
 #include "wide.h"
 #endif
 
@@ -167,6 +168,13 @@ ffi::Error HopsBackward(ffi::ThreadPool pool, Floats kernels, Floats table, Indi
   return ffi::Error::Success();
 }
 
+ffi::Error SoftmaxScores(ffi::ThreadPool pool, Floats logits, Indices labels, Result<Floats> losses,
+                         Result<Indices> predicted, Result<Floats> largest, Result<Floats> log_totals) {
+  softmax::Run(pool, logits.typed_data(), labels.typed_data(), labels.element_count(), logits.dimensions().back(),
+               {losses->typed_data(), predicted->typed_data(), largest->typed_data(), log_totals->typed_data()});
+  return ffi::Error::Success();
+}
+
 auto BindHops() {
   return ffi::Ffi::Bind().Ctx<ffi::ThreadPool>().Arg<Floats>().Arg<Floats>().Arg<Indices>().Arg<Indices>();
 }
@@ -241,6 +249,9 @@ JGCN_HANDLER(jgcn_wide_forward, WideForward, BindWide())
 JGCN_HANDLER(jgcn_wide_backward, WideBackward, BindWide())
 JGCN_HANDLER(jgcn_hops_forward, HopsForward, BindHops().Ret<Floats>().Ret<Bytes>().Attr<int32_t>("rectifies"))
 JGCN_HANDLER(jgcn_hops_backward, HopsBackward, BindHops().Arg<Bytes>().Arg<Floats>().Ret<Floats>())
+JGCN_HANDLER(jgcn_softmax_scores, SoftmaxScores,
+             ffi::Ffi::Bind().Ctx<ffi::ThreadPool>().Arg<Floats>().Arg<Indices>().Ret<Floats>().Ret<Indices>()
+                 .Ret<Floats>().Ret<Floats>())
 JGCN_HANDLER(jgcn_power_mean, PowerMean,
              BindMatrix().Arg<Floats>().Arg<Indices>().Arg<Indices>().Arg<Floats>().Arg<Unsigned>()
                  .Arg<Unsigned>().Arg<Floats>().Ret<Floats>().Attr<int32_t>("steps"))

@@ -92,6 +92,7 @@ def _register(path: Path) -> ctypes.CDLL | None:
             return None
         fused = ["dense_forward", "dense_backward", "attention_forward", "attention_backward"]
         fused += ["wide_forward", "wide_backward", "power_mean", "hops_forward", "hops_backward"]
+        fused += ["softmax_scores"]
         portable = ["csr_product", "csr_mix", "csr_hops", "unfilled"]
         for name in portable + fused * library.jgcn_has_simd():
             handler = jax.ffi.pycapsule(getattr(library, f"jgcn_{name}"))

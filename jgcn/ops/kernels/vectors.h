@@ -205,6 +205,16 @@ JGCN_OP Vector First(Vector v, int64_t left) {
   return kRagged && __builtin_expect(left < kLanes, 0) ? Where(Below(LaneNumbers(), left), v) : v;
 }
 
+// exp(x) for x up to about 0, as 2^n times a Taylor series of the rest. NaN passes.
+JGCN_OP Vector Exp(Vector x) {
+  x = Max(Splat(-80), x);
+  const Vector n = Round(x * 1.44269504f);
+  const Vector r = x - n * 0.693359375f + n * 2.12194440e-4f;
+  Vector sum = r * (1.f / 5040) + 1.f / 720;
+  for (float term : {1.f / 120, 1.f / 24, 1.f / 6, 0.5f, 1.f, 1.f}) sum = sum * r + term;
+  return sum * PowerOfTwo(n);
+}
+
 #undef JGCN_OP
 
 }  // namespace jgcn

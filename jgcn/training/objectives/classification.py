@@ -12,6 +12,7 @@ import numpy as np
 from jgcn.common.errors import check_choice
 from jgcn.data import Dataset
 from jgcn.data.dataset import DOMINANT_SHARE, class_names
+from jgcn.ops import softmax
 from jgcn.training import metrics
 from jgcn.training.objectives.base import Objective, Subset, safe_log, subset_mean
 
@@ -62,14 +63,13 @@ class Classification(Objective):
         return 1 / jnp.maximum(counts, 1).astype(dtype)
 
     def loss(self, outputs: jax.Array, subset: Subset, weights: Any = None) -> jax.Array:
-        truth = subset.labels[:, None] == jnp.arange(outputs.shape[1])[None]
-        losses = -jnp.where(truth, jax.nn.log_softmax(outputs), 0).sum(axis=1)
+        losses, _ = softmax.scored(outputs, subset.labels)
         return subset_mean(losses, subset, None if weights is None else weights[subset.labels])
 
     def score(
         self, metric: str, outputs: jax.Array, subset: Subset, threshold: Any = None
     ) -> jax.Array:
-        predicted, classes = _predict(outputs, threshold), outputs.shape[1]
+        predicted, classes = _predict(outputs, subset, threshold), outputs.shape[1]
         if metric in self.mean_metrics:
             return subset_mean((predicted == subset.labels).astype(outputs.dtype), subset)
         truth = _one_hot(subset.labels, subset, classes)
@@ -91,7 +91,8 @@ class Classification(Objective):
     def count_predicted(
         self, outputs: jax.Array, subset: Subset, threshold: Any = None
     ) -> jax.Array:
-        return _one_hot(_predict(outputs, threshold), subset, outputs.shape[1]).any(axis=0).sum()
+        predicted = _predict(outputs, subset, threshold)
+        return _one_hot(predicted, subset, outputs.shape[1]).any(axis=0).sum()
 
     def logits(self, outputs: jax.Array) -> jax.Array:
         return outputs[..., None, :]
@@ -103,9 +104,9 @@ class Classification(Objective):
         return targets[:, None, None] == jnp.arange(num_classes)[None, None]
 
     def predictions(self, outputs: np.ndarray, scale: Any = None) -> np.ndarray:
-        from scipy.special import softmax
+        import scipy.special
 
-        return softmax(outputs, axis=-1)
+        return scipy.special.softmax(outputs, axis=-1)
 
     def decide(self, predictions: np.ndarray) -> np.ndarray:
         return predictions.argmax(axis=1)
@@ -152,9 +153,10 @@ def positive_index(dataset: Dataset, name: str | None) -> int:
     return int(np.sum(known == 1) <= np.sum(known == 0))
 
 
-def _predict(outputs: jax.Array, threshold: Any) -> jax.Array:
-    chosen = jnp.argmax(outputs, axis=1) if threshold is None else _log_odds(outputs) > threshold
-    return chosen.astype(jnp.int32)
+def _predict(outputs: jax.Array, subset: Subset, threshold: Any) -> jax.Array:
+    if threshold is None:
+        return softmax.scored(outputs, subset.labels)[1]  # XLA shares that with the loss.
+    return (_log_odds(outputs) > threshold).astype(jnp.int32)
 
 
 def _one_hot(classes: jax.Array, subset: Subset, count: int) -> jax.Array:
