@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 from absl import flags
 
-from experiments import option_flags
+from experiments import option_flags, progress
 from jgcn.common.settings import declared
 from jgcn.data import sources
 from jgcn.data.catalogue import Shape
@@ -36,7 +36,8 @@ def load(flag_values: flags.FlagValues, **overrides: Any) -> Dataset:
     from jgcn.data import load_dataset
 
     arguments = _arguments(flag_values) | overrides
-    return load_dataset(arguments.pop("dataset"), **arguments)
+    with progress.waiting("loading the data"):
+        return load_dataset(arguments.pop("dataset"), **arguments)
 
 
 def load_for(flag_values: flags.FlagValues, models: Iterable[str], **overrides: Any) -> Dataset:

@@ -18,7 +18,7 @@ def show(title: str = "", unit: str = "runs") -> Iterator[Callable[[float, int, 
     def status(share: float, ended: int, units: int) -> str:
         elapsed = time.monotonic() - start
         if not units:
-            return f"{prefix}compiling" + f", for {_clock(elapsed)} so far" * (elapsed > 1)
+            return f"{prefix}preparing" + f", for {_clock(elapsed)} so far" * (elapsed > 1)
         text = f"{prefix}{share:4.0%}  {ended}/{units} {unit}  {_clock(elapsed)} elapsed"
         # Before that, compilation is most of the time, and says little about the rest.
         known = ended or share > 0.02 or elapsed > 60
@@ -28,6 +28,12 @@ def show(title: str = "", unit: str = "runs") -> Iterator[Callable[[float, int, 
 
     with (_bar if sys.stderr.isatty() else _lines)(status) as update:
         yield update
+
+
+def waiting(what: str) -> contextlib.AbstractContextManager:
+    """For work of unknown length. It says nothing if that is short."""
+    start = time.monotonic()
+    return _lines(lambda *_: f"{what}, for {_clock(time.monotonic() - start)} so far")
 
 
 @contextlib.contextmanager

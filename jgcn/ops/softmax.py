@@ -25,7 +25,7 @@ def scored(logits: jax.Array, labels: jax.Array) -> tuple[jax.Array, jax.Array]:
 
 
 def _truth(logits: jax.Array, labels: jax.Array) -> jax.Array:
-    return labels[..., None] == jax.lax.broadcasted_iota(jnp.int32, logits.shape, labels.ndim)
+    return labels[..., None] == jax.lax.broadcasted_iota(jnp.int32, logits.shape, logits.ndim - 1)
 
 
 def _plain(logits: jax.Array, labels: jax.Array) -> list[jax.Array]:

@@ -10,7 +10,7 @@ import jax
 from jgcn.common.capacity import cores
 from jgcn.common.errors import InputError
 from jgcn.data.catalogue import Shape
-from jgcn.distributed import memory, placement
+from jgcn.distributed import memory, placeholders
 from jgcn.distributed.devices import Hardware
 from jgcn.distributed.targets import devices_of
 from jgcn.results.run import Run
@@ -70,7 +70,7 @@ def compile_for(target: str, runs: Sequence[Run], shape: Shape, execution: Execu
         try:
             with jax.enable_x64(precision == "float64"):
                 how = precision, execution.implementation, operators_of(batch.runs[0])
-                data = placement.place_shapes(shape, group, *how)
+                data = placeholders.data_shapes(shape, group, *how)
                 return programs.measured_bytes(batch, with_shapes_for(batch, data, shape, group))
         except Exception as error:  # A user's model may fail in any way.
             cause = next(iter(str(error).strip().splitlines()), type(error).__name__)

@@ -10,7 +10,7 @@ from collections.abc import Callable
 import jax
 
 from jgcn.data.catalogue import Shape
-from jgcn.distributed import placement
+from jgcn.distributed import placeholders
 from jgcn.distributed.devices import DeviceGroup
 from jgcn.graph import SparseMatrix
 from jgcn.models.registry import model_class, takes_labels
@@ -88,7 +88,7 @@ class Estimates:
         runs = tuple(with_metric(run, self._shape.task) for run in batch.runs)
         batch, run, group = dataclasses.replace(batch, runs=runs), runs[0], self._group
         how = run.settings["precision"], self._execution.implementation, operators_of(run)
-        data = self._data(run) if self._data else placement.place_shapes(self._shape, group, *how)
+        data = self._data(run) if self._data else placeholders.data_shapes(self._shape, group, *how)
         data = with_shapes_for(batch, data, self._shape, group)
         programs = [
             self._programs.of(batch).traced_ahead(data, inputs(batch), name).jaxpr

@@ -34,6 +34,21 @@ from jgcn.sweep.run_index import RunIndex
 OnProgress = Callable[[float, int, int], None]
 
 
+class _Tally:
+    """Adds up the workers' progress."""
+
+    def __init__(self, on_progress: OnProgress, cost: float, runs: int) -> None:
+        self._on_progress, self._total, self._runs = on_progress, cost, runs
+        self._spent, self._ended, self._lock = 0.0, 0, threading.Lock()
+
+    def add(self, trained: float, spared: float, ended: int) -> None:
+        with self._lock:
+            self._total, self._spent = self._total - spared, self._spent + trained
+            self._ended += ended
+            share = min(self._spent / self._total, 1) if self._total > 0 else 1
+            self._on_progress(share, self._ended, self._runs)
+
+
 class Job:
     """One call of a `Runner`, planned and ready to train.
 
@@ -186,24 +201,18 @@ class Job:
 
     def _train(self, on_progress: OnProgress, first_worker: int, turn: Any) -> None:
         groups, batches = self._own_share()
-        count, lock = min(self.plan.workers, len(batches)), threading.Lock()
-        total, runs, spent, ended = sum(b.cost for b in batches), self._left(batches), 0.0, 0
+        count = min(self.plan.workers, len(batches))
+        tally = _Tally(on_progress, sum(batch.cost for batch in batches), self._left(batches))
         waiting = queue.SimpleQueue[Batch | None]()
         for item in (*batches, *[None] * count):
             waiting.put(item)
-
-        def report(trained: float, spared: float, more_ended: int) -> None:
-            nonlocal total, spent, ended
-            with lock:
-                total, spent, ended = total - spared, spent + trained, ended + more_ended
-                on_progress(min(spent / total, 1) if total > 0 else 1, ended, runs)
 
         def work(group: DeviceGroup) -> None:
             while batch := waiting.get():
                 if turn:
                     self._trainer.prepare(batch, group)
                 with turn or contextlib.nullcontext(), sharing():
-                    if not self._trainer.train(batch, group, report):
+                    if not self._trainer.train(batch, group, tally.add):
                         return
 
         def compile_ahead(group: DeviceGroup) -> None:

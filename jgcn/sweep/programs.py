@@ -12,7 +12,7 @@ import numpy as np
 
 from jgcn.data.catalogue import Shape
 from jgcn.data.relations import Operators
-from jgcn.distributed import memory, placement
+from jgcn.distributed import memory, placeholders
 from jgcn.distributed.devices import DeviceGroup
 from jgcn.models import registry
 from jgcn.results.run import Run
@@ -86,9 +86,9 @@ def with_shapes_for(batch: Batch, data: DeviceData, shape: Shape, group: DeviceG
     """With the shapes of the hops or the clusters that the batch trains on. Neither is made."""
     if batch.hops:
         precision = batch.runs[0].settings["precision"]
-        return data._replace(hops=placement.hop_shapes(shape, group, precision, batch.hops))
+        return data._replace(hops=placeholders.hop_shapes(shape, group, precision, batch.hops))
     if batch.partitions > 1:
-        return data._replace(clusters=placement.cluster_shapes(group, data, batch.partitions))
+        return data._replace(clusters=placeholders.cluster_shapes(group, data, batch.partitions))
     return data
 
 

@@ -10,7 +10,7 @@ import pytest
 
 import jgcn
 from jgcn.data.catalogue import ENTRIES
-from jgcn.distributed import placement
+from jgcn.distributed import placeholders
 from jgcn.distributed.devices import DeviceGroup
 from jgcn.ops import shards
 from jgcn.sweep.batch import Batch
@@ -60,7 +60,7 @@ def eight_shards_take_under_a_quarter():
     batch, sizes = Batch((run,), ("dropout",), True, None), []
     for count in (1, 8):
         row = DeviceGroup(tuple(jax.devices()[:count]))
-        task = placement.place_shapes(ENTRIES["ogbn-arxiv"].shape, row, "float32", "auto")
+        task = placeholders.data_shapes(ENTRIES["ogbn-arxiv"].shape, row, "float32", "auto")
         sizes.append(Programs(ENTRIES["ogbn-arxiv"].shape, Execution()).measured_bytes(batch, task))
     assert sizes[1] < sizes[0] / 4, sizes
 

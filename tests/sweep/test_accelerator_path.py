@@ -12,7 +12,7 @@ import pytest
 import jgcn
 from jgcn import theory
 from jgcn.data.catalogue import ENTRIES, Shape
-from jgcn.distributed import placement
+from jgcn.distributed import placeholders
 from jgcn.distributed.devices import DeviceGroup, Hardware
 from jgcn.ops import back_ends
 from jgcn.results.folder import ResultFolder
@@ -145,7 +145,7 @@ def test_hops_partitions_and_nesting_lower_for_a_tpu(model):
     shape, group = Shape(1000, 9000, 16, 3), DeviceGroup(tuple(jax.devices()[:1]))
     (run,) = Grid([model], [3], {"metric": "accuracy"}, [0]).runs(warn=False)
     batch = Batch((run, run), (), "nested", None, hops=3 * ("batch_size" in model))
-    data = placement.place_shapes(shape, group, "float32", "segment_sum")
+    data = placeholders.data_shapes(shape, group, "float32", "segment_sum")
     data = programs.with_shapes_for(batch, data, shape, group)
     own = programs.Programs(shape, Execution()).of(batch)
     for name in program.large_functions(data):

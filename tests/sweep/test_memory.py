@@ -8,7 +8,7 @@ import pytest
 
 import jgcn
 from jgcn.data.catalogue import Shape
-from jgcn.distributed import placement, targets
+from jgcn.distributed import placeholders, targets
 from jgcn.distributed.devices import DeviceGroup, Hardware
 from jgcn.models.registry import BUILT_IN, is_cheap_to_pad
 from jgcn.sweep import batches
@@ -54,7 +54,7 @@ def test_the_estimate_is_never_under_and_at_most_half_over(device, model, case):
     runs = Grid([model], [depth], settings, range(count)).runs(warn=False)
     batch = Batch(tuple(with_metric(run, shape.task) for run in runs), (), remat, None)
     group = DeviceGroup(((jax.devices() if device == "cpu" else targets.devices_of(device)[0])[0],))
-    data = placement.place_shapes(shape, group, "float32", "auto")
+    data = placeholders.data_shapes(shape, group, "float32", "auto")
     compiled = Programs(shape, Execution()).measured_bytes(batch, data)
     estimates = Estimates(shape, Execution(), group)
     estimate, bound = estimates.of(batch), estimates.of(batch, enough=np.inf)
@@ -71,7 +71,7 @@ def test_the_estimate_holds_for_a_program_that_depths_share(model):
     (run,) = Grid([model], [2], {"dropout": 0.5}, [0]).runs(warn=False)
     batch = Batch((with_metric(run, shape.task),), (), False, None, shared_depth=16)
     group = DeviceGroup((jax.devices()[0],))
-    data = placement.place_shapes(shape, group, "float32", "auto")
+    data = placeholders.data_shapes(shape, group, "float32", "auto")
     compiled = Programs(shape, Execution()).measured_bytes(batch, data)
     assert compiled <= Estimates(shape, Execution(), group).of(batch) <= 1.5 * compiled
 
