@@ -1,8 +1,8 @@
 """Writes each node's id with its class and probabilities, or its value, as CSV or Parquet.
 
 By default it applies the predictor that `fit` left in the result folder, or else a sweep's best run
-by validation, to the graph of training. For another graph with the same feature columns, give
---dataset or --edges with the other data flags.
+by validation, to the graph of training. For another graph with the same feature columns, or with a
+saved predictor, give --dataset or --edges with the other data flags.
 """
 
 from __future__ import annotations
@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING, Any
 
 from absl import flags
 
-from experiments import cli, data_flags, runtime
+from experiments import cli, data_flags, predictor_flags, runtime
 from jgcn.common.errors import InputError
 from jgcn.common.settings import COVERAGE
 from jgcn.common.storage import replace_file
@@ -26,7 +26,6 @@ if TYPE_CHECKING:
     import pandas as pd
 
 
-_CHOICE = ("run_id", "model", "depth", "average_seeds")
 _HEADERS = {
     "output": (b"id,class,p_", b"id,value\n", b"id,value,lower,"),
     "embeddings": (b"id,embedding_0",),
@@ -36,13 +35,7 @@ _logger = logging.getLogger("jgcn.commands")
 
 def define(flag_values: flags.FlagValues) -> None:
     own: dict[str, Any] = {"flag_values": flag_values}
-    flags.DEFINE_string("results", None, "The result folder of a fit or a sweep.", **own)
-    flags.DEFINE_string("run_id", None, "A run from runs.csv, in place of the best.", **own)
-    flags.DEFINE_string("model", None, "Take the best run of this model or variant.", **own)
-    flags.DEFINE_integer("depth", None, "Take the best run of this depth.", **own)
-    flags.DEFINE_bool(
-        "average_seeds", False, "Average the probabilities over the run's seeds.", **own
-    )
+    predictor_flags.define(flag_values)
     flags.DEFINE_string(
         "output", None, "The .csv or .parquet file to write. By default, print CSV.", **own
     )
@@ -50,35 +43,27 @@ def define(flag_values: flags.FlagValues) -> None:
     flags.DEFINE_float(
         "coverage", None, "Of a fit's sets or intervals, in place of its own.", **own
     )
-    flags.DEFINE_bool(
-        "allow_shift", False, "Go on although columns are far from training's.", **own
-    )
+    text = "The probability from which the rarest class is chosen. A fit's page has a table."
+    flags.DEFINE_float("threshold", None, text, **own)
     data_flags.define(flag_values)
 
 
 def main(flag_values: flags.FlagValues) -> None:
-    if not flag_values["results"].value:
-        raise InputError("--results is missing. Give the result folder of a fit or a sweep.")
-    given = {n: flag_values[n].value for n in data_flags.NAMES if flag_values[n].present}
-    if "dataset" in given or "edges" in given:
-        data_flags.check(flag_values)
+    given = predictor_flags.checked_data_flags(flag_values)
     targets = {name: Path(path) for name in _HEADERS if (path := flag_values[name].value)}
     _check_targets(targets, given)
     if flag_values.coverage is not None:
         COVERAGE.check("--coverage", flag_values.coverage)
 
     with runtime.configured_jax():
-        from jgcn.prediction.api import load_predictor
-
-        choice = {name: getattr(flag_values, name) for name in _CHOICE}
-        predictor = load_predictor(
-            flag_values.results, **choice, from_sweep="embeddings" in targets
-        )
+        predictor = predictor_flags.load(flag_values, from_sweep="embeddings" in targets)
         training, data = predictor.training, None
         if given or training.source:
             _check_targets(targets, training.flags(given))
             data = predictor.load_data(**given)
-        table = predictor.predict(data, flag_values.coverage, flag_values.allow_shift)
+        table = predictor.predict(
+            data, flag_values.coverage, flag_values.allow_shift, threshold=flag_values.threshold
+        )
         if "embeddings" in targets:
             with cli.quiet("jgcn.prediction", logging.ERROR):  # Predicting has said it all.
                 _write(targets["embeddings"], predictor.embeddings(data, allow_shift=True))

@@ -8,7 +8,7 @@ from types import ModuleType
 from jgcn.common.errors import InputError, check_choice
 
 COMMANDS = (
-    *("fit", "predict", "depth_sweep", "describe"),
+    *("fit", "predict", "explain", "depth_sweep", "describe"),
     *("diagnose", "stability", "replicate", "report"),
 )
 

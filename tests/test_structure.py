@@ -10,6 +10,7 @@ from pathlib import Path
 import pytest
 
 import jgcn
+from jgcn.console import COMMANDS
 from jgcn.ops.executor import Executor
 
 PACKAGE = Path(jgcn.__file__).parent
@@ -127,7 +128,7 @@ print(sorted({"pandas", "matplotlib", "torch"} & set(sys.modules)))
 
 @pytest.mark.parametrize(
     "command",
-    ["depth_sweep", "describe", "diagnose", "stability", "replicate", "predict", "report", "fit"],
+    COMMANDS,
 )
 def test_help_and_flag_errors_do_not_wait_for_jax(command):
     script = f"""

@@ -101,6 +101,10 @@ class Store:
         with self._reaching(name) as key:
             return self._files.exists(key)
 
+    def is_folder(self, name: str) -> bool:
+        with self._reaching(name) as key:
+            return self._files.isdir(key)
+
     def names(self, folder: str = "") -> list[str]:
         with self._reaching(folder) as key, contextlib.suppress(*_ABSENT):
             found = (path.rstrip("/") for path in self._files.ls(key, detail=False))
@@ -168,3 +172,14 @@ class Store:
                 f"Cannot reach {self.place(name)}: {cause}. Check that the bucket exists and that "
                 "your credentials may use it, and run the same command again."
             ) from error
+
+
+def file_in_store(path: object) -> tuple[Store, str]:
+    """The folder of a local or gs:// path, and its name there."""
+    if not isinstance(path, str | os.PathLike):
+        raise InputError(f"A path is needed, got {type(path).__name__}. Give a file's name.")
+    if is_remote(path):
+        folder, _, name = str(path).rstrip("/").rpartition("/")
+        return (Store(folder), name) if is_remote(folder) else (Store(str(path)), "")
+    own = Path(path).expanduser().resolve()
+    return Store(own.parent), own.name

@@ -6,6 +6,7 @@ import dataclasses
 import functools
 import hashlib
 import math
+import os
 from collections.abc import Callable, Iterable
 from typing import Any, NamedTuple
 
@@ -13,6 +14,7 @@ import jax
 import numpy as np
 import scipy.sparse
 
+from jgcn.common.errors import InputError
 from jgcn.data import matrices
 from jgcn.data.blocks import FeatureBlock, blocks_of
 from jgcn.data.edge_table import EdgeTable
@@ -71,6 +73,7 @@ class Dataset:
         metric: the score that this data is usually reported in, such as "accuracy".
         synthetic_features: the recipe of the features, if they are not the data's own.
         node_ids: [nodes]. What the files call each node: text, or its index where they have no ids.
+        typed_ids: the predicted nodes' ids as DataFrames had them, unless that is as text.
         class_names: what the files call each class, or each task.
         split: the recipe of `splits`, such as "public" or "random:0.6/0.2/0.2".
         encoding: how the files became arrays, as plain JSON values. Pass it to `load_dataset` to
@@ -111,6 +114,7 @@ class Dataset:
     node_types: tuple[NodeType, ...] = ()
     times: np.ndarray | None = dataclasses.field(default=None, repr=False)
     is_split_by_time: bool = False
+    typed_ids: np.ndarray | None = dataclasses.field(default=None, repr=False)
     _derivation: Derivation | None = dataclasses.field(default=None, repr=False)
     # The two as they last agreed, which shows the one that `dataclasses.replace` has changed.
     _agreed: tuple[EdgeTable, Graph] | None = dataclasses.field(default=None, repr=False)
@@ -182,6 +186,18 @@ class Dataset:
         if quick not in known:
             known[quick] = _finished(digest, matrices.blocks(features))
         return known[quick]
+
+
+def check_dataset(what: str, given: object) -> None:
+    """Refuses anything else, with the call that makes a `Dataset` of it."""
+    if isinstance(given, Dataset):
+        return
+    is_path = isinstance(given, str | os.PathLike)
+    fix = "jgcn.load_dataset(PATH)" if is_path else "jgcn.data.from_pandas(edges, nodes)"
+    raise InputError(
+        f"{what} takes a Dataset, got {type(given).__name__}. Make one with {fix}, or see the "
+        "other converters in jgcn.data."
+    )
 
 
 def graph_of(dataset: Dataset, edges: EdgeTable, num_nodes: int) -> Graph:

@@ -28,6 +28,7 @@ class EdgeTable:
         types: [rows] positions in `type_names`, or -1 for a type that training did not have.
         times: [rows], with NaN for none. Dates are in seconds since 1970.
         plan: how models read the columns, as `edge_columns` has it.
+        renumbered: by a relation's name, the node that takes each one's place in it alone.
 
     >>> edges = EdgeTable(np.array([0, 1]), np.array([1, 2]), is_tie=np.array([True, False]))
     >>> edges.to_graph(3, symmetrize="none", self_loops=False).receivers.tolist()
@@ -44,6 +45,7 @@ class EdgeTable:
     type_names: tuple[str, ...] = ()
     times: np.ndarray | None = None
     plan: Sequence[Mapping[str, Any]] = ()
+    renumbered: Mapping[str, np.ndarray] = dataclasses.field(default_factory=dict)
 
     @classmethod
     def of(cls, graph: Graph) -> EdgeTable:

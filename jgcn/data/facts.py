@@ -7,7 +7,7 @@ import scipy.sparse
 import scipy.sparse.csgraph
 
 from jgcn.data import matrices
-from jgcn.data.dataset import Dataset
+from jgcn.data.dataset import Dataset, check_dataset
 from jgcn.data.edge_table import UNIX_TIMES
 from jgcn.data.notes import Caution
 from jgcn.graph import Graph
@@ -23,6 +23,7 @@ def describe(data: Dataset) -> dict[str, Any]:
     >>> describe(load_dataset("csbm"))["class_sizes"]
     [400, 400]
     """
+    check_dataset("describe", data)
     nodes, labels = data.graph.num_nodes, data.labels
     edges = simple_edges(data.graph)
     degrees = np.bincount(edges.row, minlength=nodes) + np.bincount(edges.col, minlength=nodes)

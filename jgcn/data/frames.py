@@ -1,9 +1,12 @@
 """`from_pandas`: DataFrames are read as the tables in files are."""
 
+import dataclasses
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pandas as pd
+from pandas.api.types import infer_dtype
 
 from jgcn.common.errors import InputError
 from jgcn.common.settings import check_names
@@ -11,7 +14,8 @@ from jgcn.data import sources
 from jgcn.data.assemble import assemble
 from jgcn.data.dataset import Dataset
 from jgcn.data.options import Options
-from jgcn.data.tables import typed
+from jgcn.data.schema import Role
+from jgcn.data.tables import typed, values
 from jgcn.data.tables.base import Table
 
 
@@ -33,7 +37,39 @@ def from_pandas(edges: Any, nodes: Any = None, *, name: str = "graph", **options
     tables: Any = {flag: _tables(flag, given.get(flag)) for flag in sources.FLAGS}
     if not tables["edges"]:
         raise InputError("edges is empty. Give a DataFrame with a row per edge.")
-    return assemble(typed.read, Options(**options | tables), name)
+    data = assemble(typed.read, Options(**options | tables), name)
+    frames = [own for flag in tables.values() for own in flag.values() if isinstance(own, Table)]
+    return _with_types(data, frames)
+
+
+def _with_types(data: Dataset, tables: list[Table]) -> Dataset:
+    """Ids and classes are read as text. This keeps what they were, for tables of predictions."""
+
+    def as_given(texts: Any, *roles: Role) -> np.ndarray | None:
+        names = {c.name for table in data.schema for c in table.columns if c.role in roles}
+        own = [t.column(k) for t in tables for k, name in enumerate(t.names) if name in names]
+        return _originals(texts, own)
+
+    assert data.node_ids is not None
+    texts, encoding = data.node_ids[: data.num_predicted], data.encoding
+    has_ids = any(column.role == Role.ID for table in data.schema for column in table.columns)
+    ids = as_given(texts, Role.ID) if has_ids else None
+    ids = as_given(texts, Role.ID, Role.SOURCE, Role.TARGET) if ids is None else ids
+    classes = as_given(data.class_names, Role.LABEL) if data.task == "classification" else None
+    if classes is not None and classes.dtype.kind in "biuf":
+        encoding = {"class_values": classes.tolist()} | encoding
+    return dataclasses.replace(data, typed_ids=ids, encoding=encoding)
+
+
+def _originals(texts: Any, columns: list[pd.Series]) -> np.ndarray | None:
+    """The values that were read as these texts. None if some were text, or are not there."""
+    own = (pd.Series(c.dropna().unique()) for c in columns if infer_dtype(c) != "string")
+    known = {t: v for cells in own for t, v in zip(values.texts(cells), cells, strict=True)}
+    if not len(texts) or not all(text in known for text in texts):
+        return None
+    found = pd.Series([known[text] for text in texts], dtype=object).infer_objects()
+    is_whole = found.dtype.kind == "f" and (found % 1 == 0).all() and abs(found).max() < 2**53
+    return found.to_numpy(np.int64 if is_whole else object if found.dtype.kind == "M" else None)
 
 
 def _tables(flag: str, given: Any) -> dict[str, Any]:

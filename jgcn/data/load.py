@@ -1,11 +1,13 @@
 """`load_dataset`: from a name or from files to a `Dataset`."""
 
 import dataclasses
+import os
 from pathlib import Path
 from typing import Any
 
+from jgcn.common.errors import InputError
 from jgcn.common.settings import check_names, takes_options
-from jgcn.data import csbm, formats
+from jgcn.data import csbm, formats, sources
 from jgcn.data.assemble import assemble
 from jgcn.data.catalogue import ENTRIES, Entry
 from jgcn.data.dataset import Dataset
@@ -23,7 +25,7 @@ def load_dataset(
 
     Args:
         name_or_path: a name such as "cora" or "csbm:nodes=1000:phi=0.5", or a file or folder,
-            whose format is told from its content.
+            whose format is told from its content. DataFrames may stand for files of tables.
         data_dir: where named sets are looked for and downloaded to: a folder, or gs://…. By default
             `$JGCN_DATA_DIR`, or else the user's cache folder.
         **options
@@ -41,6 +43,21 @@ def load_dataset(
     ((200, 16), 2, 150)
     """
     check_names(Options, options)
+    if _has_frames(name_or_path) and "edges" not in options:
+        if _has_frames(data_dir):
+            data_dir, options = None, {"nodes": data_dir} | options
+        name_or_path, options = "csbm", options | {"edges": name_or_path}
+    if any(_has_frames(options.get(flag)) for flag in sources.FLAGS):
+        from jgcn.data.frames import from_pandas
+
+        if _has_frames(name_or_path) or name_or_path != "csbm" or "edges" not in options:
+            raise InputError("DataFrames need a table of edges. Give it as edges=, and no name.")
+        return from_pandas(**options)
+    if not isinstance(name_or_path, str | os.PathLike) or _has_frames(data_dir):
+        raise InputError(
+            "load_dataset takes a name or a path, or tables as edges= and nodes=. For other "
+            "objects, see the converters in jgcn.data."
+        )
     checked = Options(name_or_path, data_dir, **options)
     return assemble(_read, checked, checked.name)
 
@@ -50,6 +67,12 @@ def is_at_hand(name: str, data_dir: PathLike | None) -> bool:
     from jgcn.data import named
 
     return named.is_at_hand(ENTRIES[name], data_dir)
+
+
+def _has_frames(given: Any) -> bool:
+    """Without importing pandas."""
+    tables = given.values() if isinstance(given, dict) else [given]
+    return any(hasattr(table, "iloc") for table in tables)
 
 
 def _read(options: Options) -> RawData:

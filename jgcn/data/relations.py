@@ -54,7 +54,22 @@ def links(edges: EdgeTable, relations: str) -> dict[str, Links]:
         else:
             apart = forward.senders != forward.receivers
             found[name] = Links(*map(np.append, forward, (part[apart] for part in backward)))
+    for name in found.keys() & edges.renumbered.keys():
+        senders, receivers, rows = found[name]
+        found[name] = Links(
+            edges.renumbered[name][senders], edges.renumbered[name][receivers], rows
+        )
     return found
+
+
+def title(name: str, edges: EdgeTable) -> str:
+    """Of one of `links`, as the node that receives along it has it."""
+    if name in ("in", "out") and name not in edges.type_names:
+        return f"edges, {'incoming' if name == 'in' else 'outgoing'}"
+    if not edges.is_directed:
+        return name
+    is_forward = name in (*edges.type_names, "edges")
+    return f"{name}, incoming" if is_forward else f"{name.removesuffix(' reversed')}, outgoing"
 
 
 def finest(edges: EdgeTable) -> str | None:

@@ -3,6 +3,8 @@
 import numpy as np
 import scipy.sparse
 
+from jgcn.data import per_graph
+from jgcn.data.dataset import Dataset
 from jgcn.data.facts import simple_edges
 from jgcn.graph import Graph
 
@@ -15,6 +17,11 @@ def simple_adjacency(graph: Graph) -> scipy.sparse.csr_array:
     """Of the simple graph: undirected, without weights or loops."""
     edges = simple_edges(graph)
     return (edges + edges.T).tocsr().astype(np.float32)
+
+
+def adjacency_of(data: Dataset) -> scipy.sparse.csr_array:
+    """Its `simple_adjacency`, which all callers share."""
+    return per_graph.once(data, "adjacency", lambda: simple_adjacency(data.graph))
 
 
 def neighbour_mean(adjacency: scipy.sparse.csr_array) -> scipy.sparse.csr_array:

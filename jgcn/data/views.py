@@ -73,6 +73,6 @@ def _as_of(dataset: Dataset, time: float, needed: np.ndarray) -> View:
     by_node = ("features", "labels", "node_ids", "groups", "times")
     fields |= {name: fields[name][nodes] for name in by_node if fields[name] is not None}
     fields |= {"edges": edges, "graph": graph_of(dataset, edges, len(nodes)), "_agreed": None}
-    fields |= {"splits": (), "default_splits": (), "is_split_by_time": False}
+    fields |= {"splits": (), "default_splits": (), "is_split_by_time": False, "typed_ids": None}
     fields["node_types"] = node_types.among(dataset.node_types, nodes)
     return View(Dataset(**fields), nodes)

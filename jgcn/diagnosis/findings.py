@@ -12,6 +12,7 @@ from typing import Any
 
 from jgcn.common.errors import InputError
 from jgcn.data import Dataset
+from jgcn.data.dataset import check_dataset
 from jgcn.diagnosis import gathering, messages, probes, relation_probes, remedies, rules
 from jgcn.diagnosis.cases import Case, cases_of
 from jgcn.diagnosis.evidence import Evidence
@@ -56,6 +57,7 @@ def diagnose(
         The content of `diagnosis.json`, whose `findings` hold `model`, `depth` and `verdict`.
         `jgcn.load_report` gives them as a DataFrame.
     """
+    check_dataset("diagnose", dataset)
     diagnosis = Diagnosis(dataset, results, Execution(**execution))
     return diagnosis.run(longer_epochs, time_budget if try_advice else None)
 

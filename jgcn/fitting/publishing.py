@@ -59,7 +59,7 @@ class Publisher:
         # So that none can be left to describe another predictor.
         for name in (*_VIEWS, FIT.name, *[PREDICTIONS] * (not is_written)):
             folder.delete(name)
-        predictor_file.save(folder, predictor)
+        predictor_file.save(folder, predictor.contents)
         if is_written:
             folder.write(PREDICTIONS, content)
         FIT.write(folder, predictor.summary)

@@ -9,14 +9,16 @@ import time
 from typing import Any, NamedTuple
 
 from jgcn.common.capacity import cores
-from jgcn.common.errors import InputError
 from jgcn.common.wording import listed
 from jgcn.data import Dataset, leaks
+from jgcn.data.dataset import check_dataset
 from jgcn.distributed.devices import Hardware, has_idle_host
 from jgcn.fitting.publishing import Publisher, seconds_put_off
+from jgcn.prediction.blend import Blend
 from jgcn.prediction.predictor import Predictor
 from jgcn.results.folder import ResultFolder
 from jgcn.search.assembly import Assembler, Selection
+from jgcn.search.importances import Importances
 from jgcn.search.loop import Limits, Search
 from jgcn.search.options import FitOptions
 from jgcn.search.problem import Problem
@@ -26,6 +28,7 @@ from jgcn.search.trials import Trials
 from jgcn.sweep.execution import Execution
 
 _SECOND_SEARCH = 0.3  # Its share of the budget, where a column gives the label away.
+_IMPORTANCES, _MOST_IMPORTANCES = 0.08, 40  # Their share of the budget, and in seconds.
 _WORKERS_PER_CARD = 4  # One trains on it, while the others compile or work on the host.
 _logger = logging.getLogger(__name__)
 
@@ -45,8 +48,7 @@ def fit_into(
     source: Any = None,
 ) -> Fitted:
     """As `fit`, with a budget that counts from `started`. `source` says how to load the data."""
-    if not isinstance(data, Dataset):
-        raise InputError(f"fit takes a Dataset, got {type(data).__name__}. See load_dataset.")
+    check_dataset("fit", data)
     problem = Problem.of(data, options)
     if problem.left_out:
         _logger.warning("%s", leaks.warning(problem.left_out))
@@ -70,6 +72,8 @@ def fit_into(
     )
     if problem.telling:
         limits = dataclasses.replace(limits, seconds=(1 - _SECOND_SEARCH) * options.seconds)
+    share = _IMPORTANCES / (2 if problem.is_large else 1)
+    limits = dataclasses.replace(limits, afterwards=min(share * limits.seconds, _MOST_IMPORTANCES))
     predictor = _search(data, problem, store, limits, options.coverage, source, publisher)
 
     if problem.telling and predictor.summary["ending"] != "interrupted":
@@ -98,18 +102,22 @@ def _search(
     source: Any = None,
     publisher: Publisher | None = None,
 ) -> Predictor:
-    """The publisher gets each predictor that is made on the way, but not the last."""
+    """The publisher gets each predictor that is made on the way, but not the last.
+
+    If the limits keep time for them, the last has its importances.
+    """
     hardware = Hardware.here()
     shared = len(hardware.devices) if has_idle_host(hardware.platform) else 0
     at_once = 1 if shared else math.ceil(limits.workers / len(hardware.devices))
     execution = Execution(workers=1, memory_limit=hardware.budget / at_once / 1e9)
     trials = Trials(problem, store, execution, shared)
-    assembler = Assembler(data, trials, coverage, source)
+    assembler, blends = Assembler(data, trials, coverage, source), list[Blend]()
 
     def publish(selection: Selection, state: State) -> Predictor:
         assembled = assembler.assemble(selection, state.trials, state.refits)
         summary = summarise(data, problem, state.trials, assembled, assembler.fair_score)
         summary |= {"seconds": round(search.seconds, 1), "ending": search.ending}
+        blends.append(assembled.main.calibrated.blend)
         predictor = Predictor(assembler.training_data, assembled.ensemble, summary)
         if publisher and search.ending == "running":
             publisher.publish(predictor, is_last=False)
@@ -117,4 +125,12 @@ def _search(
         return predictor
 
     search = Search(trials, assembler, limits, publish)
-    return search.run()
+    predictor = search.run()
+    summary = dict(predictor.summary)
+    if limits.afterwards and search.ending != "interrupted":
+        try:
+            importances = Importances(trials, search.state.trials, blends[-1])
+            summary["importances"] = importances.measure(search.spare_seconds, limits.workers)
+        except KeyboardInterrupt:
+            summary["ending"] = "interrupted"
+    return dataclasses.replace(predictor, summary=summary | {"seconds": round(search.seconds, 1)})

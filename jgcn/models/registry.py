@@ -78,6 +78,11 @@ def model_class(name: str) -> type[nn.Module]:
     return model
 
 
+def is_at_hand(name: str) -> bool:
+    """Whether `model_class` would import none of a user's code."""
+    return name in BUILT_IN or name in _registered or name.rpartition(".")[0] in sys.modules
+
+
 def name_of(model: type[nn.Module]) -> str:
     """The name that a class has in a sweep. One that cannot be imported is registered under it."""
     _check_fields(repr(model), model)

@@ -2,21 +2,21 @@
 
 from __future__ import annotations
 
-import functools
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from jgcn.data import Dataset
 from jgcn.data.matrices import row_ranges
 from jgcn.distributed import memory
+from jgcn.graph.padding import longer
 from jgcn.prediction.conformal import Residuals
 from jgcn.prediction.intervals import Intervals
+from jgcn.prediction.learner import Query
 from jgcn.prediction.target import Target
-from jgcn.training import compiling, methods
+from jgcn.training import methods
 from jgcn.training.config import TrainConfig
-from jgcn.training.objectives.base import Subset, objective_for
+from jgcn.training.objectives.base import Subset
 
 PRIOR = "prior"  # The id of the constant member.
 NO_SMOOTHING = (0.0, 0.0)
@@ -49,17 +49,22 @@ class Blend(NamedTuple):
     residuals: Residuals
     intervals: Intervals
 
+    @property
+    def is_smoothed(self) -> bool:
+        return any(any(part.source) for part in self.smoothing)
+
     def combine(
-        self,
-        target: Target,
-        estimates: Callable[[str], np.ndarray],
-        data: Dataset,
-        known: np.ndarray,
+        self, query: Query, estimates: Callable[[str, np.ndarray | None], np.ndarray]
     ) -> np.ndarray:
-        """`estimates` gives a source's."""
-        mean = weighted_mean(target, self.parts, [estimates(part.source) for part in self.parts])
-        each = [smoothed(target, mean, data, known, *part.source) for part in self.smoothing]
-        return target.tempered(weighted_mean(target, self.smoothing, each), self.temperature)
+        """`estimates` gives a source's, of some nodes or all. Smoothing draws on all."""
+        target, nodes = query.target, None if self.is_smoothed else query.nodes
+        mean = weighted_mean(target, self.parts, [estimates(p.source, nodes) for p in self.parts])
+        if self.is_smoothed:
+            each = [smoothed(query, mean, *part.source)[query.rows] for part in self.smoothing]
+            mean = weighted_mean(target, self.smoothing, each)
+        else:
+            mean = weighted_mean(target, self.smoothing, [mean] * len(self.smoothing))
+        return target.tempered(mean, self.temperature)
 
 
 def weighted_mean(
@@ -74,30 +79,23 @@ def weighted_mean(
     return total
 
 
-def smoothed(
-    target: Target,
-    estimates: np.ndarray,
-    data: Dataset,
-    known: np.ndarray,
-    correct: float,
-    smooth: float,
-) -> np.ndarray:
-    """After Correct & Smooth from the labels of the nodes `known`."""
+def smoothed(query: Query, estimates: np.ndarray, correct: float, smooth: float) -> np.ndarray:
+    """All nodes' estimates after Correct & Smooth, from the labels that the query knows."""
+    target, data, known, programs, _ = query
     if not correct and not smooth:
         return estimates
     config = TrainConfig.of({"correct_alpha": correct, "smooth_alpha": smooth}, np.float32)
-    present = np.bincount(known, minlength=len(estimates)) > 0
-    labels = Subset(None, target.objective.targets(data.labels, target.scale), present)
-    smooth_all, arguments = _smoother(target.task), (data.graph, target.outputs(estimates), labels)
-    outputs = memory.wherever_it_fits(lambda: np.asarray(smooth_all(config, *arguments)))
-    return target.estimates(outputs)
+    graph, objective = programs.graph(data), target.objective
+    present = np.bincount(known, minlength=graph.num_nodes) > 0
+    labels = longer(objective.targets(data.labels, target.scale), graph.num_nodes)
+    arguments = graph, longer(target.outputs(estimates), len(labels)), Subset(None, labels, present)
 
+    def function(config: TrainConfig, graph: Any, outputs: Any, labels: Subset) -> Any:
+        known = methods.known_labels(
+            objective, labels, len(outputs), outputs.shape[1], outputs.dtype
+        )
+        return methods.correct_and_smooth(objective, config, graph, outputs, known)
 
-@functools.cache
-def _smoother(task: str) -> Any:
-    def smooth(config: TrainConfig, graph: Any, outputs: Any, labels: Subset) -> Any:
-        nodes, classes = outputs.shape
-        known = methods.known_labels(objective_for(task), labels, nodes, classes, outputs.dtype)
-        return methods.correct_and_smooth(objective_for(task), config, graph, outputs, known)
-
-    return compiling.for_few_calls(smooth)
+    program = programs.compiled("smoothing", function)
+    outputs = memory.wherever_it_fits(lambda: np.asarray(program(config, *arguments)))
+    return target.estimates(outputs[: len(estimates)])

@@ -3,11 +3,10 @@
 from __future__ import annotations
 
 import dataclasses
-import functools
 import logging
 import math
 from collections.abc import Mapping
-from typing import Any, ClassVar
+from typing import ClassVar
 
 import numpy as np
 import pandas as pd
@@ -19,12 +18,13 @@ from jgcn.data.blocks import blanked
 from jgcn.prediction import intervals, tables
 from jgcn.prediction.blend import Blend
 from jgcn.prediction.conformal import too_few_labels
-from jgcn.prediction.learner import Member
-from jgcn.prediction.learners import learner
+from jgcn.prediction.inputs import Inputs
+from jgcn.prediction.learner import Member, Query
+from jgcn.prediction.model import Request
 from jgcn.prediction.target import Target
 from jgcn.prediction.training_data import ENCODE_ALIKE, TrainingData
 from jgcn.prediction.transform import Arrays
-from jgcn.prediction.transforms import transform
+from jgcn.training.inference import Programs
 
 WITH_LABELS, WITHOUT_LABELS = "with labels", "without labels"
 # Below this part of the share of labelled nodes in training, what spreads labels is not trusted.
@@ -44,7 +44,6 @@ class Ensemble:
         known: the positions of the nodes whose labels it drew on.
         score_without_labels: the expected score of that second blend.
         rows: of the graph of training. They hold its ids and labels, so they are stored apart.
-        cache: of compiled programs.
     """
 
     target: Target
@@ -55,14 +54,16 @@ class Ensemble:
     known: np.ndarray
     score_without_labels: float | None
     rows: tables.Rows | None = None
-    cache: dict[Any, Any] = dataclasses.field(default_factory=dict)
+    programs: Programs = dataclasses.field(default_factory=Programs)
 
     title: ClassVar[str] = "the fitted ensemble"
     is_float64: ClassVar[bool] = False
 
-    def table(
-        self, training: TrainingData, data: Dataset, is_own: bool, coverage: float | None
-    ) -> pd.DataFrame:
+    @property
+    def task(self) -> str:
+        return self.target.task
+
+    def applied(self, training: TrainingData, data: Dataset, is_own: bool) -> AppliedEnsemble:
         blend, known = self.blends[WITH_LABELS], self.known
         if not is_own:
             data = self._with_labels_of(training, data)
@@ -70,44 +71,24 @@ class Ensemble:
             blend = self._blend_for(len(known), data.graph.num_nodes, training)
         features = blanked(data.features, list(training.blanked_features))
         edges = data.edges.without(training.unread_edge_columns)
-        rows = self._rows(blend, dataclasses.replace(data, features=features, edges=edges), known)
-        return self._table(training, rows, blend, coverage)
+        inputs = Inputs(dataclasses.replace(data, features=features, edges=edges), self.transforms)
+        return AppliedEnsemble(self, training, blend, inputs, known)
 
-    def kept_table(self, training: TrainingData, coverage: float | None) -> pd.DataFrame | None:
-        if self.rows is None:
-            return None
-        return self._table(training, self.rows, self.blends[WITH_LABELS], coverage)
+    def kept_table(self, training: TrainingData, request: Request) -> pd.DataFrame | None:
+        return self.rows and self.table(training, self.rows, self.blends[WITH_LABELS], request)
 
     def embeddings(self, data: Dataset, is_own: bool) -> np.ndarray:
         raise InputError("An ensemble has no embeddings. Take them from a sweep's run.")
 
-    def _table(
-        self, training: TrainingData, rows: tables.Rows, blend: Blend, coverage: float | None
+    def table(
+        self, training: TrainingData, rows: tables.Rows, blend: Blend, request: Request
     ) -> pd.DataFrame:
+        _, coverage, threshold = request
         coverage = COVERAGE.parse("coverage", self.coverage if coverage is None else coverage)
         if math.isinf(blend.residuals.bound(coverage)):
             _logger.warning("%s", too_few_labels(coverage))
-        return tables.fitted_table(self.target, training.class_names, rows, blend, coverage)
-
-    def _rows(self, blend: Blend, data: Dataset, known: np.ndarray) -> tables.Rows:
-        @functools.cache
-        def transformed(name: str) -> Dataset:
-            features = transform(name).apply(self.transforms.get(name, {}), data)
-            return dataclasses.replace(data, features=features)
-
-        def estimates(source: str) -> np.ndarray:
-            member = self.members[source]
-            own = transformed(member.features)
-            return learner(member.record["model"]).predict(
-                member, self.target, own, known, self.cache
-            )
-
-        found, spreads = blend.combine(self.target, estimates, data, known), None
-        if blend.intervals.spread:
-            spreads = blend.intervals.spreads(
-                transformed(intervals.FEATURES).dense_features(), found
-            )
-        return tables.rows_of(data, found, spreads)
+        names = training.class_names
+        return tables.fitted_table(self.target, names, rows, blend, coverage, threshold)
 
     def _blend_for(self, labelled: int, nodes: int, training: TrainingData) -> Blend:
         usual, score = len(self.known) / training.nodes, self.score_without_labels
@@ -136,3 +117,53 @@ class Ensemble:
                 f"{data.name} has other classes than those of training. {ENCODE_ALIKE}"
             )
         return dataclasses.replace(data, num_classes=target.num_classes)
+
+
+class AppliedEnsemble:
+    """An ensemble on one graph. Once it has the estimates of all nodes, it keeps them."""
+
+    def __init__(
+        self,
+        ensemble: Ensemble,
+        training: TrainingData,
+        blend: Blend,
+        inputs: Inputs,
+        known: np.ndarray,
+    ) -> None:
+        self._ensemble, self._training, self._blend, self._inputs = (
+            ensemble,
+            training,
+            blend,
+            inputs,
+        )
+        self.data, self.known = inputs.data, known
+        self._all: np.ndarray | None = None
+
+    def table(self, request: Request) -> pd.DataFrame:
+        nodes, spreads = request.nodes, None
+        estimates = self._estimates(nodes)
+        if self._blend.intervals.spread:
+            features = self._inputs.of(intervals.FEATURES).dense_features()
+            features = features if nodes is None else features[nodes]
+            spreads = self._blend.intervals.spreads(features, estimates)
+        rows = tables.rows_of(self.data, estimates, spreads, nodes)
+        return self._ensemble.table(self._training, rows, self._blend, request)
+
+    def values(self, nodes: np.ndarray) -> np.ndarray:
+        estimates, scale = self._estimates(nodes), self._ensemble.target.scale
+        return self._blend.intervals.values(scale, estimates)[:, None] if scale else estimates
+
+    def on(self, data: Dataset, known: np.ndarray) -> AppliedEnsemble:
+        inputs = self._inputs.on(data)
+        return AppliedEnsemble(self._ensemble, self._training, self._blend, inputs, known)
+
+    def _estimates(self, nodes: np.ndarray | None) -> np.ndarray:
+        ensemble = self._ensemble
+        query = Query(ensemble.target, self.data, self.known, ensemble.programs)
+        if self._all is None and nodes is not None and not self._blend.is_smoothed:
+            return self._inputs.estimates(
+                self._blend, ensemble.members, query._replace(nodes=nodes)
+            )
+        if self._all is None:
+            self._all = self._inputs.estimates(self._blend, ensemble.members, query)
+        return self._all.copy() if nodes is None else self._all[nodes]

@@ -21,6 +21,7 @@ from jgcn.results.folder import ResultFolder
 from jgcn.results.run import short_hash
 from jgcn.sweep.grid import ModelSpec
 from jgcn.sweep.runner import Runner
+from jgcn.training.inference import Programs
 from jgcn.training.objectives import METRICS
 
 _PER_ENTRY, _PER_NODE, _PER_OUTPUT = 3e-6, 5e-5, 2e-6  # Seconds, as of a hundred trees.
@@ -74,6 +75,33 @@ class Member(NamedTuple):
     features: str
     scale: Any
     variables: Arrays
+
+
+class Query(NamedTuple):
+    """What a member is asked.
+
+    Attributes:
+        data: with the member's features.
+        known: the nodes whose labels it may read.
+        nodes: of the predicted type. None asks for all nodes of every type.
+    """
+
+    target: Target
+    data: Dataset
+    known: np.ndarray
+    programs: Programs
+    nodes: np.ndarray | None = None
+
+    @property
+    def rows(self) -> np.ndarray | slice:
+        return slice(None) if self.nodes is None else self.nodes
+
+    def by(self, estimates: Callable[[np.ndarray], np.ndarray]) -> np.ndarray:
+        """The answer, from a function of nodes of the predicted type. Others get their mean."""
+        if self.nodes is not None:
+            return estimates(self.nodes)
+        own = estimates(np.arange(self.data.num_predicted))
+        return np.vstack([own, np.tile(own.mean(axis=0), (len(self.data.labels) - len(own), 1))])
 
 
 class Stopped(Exception):
@@ -179,24 +207,9 @@ class Learner:
         """As they were after half of the epochs, if more epochs may bring a gain."""
         return None
 
-    def predict(
-        self,
-        member: Member,
-        target: Target,
-        data: Dataset,
-        known: np.ndarray,
-        cache: dict[Any, Any],
-    ) -> np.ndarray:
-        """The estimates of all nodes. `data` has the member's features.
-
-        It may read the labels of the nodes `known`, and keep what it compiles in `cache`.
-        """
+    def predict(self, member: Member, query: Query) -> np.ndarray:
+        """The estimates of the query's nodes."""
         raise NotImplementedError
-
-    def validation_estimates(
-        self, request: FitRequest, member: Member, train: np.ndarray, valid: np.ndarray
-    ) -> np.ndarray:
-        return self.predict(member, request.target, request.data, train, {})[valid]
 
     def fit(self, request: FitRequest) -> Fitted:
         """Raises `CannotFit` or `Stopped`, and then has stored nothing."""
@@ -207,7 +220,8 @@ class Learner:
 
         def score_of(variables: Arrays, fold: int) -> float:
             member, split = self._member(candidate, variables), present.data.splits[fold]
-            estimates = self.validation_estimates(present, member, split.train, split.valid)
+            query = Query(request.target, present.data, split.train, Programs(), split.valid)
+            estimates = self.predict(member, query)
             return request.score(estimates, request.data.splits[fold].valid)
 
         members, scores = [], []

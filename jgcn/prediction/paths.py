@@ -8,7 +8,6 @@ from __future__ import annotations
 
 import functools
 import json
-import weakref
 from collections.abc import Iterable
 from typing import Any
 
@@ -16,7 +15,7 @@ import numpy as np
 import scipy.sparse
 
 from jgcn.common.errors import InputError
-from jgcn.data import Dataset, relations, structure
+from jgcn.data import Dataset, per_graph, relations, structure
 from jgcn.data.edge_table import EdgeTable
 
 Path = tuple[str, ...]
@@ -24,7 +23,6 @@ LONGEST = 4
 _MOST_RELATIONS, _MOST_PATHS, _MOST_ROWS = 32, 48, 20_000
 _MOST_PRODUCTS = 5e7  # Of a sparse product, which then takes about a second.
 _LEAST_REACHED = 0.02  # The share of the predicted nodes that a path must serve.
-_walks: weakref.WeakKeyDictionary[EdgeTable, dict[str, Walk]] = weakref.WeakKeyDictionary()
 
 
 def kind_of(edges: EdgeTable) -> str:
@@ -48,10 +46,7 @@ class Walk:
     @staticmethod
     def of(data: Dataset, kind: str) -> Walk:
         """It is made once for each graph."""
-        known = _walks.setdefault(data.edges, {})
-        if kind not in known:
-            known[kind] = Walk(data, kind)
-        return known[kind]
+        return per_graph.once(data, ("walk", kind), lambda: Walk(data, kind))
 
     def paths(self, longest: int) -> list[Path]:
         """Those that reach enough predicted nodes, the shortest first."""

@@ -1,7 +1,7 @@
 """Predictions as tables, under the user's ids and class names."""
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -9,7 +9,11 @@ import pandas as pd
 from jgcn.data import Dataset
 from jgcn.data.matrices import by_rows
 from jgcn.prediction.blend import Blend
+from jgcn.prediction.model import Threshold
+from jgcn.prediction.node_ids import node_ids
+from jgcn.prediction.removals import Removal
 from jgcn.prediction.target import Target
+from jgcn.training.objectives.base import objective_for
 
 
 class Rows(NamedTuple):
@@ -21,17 +25,18 @@ class Rows(NamedTuple):
     spreads: np.ndarray | None
 
 
-def node_ids(dataset: Dataset) -> np.ndarray:
-    """Of the type that is predicted."""
-    count = dataset.num_predicted
-    return np.arange(count) if dataset.node_ids is None else dataset.node_ids[:count]
-
-
-def rows_of(dataset: Dataset, estimates: np.ndarray, spreads: np.ndarray | None) -> Rows:
-    """From those of all nodes."""
-    ids = node_ids(dataset)
-    own = dataset.labels[: len(ids)], estimates[: len(ids)]
-    return Rows(ids, *own, None if spreads is None else spreads[: len(ids)])
+def rows_of(
+    dataset: Dataset, estimates: np.ndarray, spreads: np.ndarray | None, nodes: Any = None
+) -> Rows:
+    """From those of these nodes, or of all."""
+    ids, first = node_ids(dataset), slice(dataset.num_predicted if nodes is None else None)
+    rows = first if nodes is None else nodes
+    return Rows(
+        ids[rows],
+        dataset.labels[rows],
+        estimates[first],
+        spreads if spreads is None else spreads[first],
+    )
 
 
 def class_table(
@@ -65,7 +70,12 @@ def sets(
 
 
 def fitted_table(
-    target: Target, names: Sequence[str], rows: Rows, blend: Blend, coverage: float
+    target: Target,
+    names: Sequence[str],
+    rows: Rows,
+    blend: Blend,
+    coverage: float,
+    threshold: Threshold | None = None,
 ) -> pd.DataFrame:
     """The table of a fitted predictor."""
     ids, labels, estimates, spreads = rows
@@ -78,9 +88,33 @@ def fitted_table(
         return pd.DataFrame(
             {"id": ids, "value": value, "lower": lower, "upper": upper, "known_label": labels}
         )
-    objective, answers = target.objective, target.answers(estimates, blend.offsets)
+    objective = target.objective
+    answers = (
+        threshold.answers(estimates) if threshold else target.answers(estimates, blend.offsets)
+    )
     table = class_table(ids, names, objective.indicators(answers, len(names)), estimates)
     known = joined(names, objective.indicators(labels, len(names)))
     known[labels.reshape(len(labels), -1)[:, 0] < 0] = None
     allowed = joined(names, sets(target, blend, estimates, answers, coverage))
     return table.assign(prediction_set=allowed, known_label=known)
+
+
+def explanation(
+    data: Dataset, known: np.ndarray, names: Sequence[str], effects: Sequence[tuple[Removal, float]]
+) -> pd.DataFrame:
+    labels = [label_of(data, names, one.node) if one.node in known else None for one, _ in effects]
+    return pd.DataFrame(
+        {
+            "name": pd.Series([one.name for one, _ in effects], dtype=object),
+            "kind": [str(one.kind) for one, _ in effects],
+            "effect": np.array([effect for _, effect in effects], float),
+            "label": pd.Series(labels, dtype=float if data.task == "regression" else object),
+        }
+    )
+
+
+def label_of(data: Dataset, names: Sequence[str], node: Any) -> Any:
+    """Of a labelled node: its value, or its classes' names."""
+    if data.task == "regression":
+        return float(data.labels[node])
+    return joined(names, objective_for(data.task).indicators(data.labels[[node]], len(names)))[0]

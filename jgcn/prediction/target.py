@@ -12,7 +12,7 @@ import numpy as np
 import scipy.optimize
 import scipy.special
 
-from jgcn.data.dataset import UNLABELLED, Dataset
+from jgcn.data.dataset import UNLABELLED
 from jgcn.data.matrices import by_rows
 from jgcn.data.target_scale import TargetScale
 from jgcn.training.objectives.base import Objective, objective_for
@@ -74,11 +74,6 @@ class Target:
     def loss(self, outputs: np.ndarray, truth: np.ndarray) -> float:
         """Summed over the nodes. Its gradient is their `estimates` less the `truth`."""
         raise NotImplementedError
-
-    def for_all_nodes(self, estimates: np.ndarray, data: Dataset) -> np.ndarray:
-        """From those of the predicted type. The others get their mean."""
-        others = np.tile(estimates.mean(axis=0), (data.graph.num_nodes - len(estimates), 1))
-        return np.vstack([estimates, others])
 
     def best_temperature(
         self, estimates: np.ndarray, truth: np.ndarray, weights: np.ndarray | None = None

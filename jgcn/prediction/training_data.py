@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     from jgcn.data import Dataset
 
 PATHS = ("dataset", "data_dir", "edges", "nodes", "features", "labels")
-ENCODE_ALIKE = "Load it with load_dataset(…, encoding=…), and the encoding of the training data."
+ENCODE_ALIKE = "Load it with predictor.load_data(…), or with encoding=predictor.encoding."
 _OF_TYPES = ("node_types", "edge_types", "edge_columns")
 _MOST_NAMED = 5
 _logger = logging.getLogger(__name__)
@@ -53,11 +53,13 @@ class TrainingData:
         names = {field.name for field in dataclasses.fields(cls)}
         return cls(**{name: value for name, value in stored.items() if name in names})
 
-    def is_same(self, data: Dataset) -> bool:
+    def fingerprint_of(self, data: Dataset) -> str:
         from jgcn.data.dataset import quick_fingerprint
 
-        own = quick_fingerprint(data) if self.has_quick_fingerprint else data.fingerprint
-        return own == self.fingerprint
+        return quick_fingerprint(data) if self.has_quick_fingerprint else data.fingerprint
+
+    def is_same(self, data: Dataset) -> bool:
+        return self.fingerprint_of(data) == self.fingerprint
 
     def flags(self, given: Mapping[str, Any]) -> dict[str, Any]:
         """Those of another graph, if `given` names one. Otherwise training's, but for the given."""
@@ -65,8 +67,8 @@ class TrainingData:
             return dict(given)
         if not self.source:
             raise InputError(
-                "This was trained from Python, so the folder does not say where its graph is. Pass "
-                "it as `data`, or give it with --dataset, or with --edges and --nodes."
+                "This was saved or trained from Python, so it does not say where its graph is. "
+                "Pass it as `data`, or give it with --dataset, or with --edges and --nodes."
             )
         for name, path in ((n, p) for n in PATHS for p in sources.paths(self.source.get(n))):
             if name not in given and path.is_absolute() and not path.exists():
@@ -89,12 +91,11 @@ class TrainingData:
                 raise InputError(f"--{name} was {fixed[name]} in training, and must stay. Omit it.")
         flags |= {"encoding": self.encoding or None, "for_training": False}
         data = load_dataset(flags.pop("dataset", "csbm"), **flags)
-        if not self.is_same(data):
+        if _names_a_graph(given):
             notes.log_others(data.notes)
-            if not _names_a_graph(given):
-                _logger.warning(
-                    "The data has changed since training. Predicting on it as it is now."
-                )
+        elif not self.is_same(data):
+            notes.log_others(data.notes)
+            _logger.warning("The data has changed since training. Predicting on it as it is now.")
         return data
 
     def check_alike(self, data: Dataset, allow_shift: bool) -> None:

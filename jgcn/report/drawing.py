@@ -17,13 +17,14 @@ from matplotlib.lines import Line2D
 
 from jgcn.report.formats import one_line
 from jgcn.report.section import Chart
-from jgcn.results.figures import Panel
+from jgcn.results.figures import Line, Panel
 from jgcn.results.palette import Style
 
 _DPI = 150
 _PANEL_WIDTH, _LONE_WIDTH, _PANEL_HEIGHT = 4.3, 5.6, 3.0
 _LEFT, _RIGHT, _BOTTOM, _TOP = 0.9, 0.1, 0.55, 0.35
 _LEGEND_ROW, _LEGEND_HANDLE, _CHARACTER = 0.205, 0.6, 0.078
+_WIDEST_NAME = 2.2  # Of a bar.
 _MOST_MARKERS, _MOST_DEPTH_TICKS = 16, 10
 _SETTINGS: dict[Any, Any] = {
     "text.parse_math": False,
@@ -78,23 +79,28 @@ def make_figure(chart: Chart) -> Figure:
     width, entries = cell * columns, dict[str, Style]()
     for line in (line for panel in chart.panels for line in panel.lines if line.label):
         entries.setdefault(line.label, line.style)
-    labels = [_fitted(label, width - 2 * _LEGEND_HANDLE) for label in entries]
+    labels = [fitted(label, width - 2 * _LEGEND_HANDLE) for label in entries]
     legend_columns = _legend_columns(labels, width)
     legend_rows = math.ceil(len(labels) / legend_columns)
     height = rows * _PANEL_HEIGHT + (legend_rows * _LEGEND_ROW + 0.15 if labels else 0)
 
     figure = _Shown(figsize=(width, height))
-    inner = (cell - _LEFT - _RIGHT, _PANEL_HEIGHT - _BOTTOM - _TOP)
     for position, panel in enumerate(chart.panels):
         row, column = divmod(position, 2)
-        left, bottom = column * cell + _LEFT, (rows - 1 - row) * _PANEL_HEIGHT + _BOTTOM
+        names = [fitted(name, _WIDEST_NAME) for name in panel.bars]
+        margin = max([_LEFT, *(0.2 + _CHARACTER * len(name) for name in names)])
+        inner = (cell - margin - _RIGHT, _PANEL_HEIGHT - _BOTTOM - (_RIGHT if names else _TOP))
+        left, bottom = column * cell + margin, (rows - 1 - row) * _PANEL_HEIGHT + _BOTTOM
         axes = figure.add_axes((left / width, bottom / height, inner[0] / width, inner[1] / height))
-        axes.set_title(_fitted(panel.title, inner[0]))
+        axes.set_title(fitted(panel.title, inner[0]))
         axes.set_xlabel(one_line(panel.x_label))
         axes.set_ylabel(one_line(panel.y_label))
         axes.xaxis.set_label_coords(0.5, -0.3 / inner[1])
         axes.yaxis.set_label_coords(-0.7 / inner[0], 0.5)
-        _fill(axes, panel)
+        if names:
+            _fill_bars(axes, panel.lines[0], names)
+        else:
+            _fill(axes, panel)
     if labels:
         figure.legend(
             [Line2D([], [], **_look(style)) for style in entries.values()],
@@ -117,6 +123,19 @@ def _legend_columns(labels: list[str], width: float) -> int:
         if sum(column.max() for column in np.array_split(widths, columns)) <= width:
             return columns
     return 1
+
+
+def _fill_bars(axes: Axes, line: Line, names: list[str]) -> None:
+    places = range(len(names))
+    axes.barh(places, line.x, 0.66, xerr=line.spread, color=line.style.color, error_kw={"lw": 1})
+    axes.axvline(0, color="#888888", lw=0.8)
+    axes.set_yticks(places, names)
+    axes.set_ylim(max(len(names), 4) - 0.4, -0.6)
+    axes.tick_params(axis="y", length=0)
+    axes.spines["left"].set_visible(False)
+    axes.yaxis.grid(False)
+    axes.xaxis.grid(True)
+    axes.xaxis.set_major_formatter(ticker.FuncFormatter(_tick_label))
 
 
 def _fill(axes: Axes, panel: Panel) -> None:
@@ -165,7 +184,7 @@ def _look(style: Style) -> dict[str, Any]:
     return {"color": style.color, "linestyle": style.dash, "marker": style.marker}
 
 
-def _fitted(text: str, inches: float) -> str:
+def fitted(text: str, inches: float) -> str:
     """Cuts the middle out of a text that is too long. Variants differ at their ends."""
     text, room = one_line(text), int(inches / _CHARACTER)
     return text if len(text) <= room else f"{text[: room // 3]}…{text[1 - 2 * room // 3 :]}"

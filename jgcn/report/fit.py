@@ -6,11 +6,13 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from jgcn.report import terminal
+from jgcn.common.wording import count
+from jgcn.report import decision, terminal
 from jgcn.report.fit_conclusion import Summary, conclusion, method, metric_of, networks, score_text
-from jgcn.report.formats import one_line
+from jgcn.report.formats import one_line, percent
 from jgcn.report.provenance import note_blocks
 from jgcn.report.section import Block, Cell, Chart, Notice, Section, Source, Table
+from jgcn.report.trial_words import in_words
 from jgcn.results.documents import FIT
 from jgcn.results.figures import Line, Panel
 from jgcn.results.palette import NEUTRAL, Palette, Style
@@ -29,6 +31,8 @@ def sections(source: Source) -> list[Section]:
     notes = note_blocks(summary["notes"])
     found = [
         Section("Expected score", [*conclusion(summary), _scores(summary), *method(summary)]),
+        decision.what_matters(summary),
+        decision.rare_class(summary),
         Section("Leaderboard", _leaderboard(summary), {"leaderboard.csv": trials}),
         Section("Depth", _depths(summary, source.palette)),
         Section("Classes", _classes(summary)),
@@ -46,10 +50,6 @@ def print_fit(summary: Summary, predictions: str, page: str) -> None:
     terminal.write(
         one_line(f"The predictions are in {predictions}; open {page} in a browser.") + "\n"
     )
-
-
-def _percent(share: float | None) -> str:
-    return "–" if share is None else f"{100 * share:.1f}"
 
 
 def _scores(summary: Summary) -> Table:
@@ -75,20 +75,27 @@ def _scores(summary: Summary) -> Table:
 
 def _leaderboard(summary: Summary) -> list[Block]:
     every = summary["leaderboard"]
+    shown = [row for place, row in enumerate(every) if place < _MOST_ROWS or row["weight"]]
     rows = [
         [
-            *(row["model"], str(row["depth"]), score_text(summary, row["valid_score"])),
-            *(f"{row['weight']:.2f}" if row["weight"] else "", str(row["epochs"])),
-            *(row["features"], row["error"] or row["settings"].partition(":")[2]),
+            in_words(row) + (f" {row['error']}" if row["error"] else ""),
+            score_text(summary, row["valid_score"]),
+            f"{row['weight']:.2f}" if row["weight"] else "",
         ]
-        for place, row in enumerate(every)
-        if place < _MOST_ROWS or row["weight"]
+        for row in shown
     ]
+    details = {
+        (k, 0): (
+            "flags",
+            f"{row['settings']} · {row['features']} · {count(row['epochs'], 'epoch')}",
+        )
+        for k, row in enumerate(shown)
+    }
     caption = f"The best of {len(every)} trials by validation, and their weights in the ensemble."
     if smoothed := sum(weight for *alphas, weight in summary["smoothing"] if any(alphas)):
         caption += f" Correct & Smooth follows, with a weight of {smoothed:.2f}."
-    header = ["model", "depth", "validation", "weight", "epochs", "features", "settings"]
-    return [Table("fit_leaderboard", caption, header, rows, (0, 5, 6))] if rows else []
+    header = ["model", "validation", "weight"]
+    return [Table("fit_leaderboard", caption, header, rows, details=details)] if rows else []
 
 
 def _depths(summary: Summary, palette: Palette) -> list[Block]:
@@ -138,7 +145,7 @@ def _beyond_layers(row: Mapping[str, Any]) -> str:
 def _classes(summary: Summary) -> list[Block]:
     if "classes" not in summary:
         return []
-    rows = [[name, f"{size:,}", *map(_percent, rest)] for name, size, *rest in summary["classes"]]
+    rows = [[name, f"{size:,}", *map(percent, rest)] for name, size, *rest in summary["classes"]]
     header = ["class", "nodes", "precision", "recall", "F1"]
     found: list[Block] = [Table("fit_classes", "On the held-out nodes, in percent.", header, rows)]
     if "confusion" in summary:
@@ -159,14 +166,14 @@ def _calibration(summary: Summary) -> list[Block]:
     promise = f"are made to hold the truth for {share} of the nodes to be predicted."
     if summary["task"] == "regression":
         rows = [
-            [name, _percent(own["covered"]), f"{own['size'] or np.inf:.4g}"]
+            [name, percent(own["covered"]), f"{own['size'] or np.inf:.4g}"]
             for name, own in parts.items()
         ]
         header = ["nodes", "covered, %", "median width"]
         return [Table("fit_calibration", f"The intervals {promise}", header, rows)]
     rows = [
         [
-            *(name, _percent(own["calibration_error"]), _percent(own["covered"])),
+            *(name, percent(own["calibration_error"]), percent(own["covered"])),
             f"{own['size']:.2f}",
         ]
         for name, own in parts.items()
@@ -189,7 +196,7 @@ def _coverage_by_class(summary: Summary, parts: Mapping[str, Any]) -> list[Block
     rows = [
         [
             *(name, f"{size:,}"),
-            *(_percent(own["covered_by_class"][k]) for own in parts.values()),
+            *(percent(own["covered_by_class"][k]) for own in parts.values()),
             "" if summary["has_own_bound"][k] else "too few labels",
         ]
         for k, (name, size, *_) in enumerate(summary["classes"])
@@ -207,7 +214,7 @@ def _disputed(summary: Summary) -> list[Block]:
     rows = [
         [
             node,
-            *([known, said, _percent(chance)] if has_classes else [f"{known:.6g}", f"{said:.6g}"]),
+            *([known, said, percent(chance)] if has_classes else [f"{known:.6g}", f"{said:.6g}"]),
             "held out" if is_held_out else "in training",
         ]
         for node, known, said, chance, is_held_out in summary["disputed"]

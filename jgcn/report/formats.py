@@ -31,6 +31,10 @@ def one_line(text: str) -> str:
     return "".join(character if character.isprintable() else " " for character in text)
 
 
+def percent(share: float | None) -> str:
+    return "–" if share is None else f"{100 * share:.1f}"
+
+
 def starred(cell: Cell) -> str:
     return f"{cell.text} {'*' * cell.stars}" if cell.stars else cell.text
 

@@ -52,7 +52,8 @@ class Table:
     """Shown on the page, and saved as `tables/<name>.md`, `.tex` and `.csv`.
 
     The columns at the positions in `text_columns` are aligned left and may wrap. The others hold
-    numbers. The page also shows `asides`, a second text by row and column.
+    numbers. The page also shows `asides`, a second text by row and column, and `details`,
+    whose first text opens to show the second. With a `fold` it shows only that until it is clicked.
     """
 
     name: str
@@ -61,6 +62,8 @@ class Table:
     rows: Sequence[Sequence[str | Cell]]
     text_columns: Sequence[int] = (0,)
     asides: Mapping[tuple[int, int], str] = dataclasses.field(default_factory=dict)
+    details: Mapping[tuple[int, int], tuple[str, str]] = dataclasses.field(default_factory=dict)
+    fold: str = ""
 
     def cells(self) -> list[list[Cell]]:
         return [[c if isinstance(c, Cell) else Cell(c) for c in row] for row in self.rows]

@@ -29,7 +29,10 @@ class Line(NamedTuple):
 
 
 class Panel(NamedTuple):
-    """One pair of axes. `depth_axis` puts the ticks at the x values, by ratio if they span much."""
+    """One pair of axes. `depth_axis` puts the ticks at the x values, by ratio if they span much.
+
+    `bars` makes each x of its one line a bar with that name, whose `spread` lies along it.
+    """
 
     title: str
     x_label: str
@@ -37,3 +40,4 @@ class Panel(NamedTuple):
     lines: Sequence[Line]
     log_y: bool = False
     depth_axis: bool = False
+    bars: Sequence[str] = ()

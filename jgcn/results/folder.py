@@ -2,11 +2,8 @@
 
 from __future__ import annotations
 
-import io
 import json
 import os
-import zipfile
-import zlib
 from collections.abc import Iterable, Mapping
 from typing import Any
 
@@ -14,6 +11,7 @@ import numpy as np
 
 from jgcn.common.errors import InputError
 from jgcn.common.storage import Store
+from jgcn.results import npz
 
 FORMAT = 1
 DESCRIPTION = ("run_id", "model", "model_version", "settings", "data")  # What a planned run has.
@@ -136,19 +134,11 @@ class ResultFolder:
             return None
 
     def write_arrays(self, name: str, arrays: Mapping[str, Any]) -> None:
-        buffer = io.BytesIO()
-        np.savez(buffer, **arrays)
-        self.write(name, buffer.getvalue())
+        self.write(name, npz.content(arrays))
 
     def read_arrays(self, name: str, prefix: str = "") -> dict[str, np.ndarray] | None:
         """The arrays whose names start so. None if the file is missing or fails its checksums."""
-        content = io.BytesIO(self.read(name) or b"")
-        try:
-            with np.lib.npyio.NpzFile(content, allow_pickle=False) as stored:
-                found = {k.removeprefix(prefix): stored[k] for k in stored if k.startswith(prefix)}
-        except (OSError, ValueError, EOFError, RuntimeError, zipfile.BadZipFile, zlib.error):
-            return None
-        return found if all(isinstance(array, np.ndarray) for array in found.values()) else None
+        return npz.arrays(self.read(name) or b"", prefix)
 
     def save_config(self, text: str, name: str = "config.flags") -> None:
         """Stores the latest command. A different earlier one moves to `history/`."""

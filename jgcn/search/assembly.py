@@ -26,6 +26,7 @@ from jgcn.search.schedule import scored
 from jgcn.search.shift import Shift
 from jgcn.search.trial import Trial
 from jgcn.search.trials import Trials
+from jgcn.training.inference import Programs
 from jgcn.training.objectives import METRICS
 
 _MOST_KEPT, _MOST_WITHOUT_LABELS = 20, 4  # The trials whose estimates of all nodes are kept ready.
@@ -69,7 +70,7 @@ class Assembler:
 
     def __init__(self, dataset: Dataset, trials: Trials, coverage: float, source: Any) -> None:
         self._dataset, self._trials, self._problem = dataset, trials, trials.problem
-        self._coverage, self._source, self._programs = coverage, source, dict[Any, Any]()
+        self._coverage, self._source = coverage, source
         self._estimates: dict[int, tuple[tuple[str, ...], list[np.ndarray]]] = {}
         self._held_out: dict[int, tuple[tuple[str, ...], np.ndarray]] = {}
         self._noises: dict[tuple[str, ...], float] = {}
@@ -168,12 +169,12 @@ class Assembler:
         def estimates(run_id: str) -> np.ndarray:
             if run_id in kept:
                 return kept[run_id]
-            return self._trials.estimates(members[run_id], problem.known, self._programs)
+            return self._trials.estimates(members[run_id], problem.known)
 
         blends, finals = {}, {}
         for name, own in judged.items():
             blend = self._of_runs(own.calibrated.blend, trials, refits, members)
-            finals[name] = blend.combine(problem.target, estimates, problem.data, problem.known)
+            finals[name] = blend.combine(problem.asking(problem.known), lambda i, _: estimates(i))
             blends[name] = calibration.for_final(
                 problem, own.choice, blend, finals[name][problem.query]
             )
@@ -194,7 +195,7 @@ class Assembler:
             known=np.sort(problem.known),
             score_without_labels=plain.expectation.score,
             rows=tables.rows_of(self._dataset, final, spreads),
-            cache=self._programs,
+            programs=Programs() if problem.is_large else problem.programs,
         )
         return Assembled(fitted, main, plain, self._of_test_nodes(fitted, final))
 
@@ -203,12 +204,10 @@ class Assembler:
         if not (problem.data.is_split_by_time and len(problem.test)):
             return final[problem.test]
 
-        def estimates(run_id: str) -> np.ndarray:
-            member = fitted.members[run_id]
-            return self._trials.estimates_then(member, problem.known, problem.test, self._programs)
+        def estimates(run_id: str, _: Any) -> np.ndarray:
+            return self._trials.estimates_then(fitted.members[run_id], problem.known, problem.test)
 
-        blend = fitted.blends[WITH_LABELS]
-        return blend.combine(problem.target, estimates, problem.data, problem.known)
+        return fitted.blends[WITH_LABELS].combine(problem.asking(problem.known), estimates)
 
     @functools.cached_property
     def training_data(self) -> TrainingData:
@@ -264,9 +263,9 @@ class Assembler:
         found = []
         for run_id, (train, valid, _) in zip(run_ids, folds, strict=True):
             member = self._trials.member(trial, run_id)
-            found.append(self._trials.estimates(member, train, self._programs))
+            found.append(self._trials.estimates(member, train))
             if self._problem.data.is_split_by_time:
-                found[-1][valid] = self._trials.estimates_then(member, train, valid, self._programs)
+                found[-1][valid] = self._trials.estimates_then(member, train, valid)
         return found
 
     def _chosen_again(self, choice: Choice, members: Sequence[Trial], refits: Refits) -> Choice:

@@ -64,7 +64,7 @@ def choose(
 
     def spread(by_fold: Sequence[np.ndarray], alphas: Any) -> list[np.ndarray]:
         pairs = zip(by_fold, folds, strict=True)
-        return [smoothed(target, own, data, fold.train, *alphas) for own, fold in pairs]
+        return [smoothed(problem.asking(fold.train), own, *alphas) for own, fold in pairs]
 
     smoothing, final = [Part(NO_SMOOTHING, 1.0, 1.0)], means
     if smoothings:

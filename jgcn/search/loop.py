@@ -38,12 +38,16 @@ Publish = Callable[[Selection, State], Predictor]
 
 @dataclasses.dataclass(frozen=True)
 class Limits:
-    """`seconds` may be infinite. `started` is the `time.monotonic()` that they count from."""
+    """`seconds` may be infinite. `started` is the `time.monotonic()` that they count from.
+
+    `afterwards` of them are kept for what follows the search.
+    """
 
     seconds: float
     max_trials: int | None
     workers: int
     started: float
+    afterwards: float = 0.0
 
 
 class Search:
@@ -75,6 +79,12 @@ class Search:
     def seconds(self) -> float:
         """That all commands have taken."""
         return self._before[0] + time.monotonic() - self._limits.started
+
+    @property
+    def spare_seconds(self) -> float:
+        """Once it has ended: those for what follows, which gets some even after an overrun."""
+        left = self._limits.seconds - self._charged() - self.writing - _PAGE_SECONDS / 2
+        return max(left, self._limits.afterwards / 2)
 
     def run(self) -> Predictor:
         """Ctrl-C ends the search, and still gives a predictor."""
@@ -228,7 +238,7 @@ class Search:
             refits = 1.2 * max([sum(needs) / self._limits.workers, *needs])
         finishing = self._finishing * max(self._refits, 1)  # Two refits are weighted anew.
         reserved = finishing + self.writing + _PAGE_SECONDS + min(refits, _MOST_REFITS * budget)
-        return budget - self._charged() - reserved
+        return budget - self._charged() - reserved - self._limits.afterwards
 
     def _charged(self) -> float:
         return self._before[1] + time.monotonic() - self._limits.started

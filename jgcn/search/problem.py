@@ -26,6 +26,7 @@ from jgcn.data.splits import without_default_split
 from jgcn.prediction import learners, paths, transforms
 from jgcn.prediction.blend import Blend
 from jgcn.prediction.intervals import Intervals
+from jgcn.prediction.learner import Query
 from jgcn.prediction.target import Target
 from jgcn.prediction.transform import is_bag_of_words
 from jgcn.results.run import short_hash
@@ -34,6 +35,7 @@ from jgcn.search.candidates import BASELINES, LINEAR
 from jgcn.search.folds import FEWEST_LABELS, Folds, make_folds
 from jgcn.search.options import FitOptions
 from jgcn.training import weighted_metrics
+from jgcn.training.inference import Programs
 from jgcn.training.objectives import RANKING_METRICS
 from jgcn.training.objectives.base import objective_for
 from jgcn.training.objectives.classification import Classification, positive_index
@@ -214,7 +216,7 @@ class Problem:
     @functools.cached_property
     def adjacency(self) -> scipy.sparse.csr_array:
         """Under a split by time, the held-out nodes have the neighbours that they had then."""
-        whole = structure.simple_adjacency(self.data.graph)
+        whole = structure.adjacency_of(self.data)
         if not self.data.is_split_by_time:
             return whole
         then, now = views.view(self.data, 1), whole.tocoo()
@@ -304,6 +306,15 @@ class Problem:
         data = self.data
         scale = objective_for(data.task).target_scale(data.labels[self.folds[0].train])
         return Target.of(data.task, data.num_classes, scale)
+
+    @functools.cached_property
+    def programs(self) -> Programs:
+        """Those that apply its members. A large graph is not copied to be padded."""
+        return Programs(pads=not self.is_large)
+
+    def asking(self, known: np.ndarray) -> Query:
+        """For the estimates of all nodes, from the labels of these."""
+        return Query(self.target, self.data, known, self.programs)
 
     def prior(self, fold: int = 0) -> np.ndarray:
         return self.target.prior(self.data.labels[self.folds[fold].train])

@@ -16,6 +16,8 @@ from jgcn.data.splits import note_unseen_classes, without_default_split
 from jgcn.prediction import tables
 from jgcn.prediction.blend import PRIOR, Blend
 from jgcn.prediction.ensemble import WITH_LABELS
+from jgcn.prediction.node_ids import node_ids
+from jgcn.search import ranking
 from jgcn.search.assembly import Assembled
 from jgcn.search.problem import Problem
 from jgcn.search.trial import Trial
@@ -94,6 +96,8 @@ def summarise(
         summary |= _by_class(problem, calibrated.answers, labels, names)
         own_bounds = final.residuals.own_bounds(coverage, target.num_classes)
         summary["has_own_bound"] = np.isfinite(own_bounds).tolist()
+    if target.objective.one_class_per_node:
+        summary |= _of_rare_class(problem, calibrated.estimates, labels, names)
     if len(problem.test) and ensemble.rows:
         rows = tables.Rows._make(a if a is None else a[problem.test] for a in ensemble.rows)
         rows = rows._replace(estimates=of_test_nodes)
@@ -200,6 +204,19 @@ def _by_class(
     return found
 
 
+def _of_rare_class(
+    problem: Problem, estimates: np.ndarray, labels: np.ndarray, names: Sequence[str]
+) -> dict[str, Any]:
+    """Of two it is the positive one."""
+    sizes = np.bincount(problem.data.labels[problem.known], minlength=len(names))
+    rare = problem.positive if len(names) == 2 else int(np.where(sizes, sizes, np.inf).argmin())
+    found: dict[str, Any] = {"rare_class": names[rare]}
+    is_member = labels == rare
+    if ranking.is_rare(is_member, len(names)) or (problem.positive_class and is_member.any()):
+        found["ranking"] = ranking.ranking(estimates[:, rare], is_member)
+    return found
+
+
 def _disputed(
     dataset: Dataset, problem: Problem, assembled: Assembled, names: Sequence[str]
 ) -> list[list[Any]]:
@@ -218,7 +235,7 @@ def _disputed(
         chosen = target.objective.indicators(target.objective.decide(estimates), len(names))
         known, said = tables.joined(names, truth > 0), tables.joined(names, chosen)
     rows = [i for i in np.argsort(-doubts, kind="stable") if known[i] != said[i]][:_MOST_DISPUTED]
-    ids, is_held_out = tables.node_ids(dataset)[nodes], np.isin(nodes, problem.held_out)
+    ids, is_held_out = node_ids(dataset)[nodes], np.isin(nodes, problem.held_out)
     return [
         [str(ids[i]), known[i], said[i], None if target.scale else 1 - doubts[i], is_held_out[i]]
         for i in rows

@@ -108,18 +108,16 @@ class Trials:
         """One of a trial's own, or its refit."""
         return trial.learner.member(self.folder, trial.candidate, run_id)
 
-    def estimates(self, member: Member, known: np.ndarray, cache: dict[Any, Any]) -> np.ndarray:
+    def estimates(self, member: Member, known: np.ndarray) -> np.ndarray:
         """Of all nodes. The member may read the labels of those `known`."""
-        data, own = self.transformed(member.features)[1], learner(member.record["model"])
-        return own.predict(member, self.problem.target, data, known, cache)
+        query = self.problem.asking(known)._replace(data=self.transformed(member.features)[1])
+        return learner(member.record["model"]).predict(member, query)
 
-    def estimates_then(
-        self, member: Member, known: np.ndarray, nodes: np.ndarray, cache: dict[Any, Any]
-    ) -> np.ndarray:
+    def estimates_then(self, member: Member, known: np.ndarray, nodes: np.ndarray) -> np.ndarray:
         """Of these nodes, on the graph as it stood at the time of the last of them."""
         then = views.until(self.transformed(member.features)[1], np.append(known, nodes))
-        own, target = learner(member.record["model"]), self.problem.target
-        return own.predict(member, target, then.data, then.places(known), cache)[then.places(nodes)]
+        query = self.problem.asking(then.places(known))._replace(data=then.data)
+        return learner(member.record["model"]).predict(member, query)[then.places(nodes)]
 
     def cross_fitted(self, trial: Trial) -> np.ndarray | None:
         """Its estimates of the held-out nodes, if its members have stored them."""

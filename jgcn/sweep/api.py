@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any
 import flax.linen as nn
 
 from jgcn.data import Dataset
+from jgcn.data.dataset import check_dataset
 from jgcn.results import tables
 from jgcn.results.collection import Results
 from jgcn.results.folder import ResultFolder
@@ -60,6 +61,7 @@ def run_sweep(
     >>> len(run_sweep(data, "dgcn", [4], num_seeds=2, learning_rate=[0.01, 0.1], epochs=5))
     4
     """
+    check_dataset("run_sweep", dataset)
     how = {
         f.name: settings.pop(f.name) for f in dataclasses.fields(Execution) if f.name in settings
     }

@@ -13,6 +13,7 @@ import numpy as np
 
 from jgcn.common.errors import InputError, check_choice
 from jgcn.data import Dataset, relations
+from jgcn.data.dataset import check_dataset
 from jgcn.data.relations import Operators
 from jgcn.models import registry
 from jgcn.training import hop_data, probe, steps, unused
@@ -47,6 +48,7 @@ def train(model: nn.Module, dataset: Dataset, seed: int = 0, **settings: Any) ->
     >>> train(jgcn.GCN(depth=2, width=16, num_classes=2), data, epochs=20).result["status"]
     'done'
     """
+    check_dataset("train", dataset)
     chosen = {name: setting.default for name, setting in TRAINING_SETTINGS.items()}
     chosen |= registry.training_defaults(model)
     for name, value in settings.items():

@@ -12,13 +12,14 @@ import numpy as np
 
 from jgcn.common.errors import InputError
 from jgcn.data import Dataset
-from jgcn.data.dataset import as_input
-from jgcn.data.relations import graph_for
+from jgcn.data.dataset import as_input, check_dataset
+from jgcn.data.relations import Operators
 from jgcn.data.target_scale import TargetScale
+from jgcn.graph.padding import longer
 from jgcn.models import registry
-from jgcn.training import compiling
 from jgcn.training.config import TrainConfig
 from jgcn.training.device_data import DeviceData, Subsets
+from jgcn.training.inference import Programs, asked_rows
 from jgcn.training.objectives.base import Objective, Subset, objective_for
 from jgcn.training.trainer import Trainer
 
@@ -56,6 +57,7 @@ class TrainedRun:
         >>> jgcn.train(jgcn.LabelPropagation(depth=4, num_classes=2), data).predict(data).shape
         (200, 2)
         """
+        check_dataset("predict", dataset)
         return predictions(self, outputs([self], dataset, labelled)[0])
 
 
@@ -94,30 +96,38 @@ def outputs(
     runs: Sequence[TrainedRun],
     dataset: Dataset,
     labelled: Any = None,
-    programs: dict[Any, Any] | None = None,
+    programs: Programs | None = None,
+    nodes: np.ndarray | None = None,
 ) -> np.ndarray:
     """[runs, nodes, …] in the runs' precision, for runs that differ in their seeds alone.
 
-    `programs` keeps what is compiled for later calls, with built-in models and one task.
+    `programs` keeps what is compiled for later calls with the same task. A user's model needs
+    one of its own, which does not pad, since it may read all nodes at once.
     """
-    model, objective = runs[0].model, objective_of(runs[0])
-    precision = runs[0].settings.get("precision", runs[0]._rule.config.learning_rate.dtype.name)
+    model, objective, config = runs[0].model, objective_of(runs[0]), runs[0]._rule.config
+    precision = runs[0].settings.get("precision", config.learning_rate.dtype.name)
     on_cpu, needs_labels = jax.default_backend() == "cpu", reads_labels(runs[0])
+    is_ours = registry.is_built_in(type(model))
+    name = model if programs and is_ours else None, needs_labels
+    programs = programs or Programs(pads=False)
 
-    def function(config: TrainConfig, variables: Any, data: DeviceData) -> Any:
-        if not needs_labels:
-            return model.apply(variables, data.graph, data.features, False)
-        return Trainer(model, objective, config).final_outputs(variables, data)
+    def function(config: TrainConfig, variables: Any, data: DeviceData, rows: Any) -> Any:
+        if needs_labels:
+            return Trainer(model, objective, config).final_outputs(variables, data, rows)
+        return model.apply(variables, data.graph, data.features, False, *[rows] * is_ours)
 
-    if programs is None:
-        apply = jax.jit(function)
-    else:
-        apply = programs.setdefault((model, needs_labels), compiling.for_few_calls(function))
+    apply = programs.compiled(name, function)
     with jax.enable_x64(precision == "float64"):
+        masks = getattr(model, "pair_norm", "none") != "none"
+        graph = programs.graph(dataset, Operators.of(model), masks)
         x = as_input(dataset, precision, registry.takes_sparse_input(model) and on_cpu)
-        graph = graph_for(dataset, model)
-        datas = (DeviceData(graph, x, _known(run, dataset, labelled)) for run in runs)
-        found = [apply(r._rule.config, r.variables, d) for r, d in zip(runs, datas, strict=True)]
+        x, rows = programs.features(x, graph), asked_rows(nodes, graph) if is_ours else None
+        wanted = slice(dataset.graph.num_nodes) if nodes is None else nodes
+        wanted = wanted if rows is None or nodes is None else slice(len(nodes))
+        found = []
+        for run in runs:
+            data = DeviceData(graph, x, _known(run, dataset, labelled, graph.num_nodes))
+            found.append(np.asarray(apply(run._rule.config, run.variables, data, rows))[wanted])
     stacked = np.stack(found, dtype=np.float64 if precision == "float64" else np.float32)
     if not np.isfinite(stacked).all():
         raise InputError(
@@ -127,7 +137,7 @@ def outputs(
     return stacked
 
 
-def _known(run: TrainedRun, dataset: Dataset, labelled: Any) -> Any:
+def _known(run: TrainedRun, dataset: Dataset, labelled: Any, rows: int) -> Any:
     """A split that has training nodes alone."""
     if not reads_labels(run):
         return None
@@ -141,4 +151,5 @@ def _known(run: TrainedRun, dataset: Dataset, labelled: Any) -> Any:
             "labels, or choose a run without label propagation, label_input or Correct & Smooth."
         )
     labels = objective_of(run).targets(dataset.labels, run._rule.target_scale)
+    labels, present = longer(labels, rows), longer(present, rows)
     return Subsets(Subset(None, labels[None], present[None]), *[None] * 4)  # type: ignore[arg-type]

@@ -200,13 +200,15 @@ class Trainer:
         targets = Targets(split.scored.nodes, split.scored_hops)
         return self._scores(self._logits(variables, data, targets)[0], data)
 
-    def final_outputs(self, variables: Any, data: DeviceData) -> jax.Array:
-        """Of every node, after Correct & Smooth if that is on."""
-        outputs, _ = self._logits(variables, data, _EVERY_NODE)
+    def final_outputs(self, variables: Any, data: DeviceData, nodes: Any = None) -> jax.Array:
+        """Of these nodes or of all, after Correct & Smooth if that is on."""
         if not self.config.post_processes:
-            return outputs
-        known = self._known_labels(data)
-        return methods.correct_and_smooth(self.objective, self.config, data.graph, outputs, known)
+            return self._logits(variables, data, Targets(nodes, None))[0]
+        outputs, known = self._logits(variables, data, _EVERY_NODE)[0], self._known_labels(data)
+        config, objective = self.config, self.objective
+        return _rows(
+            methods.correct_and_smooth(objective, config, data.graph, outputs, known), nodes
+        )
 
     def _scores(self, logits: jax.Array, data: DeviceData) -> tuple[Scores, jax.Array]:
         split, metric = data.split_of(self.config.seed), self.config.metric

@@ -9,7 +9,6 @@ import pytest
 
 import jgcn
 from jgcn.distributed import memory
-from jgcn.prediction import predictor_file
 from jgcn.prediction.learner import Candidate
 from jgcn.report.formats import predictions_csv
 from jgcn.results.folder import ResultFolder
@@ -50,7 +49,7 @@ def test_a_large_table_is_written_once_and_drafts_still_predict(data, tmp_path, 
         write(folder, name, content)
         written.append(name)
         if name == "fit.json" and "predictions.csv" not in written:
-            drafts.append(len(predictor_file.load(folder).predict(data)))
+            drafts.append(len(jgcn.load_predictor(folder.path).predict(data)))
 
     monkeypatch.setattr(ResultFolder, "write", watched)
     predictor = jgcn.fit(data, out=tmp_path, max_trials=1, workers=1, use_valid_labels=False)

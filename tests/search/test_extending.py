@@ -38,8 +38,9 @@ class Centroids(Learner):
         truth = request.target.truth(request.data.labels[train])
         return {"means": truth.T @ request.data.features[train] / truth.sum(axis=0)[:, None]}
 
-    def predict(self, member, target, data, known, cache):
-        return softmax(-5 * abs(data.features - member.variables["means"].T), axis=1)
+    def predict(self, member, query):
+        distances = abs(query.data.features[query.rows] - member.variables["means"].T)
+        return softmax(-5 * distances, axis=1)
 
 LEARNER = Centroids()
 """

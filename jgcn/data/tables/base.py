@@ -63,6 +63,10 @@ class Table:
         step = max(4096, CHUNK_CELLS // len(self.names))
         return (self._frame.iloc[k : k + step] for k in range(0, len(self._frame), step))
 
+    def column(self, position: int) -> pd.Series:
+        """Of a table in memory."""
+        return self._frame[position]
+
     def place(self, row: int) -> str:
         """Names a row in a message."""
         return f"row {row + 1}"

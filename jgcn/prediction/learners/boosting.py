@@ -5,6 +5,8 @@ settings are named as a network's, so that a search varies them alike: `depth` i
 `width` a tree's leaves, and `dropout` the share of the columns that a tree goes without.
 """
 
+import functools
+import json
 from collections.abc import Iterator
 from typing import Any
 
@@ -12,7 +14,7 @@ import numpy as np
 
 from jgcn.data import Dataset
 from jgcn.prediction import paths
-from jgcn.prediction.learner import Candidate, CannotFit, FitRequest, Learner, Member, Sizes
+from jgcn.prediction.learner import Candidate, CannotFit, FitRequest, Learner, Member, Query, Sizes
 from jgcn.prediction.paths import Path, Walk
 from jgcn.prediction.target import Target
 from jgcn.prediction.transform import Arrays
@@ -20,6 +22,7 @@ from jgcn.sweep import timing
 
 _MOST_COLUMNS = 200  # Of features that paths carry, and as many again of labels.
 _MOST_CELLS = 1.5e8  # Rows × columns × outputs, which bounds a round's time.
+_MOST_PARSED = 32  # Members whose trees are kept ready.
 _PER_CELL, _PER_LEAF = 3e-9, 1e-4  # Seconds on one core.
 # For a rare class: cuts at random values, and leaves that rest on more than one of its nodes.
 _EXTRA_TREES, _EXTRA_L2 = {"extra_trees": True, "min_sum_hessian_in_leaf": 2}, 9
@@ -65,7 +68,7 @@ class Boosting(Learner):
         }
         if settings.get("extra_trees"):
             options |= _EXTRA_TREES | {"lambda_l2": options["lambda_l2"] + _EXTRA_L2}
-        before = _boosters(earlier) if earlier else [None] * len(heads)
+        before = _boosters(earlier["trees"].item()) if earlier else [None] * len(heads)
         done, grown = int(earlier["rounds"]) if earlier else 0, []
         for (objective, goal), start in zip(heads, before, strict=True):
             try:
@@ -84,21 +87,8 @@ class Boosting(Learner):
     def halved(self, variables: Arrays) -> Arrays:
         return {**variables, "rounds": (variables["rounds"] + 1) // 2}
 
-    def predict(
-        self,
-        member: Member,
-        target: Target,
-        data: Dataset,
-        known: np.ndarray,
-        cache: dict[Any, Any],
-    ) -> np.ndarray:
-        nodes = np.arange(data.num_predicted)
-        return target.for_all_nodes(_estimates(member, target, data, known, nodes), data)
-
-    def validation_estimates(
-        self, request: FitRequest, member: Member, train: np.ndarray, valid: np.ndarray
-    ) -> np.ndarray:
-        return _estimates(member, request.target, request.data, train, valid)
+    def predict(self, member: Member, query: Query) -> np.ndarray:
+        return query.by(lambda nodes: _estimates(member, *query[:3], nodes))
 
     def _choose(self, request: FitRequest, train: np.ndarray, truth: np.ndarray) -> dict[str, Any]:
         """The paths that explain the training labels best, as many as there is room for."""
@@ -163,10 +153,11 @@ def _heads(target: Target, truth: np.ndarray) -> Iterator[tuple[dict[str, Any], 
         yield {"objective": "multiclass", "num_class": target.num_classes}, truth.argmax(axis=1)
 
 
-def _boosters(variables: Arrays) -> list[Any]:
+@functools.lru_cache(_MOST_PARSED)
+def _boosters(stored: bytes) -> list[Any]:
     import lightgbm
 
-    return [lightgbm.Booster(model_str=text) for text in paths.loaded(variables["trees"])]
+    return [lightgbm.Booster(model_str=text) for text in json.loads(stored)]
 
 
 def _estimates(
@@ -179,7 +170,7 @@ def _estimates(
         "num_threads": 1,
     }
     outputs = np.column_stack(
-        [own.predict(inputs, **options) for own in _boosters(member.variables)]
+        [own.predict(inputs, **options) for own in _boosters(member.variables["trees"].item())]
     )
     outputs = np.pad(outputs, ((0, 0), (target.num_classes - outputs.shape[1], 0)))
     return target.estimates(outputs).astype(np.float32)

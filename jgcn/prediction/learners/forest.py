@@ -6,7 +6,7 @@ import numpy as np
 
 from jgcn.data import Dataset, structure
 from jgcn.prediction import trees
-from jgcn.prediction.learner import Candidate, FitRequest, Learner, Member, Sizes
+from jgcn.prediction.learner import Candidate, FitRequest, Learner, Member, Query, Sizes
 from jgcn.prediction.target import Target
 from jgcn.prediction.transform import Arrays
 from jgcn.sweep import timing
@@ -41,38 +41,30 @@ class Forest(Learner):
             grown.append(tree)
         return trees.joined(grown)
 
-    def predict(
-        self,
-        member: Member,
-        target: Target,
-        data: Dataset,
-        known: np.ndarray,
-        cache: dict[Any, Any],
-    ) -> np.ndarray:
-        features = inputs(target, data, known if member.record["reads_labels"] else None)
+    def predict(self, member: Member, query: Query) -> np.ndarray:
+        known = query.known if member.record["reads_labels"] else None
+        features = inputs(query.target, query.data, known, query.rows)
         return trees.estimates(member.variables, features)
 
-    def validation_estimates(
-        self, request: FitRequest, member: Member, train: np.ndarray, valid: np.ndarray
-    ) -> np.ndarray:
-        known = train if member.record["reads_labels"] else None
-        return trees.estimates(member.variables, inputs(request.target, request.data, known)[valid])
 
-
-def inputs(target: Target, data: Dataset, known: np.ndarray | None) -> np.ndarray:
-    """The features, and the mean label of the nodes `known` at one and at two hops.
+def inputs(
+    target: Target, data: Dataset, known: np.ndarray | None, rows: Any = slice(None)
+) -> np.ndarray:
+    """These nodes' features, and the mean label of the nodes `known` at one and at two hops.
 
     No node's own label comes back to it.
     """
-    features = np.asarray(data.dense_features(), np.float32)
+    features = np.asarray(data.dense_features()[rows], np.float32)
     if known is None:
         return features
-    adjacency = structure.simple_adjacency(data.graph)
+    adjacency = structure.adjacency_of(data)
     step, truth = structure.neighbour_mean(adjacency), target.truth(data.labels[known])
-    labels = np.zeros((len(features), truth.shape[1] + 1))
+    labels = np.zeros((len(data.labels), truth.shape[1] + 1))
     labels[known, :-1], labels[known, -1] = truth, 1
-    returning = step.multiply(step.T).sum(axis=1)[:, None] * labels
-    hops = (adjacency @ labels, _AT_ONE_HOP), (step @ (step @ labels) - returning, _AT_TWO_HOPS)
+    first, weights = step[rows], 1 / np.maximum(np.diff(adjacency.indptr), 1)
+    near = np.flatnonzero(np.bincount(first.indices, minlength=len(labels)))
+    second = first[:, near] @ (step[near] @ labels) - (first @ weights)[:, None] * labels[rows]
+    hops = (adjacency[rows] @ labels, _AT_ONE_HOP), (second, _AT_TWO_HOPS)
     means = [(s[:, :-1] + weight * truth.mean(axis=0)) / (s[:, -1:] + weight) for s, weight in hops]
     # What rounding leaves of a node's own label must not be there for a tree to find.
     return np.hstack([features, *(mean.round(6) for mean in means)], dtype=np.float32)

@@ -14,7 +14,7 @@ import scipy.sparse
 
 from jgcn.data import Dataset
 from jgcn.prediction import paths
-from jgcn.prediction.learner import Candidate, FitRequest, Learner, Member, Sizes
+from jgcn.prediction.learner import Candidate, FitRequest, Learner, Member, Query, Sizes
 from jgcn.prediction.paths import Path, Walk
 from jgcn.prediction.target import Target
 from jgcn.prediction.transform import Arrays
@@ -64,21 +64,8 @@ class LinearPaths(Learner):
         weights = found.x.reshape(-1, target.num_classes).astype(np.float32)
         return variables | {"used": used, "weights": weights[1:], "bias": weights[0] + start}
 
-    def predict(
-        self,
-        member: Member,
-        target: Target,
-        data: Dataset,
-        known: np.ndarray,
-        cache: dict[Any, Any],
-    ) -> np.ndarray:
-        nodes = np.arange(data.num_predicted)
-        return target.for_all_nodes(_estimates(member.variables, target, data, known, nodes), data)
-
-    def validation_estimates(
-        self, request: FitRequest, member: Member, train: np.ndarray, valid: np.ndarray
-    ) -> np.ndarray:
-        return _estimates(member.variables, request.target, request.data, train, valid)
+    def predict(self, member: Member, query: Query) -> np.ndarray:
+        return query.by(lambda nodes: _estimates(member.variables, *query[:3], nodes))
 
     def _choose(self, request: FitRequest, train: np.ndarray, rows: np.ndarray) -> dict[str, Any]:
         """Of features and items the shortest paths that are cheap, and of labels the best."""
@@ -157,7 +144,9 @@ def _inputs(
 
 def _matching(hashes: np.ndarray, items: np.ndarray) -> scipy.sparse.csr_array:
     """[nodes, items], with a 1 where they are the same."""
-    _, rows, columns = np.intersect1d(hashes, items, return_indices=True)
+    order = np.argsort(items, kind="stable")
+    rows = np.flatnonzero(np.isin(hashes, items))
+    columns = order[np.searchsorted(items, hashes[rows], sorter=order)]
     return scipy.sparse.csr_array((np.ones(len(rows)), (rows, columns)), (len(hashes), len(items)))
 
 

@@ -2,13 +2,11 @@
 
 import functools
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 from flax.traverse_util import unflatten_dict
 
 from jgcn.common.errors import InputError
-from jgcn.data import Dataset
 from jgcn.data.matrices import by_rows
 from jgcn.distributed import memory
 from jgcn.prediction.learner import (
@@ -18,6 +16,7 @@ from jgcn.prediction.learner import (
     Fitted,
     Learner,
     Member,
+    Query,
     Sizes,
     Stopped,
 )
@@ -101,17 +100,13 @@ class Network(Learner):
         except InputError as error:  # It needs too much memory.
             raise CannotFit(str(error)) from error
 
-    def predict(
-        self,
-        member: Member,
-        target: Target,
-        data: Dataset,
-        known: np.ndarray,
-        cache: dict[Any, Any],
-    ) -> np.ndarray:
+    def predict(self, member: Member, query: Query) -> np.ndarray:
+        target, data, known, programs, nodes = query
         variables = {"params": {}, **unflatten_dict(dict(member.variables), sep="/")}
         run = rebuild(member.record, target.task, target.num_classes, member.scale, variables, {})
-        (outputs,) = memory.wherever_it_fits(lambda: trained.outputs([run], data, known, cache))
+        (outputs,) = memory.wherever_it_fits(
+            lambda: trained.outputs([run], data, known, programs, nodes)
+        )
         return by_rows(lambda own: target.of_predictions(trained.predictions(run, own)), outputs)
 
     def files(self, candidate: Candidate, run_id: str) -> Sequence[str]:

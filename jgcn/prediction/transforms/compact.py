@@ -5,11 +5,13 @@ columns' quantiles.
 """
 
 import dataclasses
+import functools
 import math
 
 import numpy as np
 
-from jgcn.data import Dataset, matrices, scaling, structure
+from jgcn.data import Dataset, matrices, per_graph, scaling, structure
+from jgcn.data.structure import adjacency_of
 from jgcn.prediction.transform import (
     Arrays,
     Chain,
@@ -66,15 +68,13 @@ class Structure(Composite):
     """Each node's place in the graph, with its triangles if training's graph could afford them."""
 
     def fit_apply(self, data: Dataset) -> tuple[Arrays, matrices.Matrix]:
-        adjacency = structure.simple_adjacency(data.graph)
-        triangles = structure.can_count_triangles(adjacency)
-        return {"triangles": np.asarray(triangles)}, structure.structural_features(
-            adjacency, triangles
-        )
+        arrays = {"triangles": np.asarray(structure.can_count_triangles(adjacency_of(data)))}
+        return arrays, self.apply(arrays, data)
 
     def apply(self, arrays: Arrays, data: Dataset) -> matrices.Matrix:
-        adjacency = structure.simple_adjacency(data.graph)
-        return structure.structural_features(adjacency, bool(arrays["triangles"]))
+        triangles = bool(arrays["triangles"])
+        make = functools.partial(structure.structural_features, adjacency_of(data), triangles)
+        return per_graph.once(data, ("structure", triangles), make)
 
 
 class Dense(Transform):

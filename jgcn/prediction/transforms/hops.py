@@ -9,7 +9,7 @@ from jgcn.prediction.transforms import compact
 
 class NeighbourMeans(Transform):
     def apply(self, arrays: Arrays, data: Dataset) -> matrices.Matrix:
-        mean = structure.neighbour_mean(structure.simple_adjacency(data.graph)).astype(np.float32)
+        mean = structure.neighbour_mean(structure.adjacency_of(data)).astype(np.float32)
         own = data.dense_features()
         near = mean @ own
         return np.hstack([own, near, mean @ near], dtype=np.float32)

@@ -1,0 +1,1 @@
+"""How quickly a saved predictor answers, and how true its explanations are."""
