@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+import os
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -24,6 +25,17 @@ NAMES = tuple(declared(Options))
 
 def define(flag_values: flags.FlagValues) -> None:
     option_flags.define(flag_values, Options)
+
+
+def each_dataset(flag_values: flags.FlagValues) -> Iterator[None]:
+    """Sets --dataset to each of its list in turn. A path that exists as it was typed is one."""
+    flag = flag_values["dataset"]
+    whole = str(flag.value)
+    try:
+        for flag.value in [whole] if os.path.lexists(whole) else map(str.strip, whole.split(",")):
+            yield
+    finally:
+        flag.value = whole
 
 
 def check(flag_values: flags.FlagValues) -> None:
@@ -66,7 +78,7 @@ def load_if_at_hand(flag_values: flags.FlagValues, models: Iterable[str]) -> Dat
 
 def dataset_name(flag_values: flags.FlagValues) -> str:
     """The name that the loaded data will have. It is safe as the name of a folder."""
-    return _options(flag_values).name
+    return "-".join(_options(flag_values).name for _ in each_dataset(flag_values))[:100]
 
 
 def known_shape(flag_values: flags.FlagValues) -> Shape | None:

@@ -10,7 +10,7 @@ from typing import Any
 from absl import flags
 
 from experiments import batch_flags, cli, data_flags, option_flags, runtime, sweep_flags
-from experiments.sweeping import fail_on_failed_runs, train_sweep
+from experiments.sweeping import fail_on_failed_runs, load_all, train_sweep
 from jgcn.common.errors import InputError
 from jgcn.results.run import Run
 from jgcn.sweep.execution import Execution
@@ -50,7 +50,8 @@ def define(flag_values: flags.FlagValues) -> None:
 
 def main(flag_values: flags.FlagValues) -> None:
     grid, execution = sweep_flags.grid(flag_values), sweep_flags.execution(flag_values)
-    data_flags.check(flag_values)
+    for _ in data_flags.each_dataset(flag_values):
+        data_flags.check(flag_values)
     batch_flags.check(flag_values)
     if flag_values.target and not flag_values.dry_run:
         raise InputError("--target only compiles. Add --dry_run, or leave it out.")
@@ -69,7 +70,10 @@ def main(flag_values: flags.FlagValues) -> None:
 
         runs = _runs(flag_values, grid, execution)
         if flag_values.dry_run:
-            _dry_run(flag_values, runs, execution)
+            for _, own in zip(data_flags.each_dataset(flag_values), runs, strict=True):
+                if len(runs) > 1:
+                    print(f"{flag_values.dataset}:")
+                _dry_run(flag_values, own, execution)
             return
         Hardware.here(
             execution.graph_shards
@@ -77,8 +81,8 @@ def main(flag_values: flags.FlagValues) -> None:
         folder = ResultFolder(sweep_flags.out(flag_values))
         _keep_stored_defaults(flag_values, folder)
         with on_host():
-            dataset = data_flags.load_for(flag_values, (run.model for run in runs))
-        results = train_sweep(flag_values, dataset, runs, execution, folder)
+            datasets = load_all(flag_values, [run.model for run in runs[0]])
+        results = train_sweep(flag_values, datasets, runs, execution, folder)
         reports = jax.process_index() == 0
 
     from jgcn.report.build import write_report
@@ -101,7 +105,8 @@ def _keep_stored_defaults(flag_values: flags.FlagValues, folder: Any) -> None:
                     flag_values[name].parse(value)
 
 
-def _runs(flag_values: flags.FlagValues, grid: Grid, execution: Execution) -> list[Run]:
+def _runs(flag_values: flags.FlagValues, grid: Grid, execution: Execution) -> list[list[Run]]:
+    """For each data set."""
     from jgcn.sweep.api import best_settings
 
     if execution.track:
@@ -110,13 +115,14 @@ def _runs(flag_values: flags.FlagValues, grid: Grid, execution: Execution) -> li
         tracking.check(execution.track)
     elif flag_values["track_every"].present:
         _logger.warning("track_every has no effect without track.")
+    names = [data_flags.dataset_name(flag_values) for _ in data_flags.each_dataset(flag_values)]
     if not flag_values.best_from:
-        return grid.runs()
-    best = best_settings(flag_values.best_from)
+        return [grid.runs()] * len(names)
+    each = [best_settings(flag_values.best_from, name) for name in names]
     for flag, position in (("models", 0), ("depths", 1)):
         if not flag_values[flag].present:
-            flag_values[flag].parse(",".join(dict.fromkeys(str(k[position]) for k in best)))
-    return sweep_flags.grid(flag_values).runs(best)
+            flag_values[flag].parse(",".join(dict.fromkeys(str(k[position]) for k in each[0])))
+    return [sweep_flags.grid(flag_values).runs(best) for best in each]
 
 
 def _dry_run(flag_values: flags.FlagValues, runs: list[Run], execution: Execution) -> None:

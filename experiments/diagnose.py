@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING, Any
 from absl import flags
 
 from experiments import cli, data_flags, progress, runtime, sweep_flags
-from experiments.sweeping import fail_on_failed_runs, train_sweep
+from experiments.sweeping import fail_on_failed_runs, load_all, train_sweep
 from jgcn.common.errors import InputError
 from jgcn.results.run import RUN_SETTINGS
 
@@ -63,27 +63,29 @@ def main(flag_values: flags.FlagValues) -> None:
     if not flag_values.try_advice and budget != _BUDGET:
         raise InputError("--time_budget is that of --try_advice. Add that, or give --max_time.")
     if flag_values.results is None:
-        data_flags.check(flag_values)
+        for _ in data_flags.each_dataset(flag_values):
+            data_flags.check(flag_values)
     elif given := [name for name in _OF_GRID if flag_values[name].present]:
         raise InputError(f"--results diagnoses the runs as they are. Leave out it or --{given[0]}.")
     with runtime.configured_jax(
         flag_values.platform, flag_values.precision, sweep_flags.duration(flag_values, "max_time")
     ):
-        from jgcn.diagnosis.findings import Diagnosis, check_settings, check_split
+        from jgcn.diagnosis.findings import check_settings, check_split, diagnose_all
         from jgcn.results.collection import Results
         from jgcn.results.folder import ResultFolder
 
         if flag_values.results is None:
             folder, runs = ResultFolder(sweep_flags.out(flag_values, "-diagnosis")), grid.runs()
             check_settings(runs)
-            dataset = data_flags.load_for(flag_values, (run.model for run in runs))
-            check_split(dataset)
-            train_sweep(flag_values, dataset, runs, execution, folder, "Training the sweep")
+            datasets = load_all(flag_values, [run.model for run in runs])
+            for dataset in datasets:
+                check_split(dataset)
+            each = [runs] * len(datasets)
+            train_sweep(flag_values, datasets, each, execution, folder, "Training the sweep")
         else:
-            dataset, folder = _stored(flag_values)
-        document = Diagnosis(dataset, folder.path, execution, progress.show).run(
-            flag_values.longer_epochs, budget if flag_values.try_advice else None
-        )
+            datasets, folder = _stored(flag_values)
+        how = execution, flag_values.longer_epochs, budget if flag_values.try_advice else None
+        document = diagnose_all(datasets, folder.path, *how, progress.show)
 
     from jgcn.report import diagnosis
     from jgcn.report.build import write_report
@@ -97,41 +99,47 @@ def main(flag_values: flags.FlagValues) -> None:
     fail_on_failed_runs(results)
 
 
-def _stored(flag_values: flags.FlagValues) -> tuple[Dataset, ResultFolder]:
+def _stored(flag_values: flags.FlagValues) -> tuple[list[Dataset], ResultFolder]:
     """The data of the sweep in --results, and the folder to diagnose."""
     from jgcn.diagnosis.findings import check_data
     from jgcn.report.merge import merge
-    from jgcn.results import migrations
     from jgcn.results.collection import Results
     from jgcn.results.folder import ResultFolder
 
     path = flag_values.results
     results, out = Results.load([path]), ResultFolder(flag_values.out or path)
-    if len(results.datasets) != 1:
-        raise InputError(
-            f"{path} holds runs on {len(results.datasets)} data sets. Give the --out of one sweep."
-        )
     is_copy = out.identity != ResultFolder(path).identity
     if is_copy and out.exists() and set(Results.load([out.path]).records) - set(results.records):
         raise InputError(f"{out.path} holds another sweep. Give a new folder as --out.")
-    (facts,) = results.datasets.values()
-    given = {name for name in data_flags.NAMES if flag_values[name].present}
-    if not (facts.get("source") or given):
-        raise InputError(
-            f"{path} does not say where its data came from. Give the data flags too, such as "
-            "--dataset, or call jgcn.diagnosis.diagnose from Python."
-        )
-    usual = {"task": "classification"} if facts["task"] == "classification" else {}
-    for name, value in (usual | migrations.data_flags(facts)).items():
-        if name in data_flags.NAMES and name not in given:
-            flag_values[name].value = value
-    dataset = data_flags.load(flag_values, needs_features=bool(facts["features"]))
-    check_data(dataset, results, path)
+    datasets = [data for facts in results.datasets.values() for data in _loaded(flag_values, facts)]
+    datasets = [*{dataset.fingerprint: dataset for dataset in datasets}.values()]
+    check_data(datasets, results, path)
     if is_copy and results.damage:
         raise InputError(results.damage[0])
     if is_copy:
         merge(results, out, [ResultFolder(path)])
-    return dataset, out
+    return datasets, out
+
+
+def _loaded(flag_values: flags.FlagValues, facts: dict[str, Any]) -> list[Dataset]:
+    """As a sweep loaded it, but for the flags that are given. Those may name several."""
+    from jgcn.results import migrations
+
+    given = {name for name in data_flags.NAMES if flag_values[name].present}
+    if not (facts.get("source") or given):
+        raise InputError(
+            f"{flag_values.results} does not say where its data came from. Give the data flags "
+            "too, such as --dataset, or call jgcn.diagnosis.diagnose from Python."
+        )
+    usual = {"task": "classification"} if facts["task"] == "classification" else {}
+    stored = (usual | migrations.data_flags(facts)).items()
+    own = {name: value for name, value in stored if name in data_flags.NAMES and name not in given}
+    names = [data_flags.dataset_name(flag_values) for _ in data_flags.each_dataset(flag_values)]
+    return [
+        data_flags.load(flag_values, **own, needs_features=bool(facts["features"]))
+        for _, name in zip(data_flags.each_dataset(flag_values), names, strict=True)
+        if name == facts["name"] or facts["name"] not in names
+    ]
 
 
 COMMAND = cli.Command("diagnose", __doc__, define, main)

@@ -17,7 +17,7 @@ from jgcn.sweep.grid import Grid
 PAPER_MODELS = ("gcn", "resgcn", "appnp", "gcnii", "dgcn")
 EXECUTION = (
     *("batching", "implementation", "remat", "precompute"),
-    *("workers", "memory_limit", "checkpoint_every"),
+    *("workers", "memory_limit", "checkpoint_every", "callback"),
 )
 _SECONDS = {"": 1, "s": 1, "m": 60, "h": 3600, "d": 86_400}
 
@@ -28,7 +28,8 @@ def define(flag_values: flags.FlagValues, depths: Sequence[int] = (2, 8), seeds:
         "models",
         list(PAPER_MODELS),
         f"Of {', '.join(BUILT_IN)}, or package.module.Class. Colons add options and settings for "
-        "one model, and slashes list values: gcnii:family=original:dropout=0.5/0.6.",
+        "one model, and slashes list values: gcnii:family=original:dropout=0.5/0.6. :name=Ours "
+        "names its row.",
         **own,
     )
     flags.DEFINE_list("depths", list(map(str, depths)), "Multiplications by P.", **own)

@@ -25,26 +25,42 @@ _FOR_THE_REPORT = ("jgcn.report.build", "jgcn.report.drawing", "matplotlib.backe
 _logger = logging.getLogger("jgcn.commands")
 
 
+def load_all(flag_values: flags.FlagValues, models: Sequence[str]) -> list[Dataset]:
+    return [data_flags.load_for(flag_values, models) for _ in data_flags.each_dataset(flag_values)]
+
+
 def train_sweep(
     flag_values: flags.FlagValues,
-    dataset: Dataset,
-    runs: Sequence[Run],
+    datasets: Sequence[Dataset],
+    runs: Sequence[Sequence[Run]],
     execution: Execution,
     folder: ResultFolder,
     title: str = "",
 ) -> Results:
-    """Trains the runs that the folder lacks, showing progress."""
+    """Trains the runs that the folder lacks, on one data set after another, showing progress."""
     import jax
 
-    from jgcn.sweep.runner import Runner
+    from jgcn.results.collection import Results
+    from jgcn.sweep.runner import Runner, plan_together
 
-    notes.log_others(dataset.notes)
-    job = Runner(dataset, execution, folder).plan(runs)
+    for dataset in datasets:
+        notes.log_others(dataset.notes)
+    runners, found = [Runner(dataset, execution, folder) for dataset in datasets], []
+    sources = [data_flags.source(flag_values) for _ in data_flags.each_dataset(flag_values)]
+    jobs = plan_together(runners, runs, sources)
     if jax.process_index() == 0:
         folder.create()
         flag_values["out"].parse(folder.path)
         omitted = ["dry_run", "max_time", *batch_flags.OF_ONE_LAUNCH]
         folder.save_config(cli.as_flagfile(flag_values, omitted))
+    for runner, (job, source) in zip(runners, jobs.items(), strict=True):
+        _announce(runner.dataset, job, execution)
+        found.append(run_with_progress(job, source, title))
+        runner.release()
+    return Results.joined(found)
+
+
+def _announce(dataset: Dataset, job: Job, execution: Execution) -> None:
     _logger.info(
         "%s: %d of %d runs to train, on %s (%d at a time; sparse products by %s%s).",
         dataset.name,
@@ -62,7 +78,6 @@ def train_sweep(
             job.idle_devices,
             len(job.hardware.devices),
         )
-    return run_with_progress(job, data_flags.source(flag_values), title)
 
 
 def run_with_progress(job: Job, source: Any = None, title: str = "") -> Results:

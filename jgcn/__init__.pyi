@@ -26,6 +26,7 @@ from .models import LinearDGCN as LinearDGCN
 from .models import ResGCN as ResGCN
 from .models import layer_stack as layer_stack
 from .models import register_model as register_model
+from .models.nnx_bridge import from_nnx as from_nnx
 from .ops import active_implementation as active_implementation
 from .ops import edge_softmax as edge_softmax
 from .ops import propagate as propagate
@@ -35,4 +36,5 @@ from .prediction.loading import load_run as load_run
 from .report.api import load_report as load_report
 from .sweep.api import run_sweep as run_sweep
 from .training.api import train as train
+from .training.callbacks import Chunk as Chunk
 from .training.trained import TrainedRun as TrainedRun

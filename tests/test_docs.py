@@ -11,7 +11,8 @@ PAGES = [*sorted(ROOT.glob("*.md")), *sorted(ROOT.glob("docs/**/*.md"))]
 
 
 @pytest.mark.parametrize(
-    "page", ["library.md", "reference/api.md", pytest.param("fit.md", marks=pytest.mark.slow)]
+    "page",
+    ["library.md", "paper.md", "reference/api.md", pytest.param("fit.md", marks=pytest.mark.slow)],
 )
 def test_python_snippets(page, monkeypatch):
     monkeypatch.setattr("jgcn.models.registry._registered", {})
@@ -24,7 +25,16 @@ def test_commands(data_dir, tmp_path, monkeypatch):
     """With few epochs and seeds. The pages on data and predictions have tests of their own."""
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("JGCN_DATA_DIR", str(data_dir))
-    names = ("sweeps", "diagnose", "stability", "batch", "replicate", "measurements", "large")
+    names = (
+        "sweeps",
+        "diagnose",
+        "stability",
+        "batch",
+        "replicate",
+        "measurements",
+        "large",
+        "paper",
+    )
     names += ("reference/training", "reference/report")
     pages = ["README.md", *(f"docs/{name}.md" for name in names)]
     blocks = re.findall(r"```sh\n(.*?)```", "".join((ROOT / p).read_text() for p in pages), re.S)

@@ -200,6 +200,13 @@ def check_dataset(what: str, given: object) -> None:
     )
 
 
+def one_or_several(what: str, given: Any) -> list[Dataset]:
+    datasets = list(given) if isinstance(given, list | tuple) and given else [given]
+    for one in datasets:
+        check_dataset(what, one)
+    return datasets
+
+
 def graph_of(dataset: Dataset, edges: EdgeTable, num_nodes: int) -> Graph:
     """P of other edges, made as the data's was."""
     options = {name: value for name, value in dataset.encoding.items() if name in GRAPH_OPTIONS}

@@ -48,7 +48,7 @@ class Options:
     dataset: PathLike = option(
         "csbm",
         "A file or folder, csbm (with options as in csbm:nodes=1000:phi=0.5:seed=1), or one of: "
-        f"{', '.join(catalogue.ENTRIES)}.",
+        f"{', '.join(catalogue.ENTRIES)}. A sweep takes a comma list.",
     )
     data_dir: PathLike | None = option(
         None,

@@ -5,7 +5,7 @@ from __future__ import annotations
 import dataclasses
 import functools
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -59,8 +59,11 @@ class Case:
         return [record["settings"]["seed"] % len(dataset.splits) for record in self.done]
 
 
-def cases_of(results: Results) -> list[Case]:
-    groups = results.runs.groupby(["variant", "depth"], sort=False)["run_id"]
+def cases_of(results: Results, run_ids: Collection[str]) -> list[Case]:
+    """Of these runs, which are on one data set."""
+    groups = results.runs[results.runs["run_id"].isin([*run_ids])].groupby(
+        ["variant", "depth"], sort=False
+    )["run_id"]
     return [
         Case(key[0], [results.records[i] for i in ids], results.validation(ids))
         for key, ids in groups

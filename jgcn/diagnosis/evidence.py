@@ -48,6 +48,9 @@ class Evidence:
         deeper_noise: of that of the better of the deeper probe and a greater best depth,
         features_noise: of the lead of the features' probe over the other probes and the best depth,
         longer_noise: and of `longer_valid_gain`.
+        edgeless_score: the validation score of the trained model on the graph without its edges.
+        graph_gain: how much better it validates with them.
+        best_graph_gain: the greatest of any row that validates better, or of the probes.
         relations: "direction" or "types", if P merges those.
         relations_probe_score: the validation score of a linear probe that keeps them apart.
         merged_probe_score: the best of a like probe that does not, and of those on PᵏX at any k.
@@ -90,6 +93,9 @@ class Evidence:
     longer_valid_score: float | None = None
     longer_valid_gain: float | None = None
     longer_noise: float | None = None
+    edgeless_score: float | None = None
+    graph_gain: float | None = None
+    best_graph_gain: float | None = None
     relations: str | None = None
     relations_probe_score: float | None = None
     merged_probe_score: float | None = None

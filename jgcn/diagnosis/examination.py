@@ -25,12 +25,13 @@ from jgcn.results.documents import plain
 from jgcn.results.run import Run, short_hash
 from jgcn.sweep.execution import Execution
 from jgcn.sweep.job import OnProgress
+from jgcn.training import compiling
 from jgcn.training.device_data import DeviceData
 from jgcn.training.objectives.base import objective_for
 from jgcn.training.trainer import Trainer, TrainState
 
 STAGES = ("before", "after")
-_VERSION = 1  # Raise it when a measure changes, so that stored examinations are made again.
+_VERSION = 2  # Raise it when a measure changes, so that stored examinations are made again.
 _OF_STATES = ("relative_subspace_distance", "mad_neighbors", "effective_rank")
 _MOST_CELLS_AT_ONCE = 2**26  # Of features and hidden states, over all that is being examined.
 _logger = logging.getLogger(__name__)
@@ -44,11 +45,13 @@ class Examination:
         gradient: the root mean square gradient of the first weights that the features meet.
         roughness: the mean cosine distance between neighbours' responses to noise on the features.
         layers: by measure and stage, a value for each layer.
+        edgeless_score: the mean validation score after training, on the graph without its edges.
     """
 
     gradient: dict[str, float]
     roughness: dict[str, float]
     layers: dict[str, dict[str, list[float]]]
+    edgeless_score: float | None
 
 
 def examine_all(
@@ -94,7 +97,9 @@ def _stored(
         lambda v: math.nan if v is None else v, stored, is_leaf=lambda v: v is None
     )
     layers = {n: {s: restored["layers"][n][s] for s in STAGES} for n in stored["layers"]}
-    return Examination(restored["gradient"], restored["roughness"], layers)
+    return Examination(
+        restored["gradient"], restored["roughness"], layers, stored["edgeless_score"]
+    )
 
 
 def _examine(
@@ -123,9 +128,29 @@ def _examine(
         for key in ("gradient", "roughness")
     ]
     names = [key for key in (*_OF_STATES, "gradient_norm") if key in pooled["after"]]
-    return Examination(
-        scalars[0], scalars[1], {key: {s: pooled[s][key] for s in STAGES} for key in names}
+    layers = {key: {stage: pooled[stage][key] for stage in STAGES} for key in names}
+    with jax.enable_x64(precision == "float64"):
+        return Examination(scalars[0], scalars[1], layers, _edgeless(dataset, results, records))
+
+
+def _edgeless(
+    dataset: Dataset, results: Results, records: Sequence[Mapping[str, Any]]
+) -> float | None:
+    """Each node keeps its loop. None for a model that needs the edges that it was trained on."""
+    runs = [Run(record["model"], record["settings"]) for record in records]
+    model, objective = runs[0].build(dataset.num_classes), objective_for(dataset.task)
+    bare = dataclasses.replace(dataset, edges=dataset.edges.take(slice(0)))
+    score = compiling.for_few_calls(
+        lambda config, *rest: Trainer(model, objective, config).evaluate(*rest)[0].valid_score
     )
+    try:
+        data = DeviceData.for_platform(bare, runs[0].settings["precision"], model)
+        each = ({"params": {}, **results.variables(record["run_id"])} for record in records)
+        found = [score(run.config(), own, data) for run, own in zip(runs, each, strict=True)]
+    except Exception as error:  # A user's model may fail in any way.
+        _logger.info("%s does not run without edges: %s", runs[0].model, type(error).__name__)
+        return None
+    return float(np.mean(found))
 
 
 def _median(*values: np.ndarray) -> Any:

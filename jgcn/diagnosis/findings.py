@@ -11,8 +11,9 @@ from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 from jgcn.common.errors import InputError
+from jgcn.common.wording import listed
 from jgcn.data import Dataset
-from jgcn.data.dataset import check_dataset
+from jgcn.data.dataset import one_or_several
 from jgcn.diagnosis import gathering, messages, probes, relation_probes, remedies, rules
 from jgcn.diagnosis.cases import Case, cases_of
 from jgcn.diagnosis.evidence import Evidence
@@ -34,7 +35,7 @@ Show = Callable[[str, str], contextlib.AbstractContextManager[OnProgress]]
 
 
 def diagnose(
-    dataset: Dataset,
+    dataset: Dataset | Sequence[Dataset],
     results: str | os.PathLike[str],
     *,
     longer_epochs: int | None = None,
@@ -45,7 +46,7 @@ def diagnose(
     """Says of each model and depth of a sweep why it does well or badly.
 
     Args:
-        dataset: the data that the sweep was trained on.
+        dataset: the data that the sweep was trained on, or a list of all its data sets.
         results: the sweep's result folder. It gains `diagnosis.json`, and the further runs.
         longer_epochs: for the run that asks whether longer training helps a model that does not
             fit. By default four times the model's own, and at least 400. 0 leaves it out.
@@ -57,9 +58,40 @@ def diagnose(
         The content of `diagnosis.json`, whose `findings` hold `model`, `depth` and `verdict`.
         `jgcn.load_report` gives them as a DataFrame.
     """
-    check_dataset("diagnose", dataset)
-    diagnosis = Diagnosis(dataset, results, Execution(**execution))
-    return diagnosis.run(longer_epochs, time_budget if try_advice else None)
+    how = Execution(**execution), longer_epochs, time_budget if try_advice else None
+    return diagnose_all(one_or_several("diagnose", dataset), results, *how, _logged)
+
+
+def diagnose_all(
+    datasets: Sequence[Dataset],
+    results: str | os.PathLike[str],
+    execution: Execution,
+    longer_epochs: int | None,
+    advice_seconds: float | None,
+    show: Show,
+) -> dict[str, Any]:
+    """Nothing is done twice, since the folder keeps each phase's work."""
+    if longer_epochs is not None and not 0 <= longer_epochs < 2**31:
+        raise InputError(f"longer_epochs must be 0 or more, got {longer_epochs}.")
+    if advice_seconds is not None and not 0 < advice_seconds < math.inf:
+        raise InputError(f"time_budget must be above 0 seconds, got {advice_seconds}.")
+    found, folder = Results.load([results]), ResultFolder(results)
+    check_data(datasets, found, results)
+    each = [Diagnosis(own, found, folder, execution, show) for own in datasets]
+    found.warn_of_damage()
+    names = {
+        "dataset": [own.name for own in datasets],
+        "data": [own.fingerprint for own in datasets],
+    }
+    document = DIAGNOSIS.versioned({key: ", ".join(own) for key, own in names.items()})
+    document["findings"] = [finding for one in each for finding in one.judge(longer_epochs)]
+    if advice_seconds is not None:
+        DIAGNOSIS.write(folder, plain(document))  # In case trying the advice is interrupted.
+        document["tried_advice"] = True
+        for one in each:
+            one.try_advice(advice_seconds / len(each))
+    DIAGNOSIS.write(folder, plain(document))
+    return plain(document)
 
 
 def _logged(title: str, _unit: str) -> contextlib.AbstractContextManager[OnProgress]:
@@ -68,54 +100,47 @@ def _logged(title: str, _unit: str) -> contextlib.AbstractContextManager[OnProgr
 
 
 class Diagnosis:
-    """Of one result folder. Nothing is done twice, since the folder keeps each phase's work."""
+    """Of a result folder's runs on one data set."""
 
     def __init__(
         self,
         dataset: Dataset,
-        results: str | os.PathLike[str],
+        every: Results,
+        folder: ResultFolder,
         execution: Execution,
-        show: Show = _logged,
+        show: Show,
     ) -> None:
         self._dataset, self._execution, self._show = dataset, execution, show
-        self._found, self._folder = Results.load([results]), ResultFolder(results)
-        check_data(dataset, self._found, results)
+        self._found, self._folder = every.on(dataset.fingerprint), folder
+        self._cases = cases_of(every, self._found.records)
+        self._name = every.runs.set_index("run_id")["dataset"][next(iter(self._found.records))]
+        self._failing: list[tuple[dict[str, Any], Case, Sequence[remedies.Remedy]]] = []
         check_split(dataset)
         check_settings(Run(one["model"], one["settings"]) for one in self._found.records.values())
         _check_positive_class(dataset, self._found)
-        self._found.warn_of_damage()
 
-    def run(self, longer_epochs: int | None, advice_seconds: float | None) -> dict[str, Any]:
-        if longer_epochs is not None and not 0 <= longer_epochs < 2**31:
-            raise InputError(f"longer_epochs must be 0 or more, got {longer_epochs}.")
-        if advice_seconds is not None and not 0 < advice_seconds < math.inf:
-            raise InputError(f"time_budget must be above 0 seconds, got {advice_seconds}.")
-        dataset, cases = self._dataset, cases_of(self._found)
-        evidence, layers = self._gathered(cases)
-        evidence |= self._with_longer_runs(cases, evidence, longer_epochs)
-        findings, failing = [], {}
-        for index, case in enumerate(cases):
+    def judge(self, longer_epochs: int | None) -> list[dict[str, Any]]:
+        """Returns the findings."""
+        evidence, layers = self._gathered(self._cases)
+        evidence |= self._with_longer_runs(self._cases, evidence, longer_epochs)
+        findings = []
+        for index, case in enumerate(self._cases):
             own = gathering.as_shares(evidence[index], case) if case.done else None
             cause = rules.judge(case.seeds, own)
-            advised = remedies.advised(cause, case, own, dataset)
+            advised = remedies.advised(cause, case, own, self._dataset)
             findings.append(self._finding(case, own, cause, advised, layers.get(index, {})))
             if (cause.verdict != rules.GOOD or advised) and cause is not rules.Cause.NO_RUNS:
-                failing[index] = case, advised
-        document = DIAGNOSIS.versioned({"dataset": dataset.name, "data": dataset.fingerprint})
-        if advice_seconds is not None:
-            # The verdicts are kept even if trying their advice is interrupted.
-            DIAGNOSIS.write(self._folder, plain(document | {"findings": findings}))
-            document["tried_advice"] = True
-            runner = Runner(dataset, self._execution, self._folder.subfolder("remedies"))
-            order = sorted(failing, key=lambda index: -(findings[index]["cost"] or math.inf))
-            with self._show("Trying the advice", "trials") as on_progress:
-                trials = RemedyTrials(runner, advice_seconds, on_progress)
-                outcomes = trials.run([failing[index] for index in order])
-            for index, outcome in zip(order, outcomes, strict=True):
-                findings[index] |= outcome.as_finding()
-        document = plain(document | {"findings": findings})
-        DIAGNOSIS.write(self._folder, document)
-        return document
+                self._failing.append((findings[-1], case, advised))
+        return findings
+
+    def try_advice(self, seconds: float) -> None:
+        """Adds the outcomes to the findings that `judge` returned."""
+        runner = Runner(self._dataset, self._execution, self._folder.subfolder("remedies"))
+        failing = sorted(self._failing, key=lambda one: -(one[0]["cost"] or math.inf))
+        with self._show("Trying the advice", "trials") as on_progress:
+            outcomes = RemedyTrials(runner, seconds, on_progress).run([one[1:] for one in failing])
+        for (finding, *_), outcome in zip(failing, outcomes, strict=True):
+            finding |= outcome.as_finding()
 
     def _gathered(self, cases: Sequence[Case]) -> tuple[dict[int, Evidence], dict[int, Any]]:
         """The evidence and the layers' measures of each case that has a finished run."""
@@ -135,6 +160,7 @@ class Diagnosis:
             i: gathering.gather(dataset, found, live[i], rivals, probed, seen[i], apart)
             for i in live
         }
+        evidence = gathering.with_best_graph_gain(evidence, live)
         return evidence, {index: one.layers for index, one in seen.items()}
 
     def _with_longer_runs(
@@ -172,14 +198,18 @@ class Diagnosis:
     ) -> dict[str, Any]:
         names = (field.name for field in dataclasses.fields(Evidence) if field.name != "depth")
         numbers = {name: getattr(evidence, name, None) for name in names}
+        reasons = messages.reasons(cause, case.seeds, evidence, case.metric)
         return {
+            "dataset": self._name,
             "model": case.records[0]["model"],
             "variant": case.variant,
             "depth": case.depth,
             "verdict": cause.verdict,
             "cause": cause.value,
             "cost": evidence and evidence.best_score - evidence.valid_score,
-            "reasons": messages.reasons(cause, case.seeds, evidence, case.metric),
+            "reasons": reasons,
+            "own_reasons": [one for one in reasons if type(one) is str],
+            "shared_reasons": [one for one in reasons if isinstance(one, messages.OfData)],
             "advice": remedies.advice(cause, advised, self._dataset),
             "remedies": [{"advice": one.advice, "flags": one.flags} for one in advised],
             "metric": case.metric,
@@ -189,15 +219,18 @@ class Diagnosis:
         }
 
 
-def check_data(dataset: Dataset, found: Results, path: str | os.PathLike[str]) -> None:
+def check_data(datasets: Sequence[Dataset], found: Results, path: str | os.PathLike[str]) -> None:
     """Refuses runs that were not trained on exactly this data."""
     if not found.records:
         raise InputError(f"{path} holds no runs. Give the --out of a depth_sweep.")
-    if set(found.datasets) != {dataset.fingerprint}:
+    if other := [own for own in datasets if own.fingerprint not in found.datasets]:
         raise InputError(
-            f"The runs in {path} were trained on other data than this {dataset.name}: its graph, "
+            f"The runs in {path} were trained on other data than this {other[0].name}: its graph, "
             "features, labels or split differ. Give the sweep's own data, or run the sweep again."
         )
+    if sorted(own.fingerprint for own in datasets) != sorted(found.datasets):
+        names = listed([facts["name"] for facts in found.datasets.values()])
+        raise InputError(f"{path} holds runs on {names}. Give each of those data sets, once.")
 
 
 def check_split(dataset: Dataset) -> None:

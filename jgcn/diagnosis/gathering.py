@@ -94,8 +94,14 @@ def gather(
             "relations_noise": noise([apart], merged),
         }
         of_relations |= {"relations_probe_score": apart.score, "merged_probe_score": merged.score}
+    selected = [
+        own["valid_score"][r["result"]["best_epoch"] - 1]
+        for own, r in zip(curves, case.done, strict=True)
+    ]
     return Evidence(
         **of_relations,
+        edgeless_score=seen.edgeless_score,
+        graph_gain=None if seen.edgeless_score is None else mean(selected) - seen.edgeless_score,
         depth=depth,
         train_score=mean(peaks),
         worst_seed_train_score=peaks[0],
@@ -128,6 +134,21 @@ def gather(
         deeper_noise=noise(deeper),
         features_noise=noise([probe[0]], best([*graph_probes, depths[best_depth]])),
     )
+
+
+def with_best_graph_gain(
+    evidence: Mapping[int, Evidence], cases: Mapping[int, Case]
+) -> dict[int, Evidence]:
+    def completed(own: Evidence, metric: str) -> Evidence:
+        sign, alike = (
+            METRICS[metric].sign,
+            [e for i, e in evidence.items() if cases[i].metric == metric],
+        )
+        gains = [e.graph_gain or 0 for e in alike if sign * (e.valid_score - own.valid_score) > 0]
+        gains.append(own.graph_probe_score - own.features_probe_score)
+        return dataclasses.replace(own, best_graph_gain=METRICS[metric].best(gains))
+
+    return {index: completed(own, cases[index].metric) for index, own in evidence.items()}
 
 
 def as_shares(evidence: Evidence, case: Case) -> Evidence:

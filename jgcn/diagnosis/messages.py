@@ -5,6 +5,15 @@ from jgcn.diagnosis.evidence import Evidence, Seeds
 from jgcn.diagnosis.rules import Cause
 from jgcn.training.objectives import METRICS
 
+
+class OfData(str):
+    """A sentence that holds whatever the model, and is shown once."""
+
+
+class InTable(str):
+    """A sentence whose figures the table of verdicts has."""
+
+
 BECAUSE = {
     Cause.STOPPED_EARLY: "training ends too early",
     Cause.SEEDS_DIFFER: "only some seeds fit",
@@ -12,6 +21,7 @@ BECAUSE = {
     Cause.CLASSES_LOST: "propagation loses the classes",
     Cause.TOO_SHALLOW: "what tells the classes apart lies further away",
     Cause.TOO_SHALLOW_TO_FIT: "what tells the classes apart lies further away",
+    Cause.IGNORES_EDGES: "it makes little use of the edges",
     Cause.VALIDATION_IMPROVING: "training ends too early",
     Cause.MEMORISES: "it memorises its training nodes",
     Cause.BEHIND_REFERENCE: "what it learns of its training nodes holds less well on others",
@@ -35,12 +45,17 @@ def reasons(cause: Cause, seeds: Seeds, e: Evidence | None, metric: str = "accur
         return said
     said.append(_cost(cause, e))
     said.append(
-        f"It reaches {e.train_score:.1%} on training nodes and {e.valid_score:.1%} on validation, "
-        f"where chance is {e.valid_chance:.1%} and {e.reference} has {e.reference_score:.1%}."
+        InTable(
+            f"It reaches {e.train_score:.1%} on training nodes and {e.valid_score:.1%} on "
+            f"validation, where chance is {e.valid_chance:.1%} and {e.reference} has "
+            f"{e.reference_score:.1%}."
+        )
     )
     if not METRICS[metric].higher_is_better:
         said.append(
-            f"Those are shares of a constant guess's {METRICS[metric].title} that are removed."
+            InTable(
+                f"Those are shares of a constant guess's {METRICS[metric].title} that are removed."
+            )
         )
     said += _particulars(cause, e)
     if not rules.fits(e):
@@ -49,12 +64,19 @@ def reasons(cause: Cause, seeds: Seeds, e: Evidence | None, metric: str = "accur
         said += _propagation(cause, e)
     if rules.relations_help(e):
         said.append(
-            f"The edges' {e.relations} would help more than depth: a linear probe validates at "
-            f"{e.relations_probe_score:.1%} with relations={e.relations}, and at no more than "
-            f"{e.merged_probe_score:.1%} at any depth without."
+            OfData(
+                f"The edges' {e.relations} would help more than depth: a linear probe validates at "
+                f"{e.relations_probe_score:.1%} with relations={e.relations}, and at no more than "
+                f"{e.merged_probe_score:.1%} at any depth without."
+            )
         )
     if rules.falls_short(e, max(e.valid_score, e.reference_score), e.deeper_probe_score):
-        said.append(f"More depth may help: a deeper probe validates at {e.deeper_probe_score:.1%}.")
+        said.append(
+            OfData(
+                f"More depth may help beyond {e.depth}: a deeper probe validates at "
+                f"{e.deeper_probe_score:.1%}."
+            )
+        )
     return said
 
 
@@ -89,6 +111,9 @@ def _particulars(cause: Cause, e: Evidence) -> list[str]:
     if cause is Cause.SEEDS_DIFFER:
         low, high = e.worst_seed_train_score, e.best_seed_train_score
         return [f"The seeds' training scores run from {low:.1%} to {high:.1%}."]
+    if cause is Cause.IGNORES_EDGES:
+        own, best = (100 * (gain or 0) for gain in (e.graph_gain, e.best_graph_gain))
+        return [f"The edges are worth {own:.1f} points to it, and up to {best:.1f} to others."]
     if cause is Cause.VALIDATION_IMPROVING:
         return ["The validation loss was still falling when training ended."]
     if cause is Cause.STILL_IMPROVING or (cause is Cause.AS_GOOD and improving):
@@ -123,12 +148,16 @@ def _longer_run(e: Evidence) -> str:
 def _propagation(cause: Cause, e: Evidence) -> list[str]:
     if cause is Cause.NEIGHBOURS_MISLEAD:
         return [
-            f"A linear probe validates at {e.features_probe_score:.1%} on the features alone, and "
-            f"at no more than {e.graph_probe_score:.1%} after any propagation."
+            OfData(
+                f"A linear probe validates at {e.features_probe_score:.1%} on the features "
+                f"alone, and at no more than {e.graph_probe_score:.1%} after any propagation."
+            )
         ]
-    said = [
-        f"A linear probe validates at {e.probe_score:.1%} on propagation alone to this depth, and "
-        f"at {e.shallower_probe_score:.1%} with fewer steps."
+    said: list[str] = [
+        OfData(
+            f"A linear probe validates at {e.probe_score:.1%} on propagation alone to depth "
+            f"{e.depth}, and at {e.shallower_probe_score:.1%} with fewer steps."
+        )
     ]
     if cause.verdict == rules.OVER_SMOOTHED:
         said.append(

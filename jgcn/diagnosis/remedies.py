@@ -48,6 +48,9 @@ ADVICE = {
     "best_depth": "Take the depth at which it validates best",
     "deeper": "Reach further, with a deeper DGCN",
     "less_smoothing": "Give the propagation less weight",
+    "more_smoothing": "Give the propagation more weight",
+    "less_own": "Give each node's own features no path around the propagation",
+    "propagating": "Take DGCN, which cannot bypass the propagation",
 }
 _TO_FIT = ("residual", "decoupled", "skip_connection", "less_dropout")
 _TO_GENERALISE = ("regularised", "consistency", "decay", "residual")
@@ -62,6 +65,7 @@ ORDERS = {
     Cause.CLASSES_LOST: _SMOOTHED,
     Cause.TOO_SHALLOW: ("best_depth", "deeper", "consistency"),
     Cause.TOO_SHALLOW_TO_FIT: ("best_depth", "deeper", "skip_connection"),
+    Cause.IGNORES_EDGES: ("more_smoothing", "less_own", "propagating", "regularised", "decay"),
     Cause.VALIDATION_IMPROVING: ("longer", "faster", "decoupled"),
     Cause.MEMORISES: _TO_GENERALISE,
     Cause.BEHIND_REFERENCE: _TO_GENERALISE,
@@ -75,6 +79,7 @@ ORDERS = {
 }
 _OF_OTHER_MODELS = {
     "decoupled",
+    "propagating",
     "regularised",
     "no_graph",
     "deeper",
@@ -198,6 +203,11 @@ def _changes(case: Case, e: Evidence | None, dataset: Dataset) -> dict[str, dict
         "less_dropout": None if is_dgcn and now["family"] == "plain" else {"dropout": 0.0},
         "best_depth": {"depth": e.best_depth} if e and rules.is_behind_best_depth(e) else None,
         "deeper": {"model": "dgcn", "depth": max(probes.steps_for(case.depth))},
+        "more_smoothing": {"propagation_weight": 0.9}
+        if now.get("propagation_weight", 1) < 0.9
+        else None,
+        "less_own": {"own_weight": 0.0} if now.get("own_weight") else None,
+        "propagating": None if is_dgcn else {"model": "dgcn"},
         "less_smoothing": {"propagation_weight": _rounded(now.get("propagation_weight", 1) / 2)},
     }
 

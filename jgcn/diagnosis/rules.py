@@ -11,7 +11,7 @@ from jgcn.diagnosis.evidence import Evidence, Seeds
 from jgcn.results.noise import share_noise
 
 GOOD, OVER_SMOOTHED, UNDER_TRAINED = "fits and generalises", "over-smoothed", "under-trained"
-OVER_FITTING, UNCLEAR = "over-fitting", "unclear"
+OVER_FITTING, IGNORES_GRAPH, UNCLEAR = "over-fitting", "ignores the graph", "unclear"
 
 FIT = 0.9  # The training skill that counts as a fit.
 HALF = 0.5  # Of a skill or a lead: less than this share is "most of it lost".
@@ -37,6 +37,7 @@ class Cause(enum.Enum):
     CLASSES_LOST = "propagation loses the classes"
     TOO_SHALLOW = "too few hops to generalise"
     TOO_SHALLOW_TO_FIT = "too few hops to fit"
+    IGNORES_EDGES = "it scores about the same without edges"
     VALIDATION_IMPROVING = "validation loss still falling"
     MEMORISES = "most of the fit is lost on validation"
     BEHIND_REFERENCE = "fits, but validates below the reference"
@@ -62,6 +63,7 @@ _VERDICTS = {
     Cause.CLASSES_FAINT: OVER_SMOOTHED,
     Cause.MEMORISES: OVER_FITTING,
     Cause.BEHIND_REFERENCE: OVER_FITTING,
+    Cause.IGNORES_EDGES: IGNORES_GRAPH,
     Cause.NO_RUNS: UNCLEAR,
     Cause.UNEXPLAINED: UNCLEAR,
 }
@@ -96,6 +98,7 @@ def judge(seeds: Seeds, e: Evidence | None) -> Cause:
         Cause.CLASSES_LOST: smooth and not fits_later and _propagation_explains(e),
         Cause.TOO_SHALLOW: beyond_best and _only_deeper_does_better(e),
         Cause.TOO_SHALLOW_TO_FIT: _only_deeper_does_better(e),
+        Cause.IGNORES_EDGES: learned and _ignores_the_graph(e),
         Cause.VALIDATION_IMPROVING: fitted and learned and e.valid_still_falling,
         Cause.MEMORISES: memorises,
         Cause.BEHIND_REFERENCE: behind and (fitted or beyond_best),
@@ -139,6 +142,15 @@ def is_behind_best_depth(e: Evidence) -> bool:
 def _features_alone_do_better(e: Evidence) -> bool:
     """Than any propagation of them, and than this variant at any depth."""
     return e.features_probe_score - max(e.graph_probe_score, e.best_depth_score) > e.features_noise
+
+
+def _ignores_the_graph(e: Evidence) -> bool:
+    """Whether it has what the features give, and lacks most of what the edges give to others."""
+    if e.edgeless_score is None or e.graph_gain is None or e.best_graph_gain is None:
+        return False
+    explains = e.best_graph_gain - e.graph_gain > HALF * (e.best_score - e.valid_score)
+    has_features = not falls_short(e, e.valid_score, e.features_probe_score)
+    return abs(e.graph_gain) < HALF * e.best_graph_gain and explains and has_features
 
 
 def _only_deeper_does_better(e: Evidence) -> bool:

@@ -139,7 +139,7 @@ def _in_practice(
             labels,
             split.train,
             held_out(split),
-            optimizer=optimizers.optimizer(model, TrainConfig.of(settings, dtype)),
+            optimizer=optimizers.Optimizer(model, TrainConfig.of(settings, dtype)).descent(),
             epochs=settings["epochs"],
             key=key,
             num_swaps=trial.num_swaps,

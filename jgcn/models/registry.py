@@ -29,6 +29,11 @@ BUILT_IN = {
     "grand": "jgcn.models.grand.GRAND",
     "label_propagation": "jgcn.models.label_propagation.LabelPropagation",
 }
+TITLES = {name: path.rpartition(".")[2] for name, path in BUILT_IN.items()} | {
+    "linear_dgcn": "linear DGCN",
+    "sage": "GraphSAGE",
+    "label_propagation": "label propagation",
+}
 # Padding costs these next to nothing once its layers are skipped. The others precompute or fuse
 # their hops at a fixed depth, read every layer's state, or have layers as wide as the features.
 _CHEAP_TO_PAD = ("gcn", "resgcn", "appnp", "gcnii", "dgcn", "mlp", "sage", "gat")
@@ -44,12 +49,12 @@ def register_model(name: str, model: type[nn.Module]) -> None:
     """Gives a model a name by which sweeps in this process can ask for it.
 
     A model is a Linen module with the fields `depth`, `width` and `num_classes`, called as
-    `(graph, x, train)`. One that can be imported needs no name: say `package.module.Class`.
+    `(graph, x, train)`, or an NNX class as `from_nnx` takes it. One that can be imported needs no
+    name: say `package.module.Class`.
     """
     if name.lower() in BUILT_IN or not name.isidentifier():
         raise InputError(f"Cannot register {name!r}. Choose an identifier that jgcn does not use.")
-    _check_fields(name, model)
-    _registered[name] = model
+    _registered[name] = _checked(name, model)
 
 
 def canonical_name(name: str) -> str:
@@ -74,8 +79,7 @@ def model_class(name: str) -> type[nn.Module]:
             f"Cannot import the model {name!r}: {type(error).__name__}: {error}. Write it as "
             "package.module.Class, with the module in this folder or on PYTHONPATH."
         ) from error
-    _check_fields(name, model)
-    return model
+    return _checked(name, model)
 
 
 def is_at_hand(name: str) -> bool:
@@ -85,14 +89,15 @@ def is_at_hand(name: str) -> bool:
 
 def name_of(model: type[nn.Module]) -> str:
     """The name that a class has in a sweep. One that cannot be imported is registered under it."""
-    _check_fields(repr(model), model)
-    path = f"{model.__module__}.{model.__qualname__}"
+    model = _checked(repr(model), model)
+    source = getattr(model, "nnx_class", model)
+    path = f"{source.__module__}.{source.__qualname__}"
     known = {place: name for name, place in BUILT_IN.items()}
     if path in known:
         return known[path]
     if names := [name for name, other in _registered.items() if other is model]:
         return names[0]
-    if getattr(sys.modules.get(model.__module__), model.__qualname__, None) is model:
+    if getattr(sys.modules.get(source.__module__), source.__qualname__, None) is source:
         _registered.pop(path, None)
     else:
         _registered[path] = model
@@ -144,13 +149,20 @@ def training_defaults(model: object) -> dict[str, Any]:
     return dict(getattr(model, "training_defaults", {}))
 
 
-def _check_fields(name: str, model: object) -> None:
+def _checked(name: str, model: Any) -> type[nn.Module]:
+    """The class, or for an NNX one its Linen form."""
     import flax.linen as nn
 
+    nnx = sys.modules.get("flax.nnx")
+    if nnx and isinstance(model, type) and issubclass(model, nnx.Module):
+        from jgcn.models.nnx_bridge import from_nnx
+
+        return from_nnx(model)
     is_module = isinstance(model, type) and issubclass(model, nn.Module)
     fields = getattr(model, "__dataclass_fields__", {}) if is_module else {}
     if not {"depth", "width", "num_classes"} <= set(fields):
         raise InputError(
             f"{name} is not a model. Make it a Flax Linen module with the fields depth, width and "
-            "num_classes, called as (graph, x, train)."
+            "num_classes, called as (graph, x, train); or give an NNX module's class."
         )
+    return model

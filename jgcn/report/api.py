@@ -20,12 +20,18 @@ class Report:
     def __init__(self, folder: ResultFolder) -> None:
         from jgcn.report import build
 
-        self._results = Results.load([folder.path])
+        self._folder, self._results = folder, Results.load([folder.path])
         self._sections = build.sections_of(folder, self._results)
         self._results.warn_of_damage()
 
     def __repr__(self) -> str:
         return f"<Report: {self.conclusion}>"
+
+    def write(self) -> str:
+        """Writes the page, tables and figures into the folder, and returns the page's path."""
+        from jgcn.report import build
+
+        return build.write_report(self._folder, self._results)
 
     @property
     def conclusion(self) -> str:
@@ -59,6 +65,7 @@ class Report:
 def load_report(folder: str | os.PathLike[str]) -> Report:
     """Returns a result folder's `conclusion`, its `tables` as DataFrames, and its `figures`.
 
-    The figures are matplotlib's, and show in a notebook without pyplot. No file is written.
+    The figures are matplotlib's, and show in a notebook without pyplot. No file is written
+    before `write` is called.
     """
     return Report(ResultFolder.existing(folder))

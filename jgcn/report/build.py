@@ -10,6 +10,7 @@ import jinja2
 import numpy as np
 
 from jgcn.report import (
+    comparison,
     conclusion,
     curves,
     diagnosis,
@@ -30,6 +31,7 @@ from jgcn.results.palette import Palette
 # In the order of the page. Each has `section(source: Source) -> Section | None`.
 SECTIONS = (
     conclusion,
+    comparison,
     scores,
     diagnosis,
     curves,

@@ -80,6 +80,7 @@ def _paragraph(study: Study, diagnosis: Document | None) -> str:
 def _next(study: Study, diagnosis: Document | None, choice: Any, hurts: bool, rising: bool) -> str:
     findings = diagnosis["findings"] if diagnosis else []
     own = [one for one in findings if study.summary["metric"].iloc[0] == one["metric"]]
+    own = [one for one in own if one["run_ids"][0] in set(study.runs["run_id"])]
     leading = [
         one
         for one in own

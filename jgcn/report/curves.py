@@ -10,6 +10,7 @@ from jgcn.report.section import Chart, Section, Source
 from jgcn.report.studies import Study, studies
 from jgcn.results.figures import Line, Panel
 from jgcn.results.palette import NEUTRAL
+from jgcn.results.tables import display_name
 
 _MOST_DEPTHS = 6
 _HIGH_LOSS = 10  # Above this, a linear axis would flatten the other runs' curves.
@@ -65,7 +66,7 @@ def _chart(study: Study, source: Source, curves: Mapping[str, Any]) -> Chart:
                 train, valid = (scale * arrays[f"{part}_{kind}"] for part in ("train", "valid"))
                 kept = (epochs == run["best_epoch"]) & (run["status"] == "done")
                 lines += [
-                    Line(run["model"], style, [], []),
+                    Line(display_name(run["variant"]), style, [], []),
                     Line("", style._replace(marker="", dash=":"), epochs, train),
                     Line("", style._replace(marker=""), epochs, valid),
                     Line("", style, epochs[kept], valid[kept]),

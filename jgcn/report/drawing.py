@@ -28,6 +28,7 @@ _WIDEST_NAME = 2.2  # Of a bar.
 _MOST_MARKERS, _MOST_DEPTH_TICKS = 16, 10
 _SETTINGS: dict[Any, Any] = {
     "text.parse_math": False,
+    "pdf.fonttype": 42,  # TrueType. Venues refuse the default, Type 3.
     "font.size": 9.5,
     "axes.titlesize": 10,
     "axes.titlelocation": "left",

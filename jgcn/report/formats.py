@@ -21,7 +21,12 @@ _LATEX = str.maketrans(
     | {"<": r"\textless{}", ">": r"\textgreater{}", "|": r"\textbar{}"}
     | {"±": r"$\pm$", "×": r"$\times$", "−": "$-$", "–": "--", "≤": r"$\le$", "≥": r"$\ge$"}
     | {"α": r"$\alpha$", "β": r"$\beta$", "ε": r"$\epsilon$", "λ": r"$\lambda$", "ρ": r"$\rho$"}
+    | {"†": r"$^\dagger$", "‡": r"$^\ddagger$", "²": "$^2$", "…": r"\dots{}", "·": r"$\cdot$"}
     | {subscript: f"$_{digit}$" for digit, subscript in enumerate("₀₁₂₃₄₅₆₇₈₉")}
+)
+_LINE = 64  # Characters that surely fit between a page's margins.
+_SHRUNK = (
+    r"\setlength{\tabcolsep}{3pt}\resizebox{\ifdim\width>\linewidth\linewidth\else\width\fi}{!}{%"
 )
 _logger = logging.getLogger(__name__)
 
@@ -113,19 +118,22 @@ def latex(table: Table) -> str:
         text = f"\\textbf{{{text}}}" if cell.stars == 2 else text
         return f"{text}$^{{{'*' * cell.stars}}}$" if cell.stars else text
 
+    by_column = zip(map(Cell, table.header), *table.cells(), strict=True)
+    is_wide = sum(3 + max(len(starred(cell)) for cell in own) for own in by_column) > _LINE
     columns = "".join("l" if i in table.text_columns else "r" for i in range(len(table.header)))
     lines = [
-        r"% Needs \usepackage{booktabs}.",
+        r"% Needs \usepackage{booktabs" + ",graphicx" * is_wide + "}.",
         r"\begin{table}",
         r"\centering",
         f"\\caption{{{_latex_text(table.caption)}}}",
+        *[_SHRUNK] * is_wide,
         f"\\begin{{tabular}}{{{columns}}}",
         r"\toprule",
         " & ".join(map(_latex_text, table.header)) + r" \\",
         r"\midrule",
         *(" & ".join(map(entry, row)) + r" \\" for row in table.cells()),
         r"\bottomrule",
-        r"\end{tabular}",
+        r"\end{tabular}" + "}" * is_wide,
         r"\end{table}",
     ]
     return "\n".join([*lines, ""])

@@ -6,7 +6,7 @@ from typing import Any
 from jgcn.common.errors import InputError
 from jgcn.results import comparison
 from jgcn.results.collection import Results
-from jgcn.results.folder import OWN_SETTINGS, ResultFolder, planned_part
+from jgcn.results.folder import NAME, OWN_SETTINGS, ResultFolder, planned_part
 
 
 def merge(results: Results, out: ResultFolder, sources: Iterable[ResultFolder]) -> Results:
@@ -24,7 +24,9 @@ def merge(results: Results, out: ResultFolder, sources: Iterable[ResultFolder]) 
         if status != "failed":
             out.write(f"runs/{run_id}.npz", origin.read(f"runs/{run_id}.npz") or b"")
         if status != "failed" or not out.run(run_id):
-            out.save_run({key: value for key, value in record.items() if key != OWN_SETTINGS}, {})
+            out.save_run(
+                {key: value for key, value in record.items() if key not in (OWN_SETTINGS, NAME)}, {}
+            )
     runs = [*map(planned_part, results.records.values())]
     if list((out.planned_runs() or {}).values()) != runs:
         out.write_json("plan.json", {"runs": runs, "batches": []})

@@ -1,5 +1,6 @@
 """The paper's table, what a reader must know beside it, and score and gap against depth."""
 
+from collections.abc import Mapping
 from typing import Any
 
 import pandas as pd
@@ -8,7 +9,7 @@ from jgcn.report.section import Block, Cell, Chart, Notice, Section, Source, Tab
 from jgcn.report.studies import Study, studies
 from jgcn.results import tables
 from jgcn.results.figures import Line, Panel
-from jgcn.results.palette import Palette
+from jgcn.results.palette import Palette, Style
 from jgcn.training.objectives import Metric
 
 _MOST_VARIANTS, _MOST_LINES = 6, 10
@@ -28,11 +29,11 @@ def table(study: Study) -> Table:
     cells: dict[str, dict[int, Cell]] = {}
     places, asides = {name: i for i, name in enumerate(study.summary["variant"].unique())}, {}
     for row in study.summary.itertuples():
-        cells.setdefault(row.variant, {})[row.depth] = _cell(row, _scored(study), study.metric)
-        if _scored(study) == "test_score" and pd.notna(row.valid_score_mean):
+        cells.setdefault(row.variant, {})[row.depth] = _cell(row, scored(study), study.metric)
+        if scored(study) == "test_score" and pd.notna(row.valid_score_mean):
             place = places[row.variant], 1 + depths.index(row.depth)
             asides[place] = f"validation {study.metric.text(row.valid_score_mean)}"
-    part = _PARTS[_scored(study)].capitalize()
+    part = _PARTS[scored(study)].capitalize()
     unit = (
         "in percent" if study.metric.higher_is_better else "in the target's units (lower is better)"
     )
@@ -73,12 +74,12 @@ def remarks(study: Study) -> list[str | Notice]:
             )
         kind = "value" if study.is_regression else "class"
         found.append(Notice(f"Warning: one {kind} only is predicted by {stuck}.{advice}"))
-    if _scored(study) == "train_score":
+    if scored(study) == "train_score":
         found.append(Notice("Notice: no node is held out, so these scores say nothing of others."))
     return found
 
 
-def _scored(study: Study) -> str:
+def scored(study: Study) -> str:
     """A split may have no test nodes, and no validation nodes."""
     return next((f"{part}_score" for part in ("test", "valid") if study.has(part)), "train_score")
 
@@ -93,6 +94,26 @@ def _cell(row: Any, score: str, metric: Metric) -> Cell:
     return Cell(text, 2 if row.best else int(row.best_depth))
 
 
+def part_title(study: Study) -> str:
+    return _PARTS[scored(study)]
+
+
+def depth_panel(study: Study, styles: Mapping[str, Style], is_gap: bool = False) -> Panel:
+    """A line for each of these variants."""
+    column, scale, lines = (
+        "gap" if is_gap else scored(study),
+        1 if is_gap else study.metric.factor,
+        [],
+    )
+    for variant, style in styles.items():
+        rows = study.summary[study.summary["variant"] == variant].sort_values("depth")
+        mean, spread = (scale * rows[f"{column}_{part}"].to_numpy() for part in ("mean", "std"))
+        lines.append(Line(tables.display_name(variant), style, rows["depth"], mean, spread))
+    label = f"{part_title(study)} {study.metric.label}"
+    label = "validation loss − training loss" if is_gap else label
+    return Panel(study.dataset, "depth", label, lines, depth_axis=True)
+
+
 def _charts(study: Study, palette: Palette) -> list[Chart]:
     summary = study.summary
     ranked = tables.best_first(summary[summary["best_depth"]], "valid_score_mean", "best")
@@ -102,16 +123,16 @@ def _charts(study: Study, palette: Palette) -> list[Chart]:
     places = shown.groupby("model").cumcount()
     by_model = len(shown) > _MOST_LINES
 
-    def panels(column: str, scale: float, y_label: str) -> list[Panel]:
-        lines: dict[str, list[Line]] = {}
-        for model, variant, place in zip(shown["model"], shown["variant"], places, strict=True):
-            rows = summary[summary["variant"] == variant].sort_values("depth")
-            mean, spread = (scale * rows[f"{column}_{part}"].to_numpy() for part in ("mean", "std"))
-            line = Line(variant, palette.style(model, place), rows["depth"], mean, spread)
-            lines.setdefault(model if by_model else study.dataset, []).append(line)
-        return [Panel(t, "depth", y_label, group, depth_axis=True) for t, group in lines.items()]
+    styles = dict(zip(shown["variant"], map(palette.style, shown["model"], places), strict=True))
+    groups = (
+        shown.groupby("model", sort=False)["variant"] if by_model else [(study.dataset, styles)]
+    )
 
-    part = _PARTS[_scored(study)]
+    def panels(is_gap: bool) -> list[Panel]:
+        own = ((title, {name: styles[name] for name in names}) for title, names in groups)
+        return [depth_panel(study, some, is_gap)._replace(title=str(title)) for title, some in own]
+
+    part = _PARTS[scored(study)]
     ending = " Bars span one standard deviation over seeds."
     if len(shown) < len(ranked):
         ending += f" Of each model, the {_MOST_VARIANTS} best variants by {study.judge} are drawn."
@@ -119,13 +140,13 @@ def _charts(study: Study, palette: Palette) -> list[Chart]:
         Chart(
             f"score_by_depth{study.suffix}",
             f"The {part} {study.metric.title} on {study.dataset} against depth.{ending}",
-            panels(_scored(study), study.metric.factor, f"{part} {study.metric.label}"),
+            panels(is_gap=False),
         ),
         Chart(
             f"gap_by_depth{study.suffix}",
             f"The generalisation gap on {study.dataset} at the last epoch. A wide gap means "
             f"over-fitting; a narrow one beside a low score, too little fitting.{ending}",
-            panels("gap", 1, "validation loss − training loss"),
+            panels(is_gap=True),
         ),
     ]
     return charts if study.has("valid") else charts[:1]

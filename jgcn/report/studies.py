@@ -69,14 +69,18 @@ def studies(results: Results) -> list[Study]:
     groups, runs = results.summary.groupby(keys, sort=False), results.runs.groupby(keys)
     found = []
     for number, ((dataset, metric), summary) in enumerate(groups, 1):
-        name = re.sub(r"[^a-z0-9]+", "-", dataset.lower())[:40].strip("-")
-        suffix = f"-{number}-{name}".rstrip("-") if len(groups) > 1 else ""
+        suffix = suffix_of(number, dataset) if len(groups) > 1 else ""
         own = runs.get_group((dataset, metric))
         facts = results.datasets[results.records[own["run_id"].iloc[0]]["data"]]
         uneven = any(isinstance(note, UnevenScale) for note in typed_notes(facts["notes"]))
         named = METRICS[metric].of_class(_positive_classes(own, facts))
         found.append(Study(dataset, named, suffix, own, summary, uneven, results))
     return found
+
+
+def suffix_of(number: int, dataset: str) -> str:
+    name = re.sub(r"[^a-z0-9]+", "-", dataset.lower())[:40].strip("-")
+    return f"-{number}-{name}".rstrip("-")
 
 
 def _positive_classes(runs: pd.DataFrame, facts: Mapping[str, Any]) -> list[str]:

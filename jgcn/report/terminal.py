@@ -9,7 +9,7 @@ import rich.table
 from rich.cells import cell_len
 from rich.text import Text
 
-from jgcn.report import conclusion, scores
+from jgcn.report import comparison, conclusion, scores
 from jgcn.report.formats import one_line
 from jgcn.report.section import Cell, Notice, Table
 from jgcn.report.studies import studies
@@ -26,6 +26,8 @@ def print_report(results: Results, page: str) -> None:
         for remark in scores.remarks(study):
             write(one_line(remark.text if isinstance(remark, Notice) else remark) + "\n")
         write("\n")
+    if several := comparison.compared(studies(results)):
+        print_table(comparison.table(several))
     print_conclusion(results, page)
 
 

@@ -61,6 +61,21 @@ class Results:
                     )
         return results
 
+    @classmethod
+    def joined(cls, parts: Iterable[Results]) -> Results:
+        whole = cls({}, {})
+        for part in parts:
+            whole.records.update(part.records)
+            whole.datasets.update(part.datasets)
+            whole.folders.update(part.folders)
+        return whole
+
+    def on(self, fingerprint: str) -> Results:
+        """The runs on one data set."""
+        records = {i: record for i, record in self.records.items() if record["data"] == fingerprint}
+        datasets = {fingerprint: self.datasets[fingerprint]}
+        return dataclasses.replace(self, records=records, datasets=datasets)
+
     @property
     def failure(self) -> str | None:
         """What to say if some runs failed."""

@@ -16,6 +16,7 @@ from jgcn.results import npz
 FORMAT = 1
 DESCRIPTION = ("run_id", "model", "model_version", "settings", "data")  # What a planned run has.
 OWN_SETTINGS = "own_settings"  # And what it has if settings were given for its model alone.
+NAME = "name"  # Or if its row was given one.
 PREDICTOR = "predictor.npz"  # What `fit` leaves.
 _MARKER = "format.json"
 _ZIP_END, _ZIP_END_SIZE = b"PK\x05\x06", 22
@@ -23,7 +24,11 @@ _ZIP_END, _ZIP_END_SIZE = b"PK\x05\x06", 22
 
 def planned_part(record: Mapping[str, Any]) -> dict[str, Any]:
     """What `plan.json` holds of a run."""
-    return {key: record[key] for key in (*DESCRIPTION, *[OWN_SETTINGS] * (OWN_SETTINGS in record))}
+    return {
+        key: record[key]
+        for key in (*DESCRIPTION, OWN_SETTINGS, NAME)
+        if key in DESCRIPTION or key in record
+    }
 
 
 def _json(value: Any) -> bytes:

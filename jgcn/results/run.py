@@ -20,12 +20,14 @@ class Run:
     """`settings` hold the depth, the seed and the precision too, and no switch that is unset.
 
     Of the training `METHODS` they hold those that differ from the default. `own_settings` names
-    those that were given for this model alone, which its row's name shows.
+    those that were given for this model alone, which its row's name shows, unless the user has
+    given that a `name`.
     """
 
     model: str
     settings: Mapping[str, Any]
     own_settings: tuple[str, ...] = dataclasses.field(default=(), compare=False)
+    name: str | None = dataclasses.field(default=None, compare=False)
 
     def fields(self) -> dict[str, Any]:
         """The settings that are arguments of the model."""

@@ -12,20 +12,19 @@ from jgcn.models.registry import model_class
 
 def source_version(name: str) -> str:
     """A built-in model's version, or a hash of a user's code: an edited layer is a new model."""
-    model = model_class(name)
+    model = getattr(linen := model_class(name), "nnx_class", linen)
     digest = hashlib.sha256()
     own = [
         c for c in model.__mro__ if c.__module__.split(".")[0] not in ("jgcn", "flax", "builtins")
     ]
     if not own:
-        return str(model.version)  # type: ignore[attr-defined]
+        return str(model.version)  # type: ignore[union-attr]
     for path in sorted({path for cls in own for path in _source_files(cls.__module__)}):
         digest.update(path.read_bytes())
     for cls in own:
         if not _source_files(cls.__module__):  # Defined in a notebook or at the prompt.
-            digest.update(
-                repr([(f.name, f.default) for f in dataclasses.fields(cls)][:-2]).encode()
-            )
+            fields = dataclasses.fields(cls if model is linen else linen)
+            digest.update(repr([(f.name, f.default) for f in fields][:-2]).encode())
             for member in vars(cls).values():
                 if inspect.isfunction(member):
                     digest.update(marshal.dumps(inspect.unwrap(member).__code__))

@@ -8,7 +8,8 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from jgcn.results.folder import OWN_SETTINGS
+from jgcn.models.registry import TITLES
+from jgcn.results.folder import NAME, OWN_SETTINGS
 from jgcn.training.config import METHODS
 from jgcn.training.objectives import METRICS
 
@@ -124,8 +125,13 @@ def variant_names(records: Sequence[Mapping[str, Any]]) -> list[str]:
     """Each run's model, with the settings that were given for it alone or tell its rows apart.
 
     A model that has one row keeps it, even if `--best_from` gave each depth other settings. Runs of
-    different code are told apart by `version`, so that they are never averaged.
+    different code are told apart by `version`, so that they are never averaged. A name that the
+    user gave stands for the model and its own settings.
     """
+    records = [
+        {**record, "model": record[NAME], OWN_SETTINGS: ()} if NAME in record else record
+        for record in records
+    ]
     shown = _differing(records, by_depth=True)
     for record in records:
         shown[record["model"]] |= set(record.get(OWN_SETTINGS, ()))
@@ -137,6 +143,22 @@ def variant_names(records: Sequence[Mapping[str, Any]]) -> list[str]:
     return _names(records, shown)
 
 
+def display_name(variant: str) -> str:
+    """For a figure or a paper.
+
+    >>> display_name("dgcn:input_dropout=0.5"), display_name("Ours")
+    ('DGCN (input dropout 0.5)', 'Ours')
+    """
+    model, *options = variant.split(":")
+    is_path = all(part.isidentifier() for part in model.split("."))
+    title = TITLES.get(model) or (model.rpartition(".")[2] if is_path else model)
+    words = [
+        name.replace("_", " ") + f" {value}"
+        for name, _, value in (o.partition("=") for o in options)
+    ]
+    return f"{title} ({', '.join(words)})" if words else title
+
+
 def _differing(records: Sequence[Mapping[str, Any]], by_depth: bool) -> dict[str, set[str]]:
     """By model, the settings that vary among its runs on one data set."""
     alike: dict[tuple[Any, ...], list[Mapping[str, Any]]] = defaultdict(list)
@@ -146,7 +168,15 @@ def _differing(records: Sequence[Mapping[str, Any]], by_depth: bool) -> dict[str
     found: dict[str, set[str]] = defaultdict(set)
     for (model, *_), group in alike.items():
         names = {name for settings in group for name in settings} - _UNNAMED
-        found[model] |= {n for n in names if len({settings.get(n) for settings in group}) > 1}
+        differing = {n for n in names if len({settings.get(n) for settings in group}) > 1}
+        # The code's hash follows from the other settings, unless a function was edited.
+        others = differing - {"training_code"}
+        rows = {tuple(settings.get(n) for n in others) for settings in group}
+        codes = {
+            (*(settings.get(n) for n in others), settings.get("training_code"))
+            for settings in group
+        }
+        found[model] |= differing if by_depth and len(codes) > len(rows) else others
     return found
 
 

@@ -6,6 +6,7 @@ import contextlib
 import dataclasses
 import logging
 import re
+import threading
 import time
 import traceback
 from collections.abc import Callable
@@ -27,6 +28,7 @@ from jgcn.sweep.batch import Batch
 from jgcn.sweep.programs import Programs, inputs, with_shapes_for
 from jgcn.sweep.resources import Resources
 from jgcn.sweep.run_index import RunIndex
+from jgcn.training import callbacks
 from jgcn.training.device_data import DeviceData
 from jgcn.training.program import CHUNK_SECONDS, Training
 from jgcn.training.snapshots import Arrays, Snapshot
@@ -59,6 +61,8 @@ class BatchTrainer:
             left = [index.checkpoint(run) for run in index.runs.values() if index.is_left(run)]
             tracking = self._execution.track, self._execution.track_every
             self._checkpoints = Checkpoints(folder, left, *tracking)
+        self._callback = callbacks.checked(self._execution.callback)
+        self._callback_lock = threading.Lock()
         self._environment = records.environment()
         self._process_indices = hosts.all_gather("process index", jax.process_index())
 
@@ -124,7 +128,9 @@ class BatchTrainer:
                 count = training.chunk_length(min(every, CHUNK_SECONDS))
                 count = self._from_leader(group, 0 if self._workers.stopping.is_set() else count)
                 if count:
+                    before = training.epochs
                     done += (ran := training.advance(count))
+                    self._call_back(batch, left, group, training, before, saved)
                     report(ran * batch.epoch_cost, 0, 0)
                 if not training.ended.all() and (not count or time.monotonic() > saved_at + every):
                     self._save(batch, left, group, training, saved)
@@ -142,6 +148,42 @@ class BatchTrainer:
                 _storing(self._finish, run, group, result, arrays)
         report(0, (batch.epochs - done) * batch.epoch_cost, len(left))
         return True
+
+    def _call_back(
+        self,
+        batch: Batch,
+        left: list[int],
+        group: DeviceGroup,
+        training: Training,
+        before: np.ndarray,
+        saved: np.ndarray,
+    ) -> None:
+        """If the user's callback fails, the runs are saved, and the sweep ends."""
+        if not (self._callback and self._is_leader(group)):
+            return
+        for index, snapshot in self._snapshots(batch, left, group, training).items():
+            run = batch.runs[index]
+            names = self._index.id(run), self._resources.dataset.name, run.name or run.model
+            seen, is_last = int(before[index]), training.ended[index]
+            try:
+                with self._callback_lock:
+                    if snapshot.epoch > seen:
+                        self._callback(
+                            callbacks.chunk(names, run.settings, snapshot, seen, is_last)
+                        )
+            except Exception as error:  # It may fail in any way.
+                self._save(batch, left, group, training, saved)
+                raise Aborted(f"The callback failed: {_one_line(error)}") from error
+
+    def _snapshots(
+        self, batch: Batch, left: list[int], group: DeviceGroup, training: Training
+    ) -> dict[int, Snapshot]:
+        """Each as if the run were trained alone."""
+        found = {i: snapshot for i, snapshot in enumerate(training.snapshots()) if i in left}
+        for index, snapshot in found.items() if batch.padded else ():
+            data = self._resources.data(batch.runs[index], group)
+            found[index] = snapshot.cropped(self._programs(batch).own_shapes(batch, index, data))
+        return found
 
     def _resume(self, batch: Batch, index: int, data: DeviceData) -> Snapshot | None:
         run, checkpoints = batch.runs[index], self._checkpoints
@@ -164,13 +206,9 @@ class BatchTrainer:
         saved: np.ndarray,
     ) -> dict[int, Snapshot]:
         """Checkpoints the runs that have come further than `saved`, and returns all snapshots."""
-        found = {i: snapshot for i, snapshot in enumerate(training.snapshots()) if i in left}
+        found = self._snapshots(batch, left, group, training)
         for index, snapshot in found.items():
             run = batch.runs[index]
-            if batch.padded:
-                data = self._resources.data(run, group)
-                shapes = self._programs(batch).own_shapes(batch, index, data)
-                found[index] = snapshot = snapshot.cropped(shapes)
             if self._checkpoints and self._is_leader(group) and snapshot.epoch > saved[index]:
                 if self._execution.tensorboard:
                     name = "{0}-depth{depth}-seed{seed}-".format(run.model, **run.settings)

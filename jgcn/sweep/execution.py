@@ -2,6 +2,7 @@
 
 import dataclasses
 import re
+from typing import Any
 
 from jgcn.common.errors import InputError
 from jgcn.common.settings import COUNT, IMPLEMENTATIONS, NESTED, POSITIVE, check_fields, option
@@ -48,6 +49,10 @@ class Execution:
         "auto",
         "Train the models that allow it on precomputed hops: on, off, or auto where it saves time.",
         ("auto", "on", "off"),
+    )
+
+    callback: Any = option(
+        None, "A module.function that is called with each chunk of each run's epochs."
     )
 
     def __post_init__(self) -> None:

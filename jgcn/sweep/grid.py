@@ -19,6 +19,7 @@ from jgcn.common.settings import PRECISIONS, Range, Setting
 from jgcn.models import registry
 from jgcn.models.config import DEPTH, MODEL_SETTINGS, SWITCHES
 from jgcn.results.run import RUN_SETTINGS, Run, sweep_defaults
+from jgcn.training import functions
 from jgcn.training.config import METHODS, SEED, TRAINING_SETTINGS
 
 MAX_RUNS = 100_000
@@ -58,6 +59,7 @@ class _Model(NamedTuple):
     text: str
     name: str
     options: dict[str, list[Any]]
+    title: str | None = None
 
 
 class Grid:
@@ -65,7 +67,7 @@ class Grid:
 
     Args:
         models: classes, `ModelSpec`s, or what `--models` takes, such as
-            "gcn,gcnii:family=original:dropout=0.5/0.6".
+            "gcn:name=Baseline,gcnii:family=original:dropout=0.5/0.6".
         depths: for the models that name none of their own.
         settings: a value, or a list of values, by name.
         seeds: the seeds of each configuration.
@@ -95,7 +97,12 @@ class Grid:
             known = _UNIVERSAL | (RUN_SETTINGS if model.name in registry.BUILT_IN else {})
             for name, given in (*self._settings.items(), *model.options.items()):
                 if name in known:
-                    _parsed(name, given, known[name])
+                    values = _parsed(name, given, known[name])
+                    for value in values if name in functions.SETTINGS else ():
+                        functions.check_name(name, value)
+        titles = [model.title for model in self._models if model.title]
+        if twice := [title for title in titles if titles.count(title) > 1]:
+            raise InputError(f"Two models are named {twice[0]!r}. Give each its own name.")
 
     def runs(self, best: Best | None = None, warn: bool = True) -> list[Run]:
         """Lists the runs, each once.
@@ -116,7 +123,7 @@ class Grid:
             kept = (k for k in model.options if best is None or len(lists[k]) == 1)
             own = tuple(name for name in kept if name != "depth")
             for run, seed in itertools.product(runs, self._seeds):
-                seeded = Run(model.name, {**run.settings, "seed": seed}, own)
+                seeded = Run(model.name, {**run.settings, "seed": seed}, own, model.title)
                 found.setdefault(json.dumps([model.name, seeded.settings], sort_keys=True), seeded)
         return list(found.values())
 
@@ -238,7 +245,8 @@ def _parse_model(text: str) -> _Model:
         if not equals:
             raise InputError(f"{part!r} in {text!r} has no value. Write {name}:{option}=VALUE.")
         options[option] = given.split("/")
-    return _Model(text.strip(), name, options)
+    title = "/".join(options.pop("name", ())) or None
+    return _Model(text.strip(), name, options, title)
 
 
 def _not_empty(name: str, given: Iterable[Any]) -> list[Any]:

@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import contextlib
+import dataclasses
 import functools
 import queue
 import threading
 import uuid
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import jax
@@ -19,7 +20,7 @@ from jgcn.distributed.hosts import Hosts
 from jgcn.distributed.workers import Workers
 from jgcn.ops import active_implementation
 from jgcn.ops.kernels import library
-from jgcn.results import checkpoints, records
+from jgcn.results import checkpoints
 from jgcn.results.collection import Results
 from jgcn.results.folder import ResultFolder
 from jgcn.results.run import Run
@@ -56,6 +57,8 @@ class Job:
         runs: how many runs are this job's.
         left: how many of them are still to be trained.
         implementation: the back end of the sparse product.
+        siblings: the jobs of the same sweep on other data, each with its `source`. The folder's
+            plan has their runs too.
     """
 
     def __init__(
@@ -67,6 +70,7 @@ class Job:
     ) -> None:
         self._resources, self._folder = resources, folder
         self._execution = execution = resources.execution
+        self.siblings: Mapping[Job, Any] = {}
         self._x64 = runs[0].settings["precision"] == "float64"
         self.hardware = Hardware.here(execution.graph_shards, execution.memory_limit)
         self._hosts, self._index = Hosts(), RunIndex(resources, runs, folder)
@@ -120,7 +124,7 @@ class Job:
         index, data = self._index, self._resources.record | {"source": source}
         if self._folder:
             if self._hosts.index == 0:
-                self._store_plan(self._folder, data)
+                self._store_plan(self._folder, {**self.siblings, self: source})
             self._check_shared(self._folder)
         self._train(on_progress or (lambda *_: None), first_worker, turn)
         for found in self._hosts.all_gather("records", index.records):
@@ -147,7 +151,8 @@ class Job:
         """Plans the whole grid and drops what is done. The first process plans for all."""
         index, hosts = self._index, self._hosts
         self._plan_name = index.plan_name(self.hardware.describe())
-        if len(set(hosts.all_gather("flags", f"{self._plan_name} {self._execution}"))) > 1:
+        how = dataclasses.replace(self._execution, callback=None)
+        if len(set(hosts.all_gather("flags", f"{self._plan_name} {how}"))) > 1:
             raise InputError("The processes differ in flags or data. Give them all the same.")
         runs, shape = list(index.runs.values()), self._resources.shape
         estimates = self._resources.estimates(self.hardware)
@@ -159,12 +164,14 @@ class Job:
         workers = max(min(whole.workers, len(batches)), 1)
         return Plan(tuple(index.from_json(batches)), workers, whole.budget)
 
-    def _store_plan(self, folder: ResultFolder, data: records.Record) -> None:
-        index = self._index
+    def _store_plan(self, folder: ResultFolder, sources: Mapping[Job, Any]) -> None:
         folder.create()
-        index.versions.store(folder)
-        folder.update_json(f"data/{data['fingerprint']}.json", data)
-        planned = [index.as_planned(run, index.description(run)) for run in index.grid.values()]
+        index, planned = self._index, []
+        for job, source in sources.items():
+            own, data = job._index, job._resources.record | {"source": source}
+            own.versions.store(folder)
+            folder.update_json(f"data/{data['fingerprint']}.json", data)
+            planned += [own.as_planned(run, own.description(run)) for run in own.grid.values()]
         batches = self.plan.batches
         written = index.to_json(batches)
         folder.write_json("plan.json", {"runs": planned, "batches": [b["runs"] for b in written]})

@@ -20,6 +20,7 @@ from jgcn.sweep import precomputing
 from jgcn.sweep.batch import Batch, static_settings
 from jgcn.sweep.estimates import Estimates
 from jgcn.sweep.execution import Execution
+from jgcn.training.functions import OPTIMIZERS
 
 # An accelerator is busy once a batch's hidden state has about this many elements. Beyond that a
 # larger batch gains little and is saved later, and padding costs more than it wins.
@@ -218,8 +219,12 @@ def _is_deep(run: Run) -> bool:
 
 
 def _can_pad(run: Run) -> bool:
-    """The rule `window_l2` watches a sum over all parameters, which padding would add to."""
-    return "active_depth" in _opted_in(run) and run.settings["stop_rule"] != "window_l2"
+    """Not where something sums over all parameters, or may: padding would add to that."""
+    settings = run.settings
+    is_summed = settings["stop_rule"] == "window_l2" or "clip_norm" in settings
+    return (
+        "active_depth" in _opted_in(run) and not is_summed and settings["optimizer"] in OPTIMIZERS
+    )
 
 
 def _opted_in(run: Run) -> tuple[str, ...]:

@@ -7,13 +7,14 @@ from collections.abc import Sequence
 from typing import Any
 
 from jgcn.results import checkpoints, records
-from jgcn.results.folder import OWN_SETTINGS, ResultFolder
+from jgcn.results.folder import NAME, OWN_SETTINGS, ResultFolder
 from jgcn.results.run import Run, short_hash
 from jgcn.results.versions import ModelVersions
 from jgcn.sweep.batch import Batch
 from jgcn.sweep.plan import job_share
 from jgcn.sweep.programs import check_steps, operators_of
 from jgcn.sweep.resources import Resources
+from jgcn.training import function_checks
 
 
 class RunIndex:
@@ -30,6 +31,7 @@ class RunIndex:
     ) -> None:
         self._resources, self._folder = resources, folder
         self._fingerprint, self._execution = resources.fingerprint, resources.execution
+        self._codes: dict[str, str] = {}
         checked, execution = [*map(self.checked, runs)], resources.execution
         self.versions = ModelVersions(checked, resources.dataset, folder, resources.checks)
         self.grid = {self.id(run): run for run in checked}
@@ -43,14 +45,32 @@ class RunIndex:
         operators_of(run).check(resources.dataset)
         check_steps(run, resources.shape, resources.execution)
         checked = resources.objective.checked(settings, resources.dataset)
+        checked.pop(function_checks.CODE, None)
+        if function_checks.is_needed(checked):
+            checked[function_checks.CODE] = self._code(run)
         return dataclasses.replace(run, settings=checked)
+
+    def _code(self, run: Run) -> str:
+        """Of the user's optimiser and loss. Each job takes it anew, since they may be edited."""
+        dataset, names = (
+            self._resources.dataset,
+            (run.settings["optimizer"], run.settings.get("loss")),
+        )
+        if (
+            key := short_hash([run.model, run.fields(), run.settings["depth"], names])
+        ) not in self._codes:
+            params = function_checks.params_of(run.build(dataset.num_classes), dataset)
+            self._codes[key] = function_checks.code(*names, dataset, params)
+        return self._codes[key]
 
     def id(self, run: Run) -> str:
         edges = self._resources.edge_fingerprint if operators_of(run).relations else ""
         return run.identity(self._fingerprint + edges, self.versions[run.model])
 
     def lineage(self, run: Run) -> str:
-        """The same for runs that differ in their most epochs alone."""
+        """The same for runs that differ in their most epochs alone, unless those set the rate."""
+        if "schedule" in run.settings:
+            return self.id(run)
         return self.id(Run(run.model, {**run.settings, "epochs": 0}))
 
     def checkpoint(self, run: Run) -> str:
@@ -70,7 +90,8 @@ class RunIndex:
 
     def as_planned(self, run: Run, record: records.Record) -> records.Record:
         """Adds what this command says of a run, and another command need not."""
-        return record | {OWN_SETTINGS: list(run.own_settings)} if run.own_settings else record
+        said = {OWN_SETTINGS: list(run.own_settings), NAME: run.name}
+        return record | {key: value for key, value in said.items() if value}
 
     def plan_name(self, devices: str) -> str:
         """Where the batches of this very job are stored."""

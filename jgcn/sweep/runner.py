@@ -4,6 +4,7 @@ import threading
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
+from jgcn.common.errors import InputError
 from jgcn.data import Dataset
 from jgcn.results.collection import Results
 from jgcn.results.folder import ResultFolder
@@ -97,3 +98,18 @@ class Runner:
                 run_ids = map(job.run_id, groups[index])
                 found[index] = Group(results, [i for i in run_ids if i in results.records])
         return [found[index] for index in range(len(groups))]
+
+
+def plan_together(
+    runners: Sequence[Runner], runs: Sequence[Sequence[Run]], sources: Sequence[Any]
+) -> dict[Job, Any]:
+    """A job on each runner's data, with its source. Nothing is trained before all are checked."""
+    if len({runner._resources.fingerprint for runner in runners}) < len(runners):
+        raise InputError("Two of the data sets are the same. Give each once.")
+    jobs: dict[Job, Any] = {}
+    for runner, own, source in zip(runners, runs, sources, strict=True):
+        job = runner.plan(own)
+        job.siblings, jobs[job] = jobs, source
+        if len(runners) > 1:
+            runner.release()
+    return jobs

@@ -16,6 +16,7 @@ from jax.typing import ArrayLike
 
 from jgcn.common.errors import InputError
 from jgcn.graph import Graph
+from jgcn.models.layers.stack import LOSSES, with_sown
 from jgcn.theory._checks import (
     checked_indices,
     checked_labels,
@@ -111,7 +112,7 @@ def measure_stability(
         labels: [nodes] class indices.
         train_nodes: [m] indices.
         test_nodes: [u] indices. Their labels are trained on, so select no model by the result.
-        optimizer: for full-batch steps on the mean training loss.
+        optimizer: for full-batch steps on the mean training loss, and the losses that are sown.
         epochs: the number of steps.
         key: draws the exchanges and the dropout masks.
         num_swaps: the number of distinct exchanges, cut to m·u, which is all there are.
@@ -237,9 +238,10 @@ def _train_copies(
     def objective(params: Tree, state: Tree, counts: jax.Array, epoch: jax.Array) -> Tree:
         rngs = {"dropout": jax.random.fold_in(dropout_key, epoch)}
         scores, state = model.apply(
-            {**state, "params": params}, graph, x, True, rngs=rngs, mutable=list(state)
+            {**state, "params": params}, graph, x, True, rngs=rngs, mutable=[*state, LOSSES]
         )
-        return mean(loss(_as_logits(scores), labels), counts), dict(state)
+        state = dict(state)
+        return with_sown(mean(loss(_as_logits(scores), labels), counts), state), state
 
     def update(run: Tree, counts: jax.Array, epoch: jax.Array) -> Tree:
         params, state, moments = run
@@ -268,7 +270,7 @@ def _train_copies(
         return jax.vmap(update, (0, 0, None))(runs, splits, epoch), observe(runs)
 
     params = variables["params"]
-    state = {name: v for name, v in variables.items() if name not in ("params", "intermediates")}
+    state = {k: v for k, v in variables.items() if k not in ("params", "intermediates", LOSSES)}
     runs = jax.vmap(lambda _: (params, state, optimizer.init(params)))(splits)
     *curves, watched = jax.lax.scan(step, runs, jnp.arange(epochs + 1))[1]
     peaks = jax.tree.map(jax.lax.cummax, watched)

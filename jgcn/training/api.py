@@ -16,12 +16,12 @@ from jgcn.data import Dataset, relations
 from jgcn.data.dataset import check_dataset
 from jgcn.data.relations import Operators
 from jgcn.models import registry
-from jgcn.training import hop_data, probe, steps, unused
+from jgcn.training import callbacks, function_checks, hop_data, probe, steps, unused
 from jgcn.training.clusters import Clusters
 from jgcn.training.config import SEED, TRAINING_SETTINGS, TrainConfig
 from jgcn.training.device_data import DeviceData
 from jgcn.training.objectives.base import objective_for
-from jgcn.training.program import Inputs, Program
+from jgcn.training.program import Inputs, Program, Training
 from jgcn.training.trained import OutputRule, TrainedRun
 
 _MOST_PROGRAMS = 16
@@ -31,7 +31,9 @@ _device_data: weakref.WeakKeyDictionary[Dataset, tuple[Any, DeviceData]] = (
 )
 
 
-def train(model: nn.Module, dataset: Dataset, seed: int = 0, **settings: Any) -> TrainedRun:
+def train(
+    model: nn.Module, dataset: Dataset, seed: int = 0, *, callback: Any = None, **settings: Any
+) -> TrainedRun:
     """Trains one model, exactly as a sweep would.
 
     A later call with an equal model compiles nothing, whatever its seed, epochs, rate or decay.
@@ -40,8 +42,10 @@ def train(model: nn.Module, dataset: Dataset, seed: int = 0, **settings: Any) ->
         model: a module whose `num_classes` is the data's.
         dataset: the data. The seed also picks the split, if it has several.
         seed: of the initialisation and of dropout.
+        callback: is called with each `Chunk` of epochs.
         **settings: training settings, named as the flags are: `epochs`, `learning_rate`,
-            `weight_decay`, `patience`, `select`, `metric`, …
+            `weight_decay`, `patience`, `select`, `metric`, … `optimizer` may be an optax
+            transformation, and it and `loss` a function.
 
     >>> import jgcn
     >>> data = jgcn.load_dataset("csbm:nodes=200:features=16")
@@ -49,6 +53,12 @@ def train(model: nn.Module, dataset: Dataset, seed: int = 0, **settings: Any) ->
     'done'
     """
     check_dataset("train", dataset)
+    if not isinstance(model, nn.Module):
+        raise InputError(
+            f"train takes a Linen module, got {type(model).__name__}. For an NNX class, give "
+            "jgcn.from_nnx(CLASS)(depth=…, width=…, num_classes=…)."
+        )
+    settings, callback = function_checks.with_names(settings, dataset), callbacks.checked(callback)
     chosen = {name: setting.default for name, setting in TRAINING_SETTINGS.items()}
     chosen |= registry.training_defaults(model)
     for name, value in settings.items():
@@ -67,6 +77,10 @@ def train(model: nn.Module, dataset: Dataset, seed: int = 0, **settings: Any) ->
     elif chosen["partitions"] > 1:
         data = data._replace(clusters=Clusters.of(data.graph, data.features, chosen["partitions"]))
 
+    if function_checks.is_needed(chosen):
+        params = function_checks.params_of(model, dataset)
+        code = function_checks.code(chosen["optimizer"], chosen["loss"], dataset, params)
+        chosen[function_checks.CODE] = code
     given = {name: [chosen[name]] for name in settings}
     unused.warn(type(model).__name__, [(model, chosen)], given)
     program = Program(lambda: model, objective, size=1)
@@ -75,7 +89,14 @@ def train(model: nn.Module, dataset: Dataset, seed: int = 0, **settings: Any) ->
     if not program.cache:
         _warn_of_unused_fields(model)
     config = TrainConfig.of(chosen, dtype)
-    (last,) = program.train(data, [Inputs(config, {})])
+
+    def after_chunk(training: Training, count: int) -> None:
+        if callback:
+            (now,), names = training.snapshots(), (None, dataset.name, type(model).__name__)
+            own = chosen | {"depth": getattr(model, "depth", None)}
+            callback(callbacks.chunk(names, own, now, now.epoch - count, training.ended[0]))
+
+    (last,) = program.train(data, [Inputs(config, {})], after_chunk)
     train_nodes = dataset.splits[chosen["seed"] % len(dataset.splits)].train
     fit = OutputRule(dataset.task, config, objective.target_scale(dataset.labels[train_nodes]))
     result = last.result(chosen["metric"])

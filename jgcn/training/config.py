@@ -27,7 +27,9 @@ class TrainConfig:
 
     seed: Any = setting(0, WHOLE, traced=True)
     learning_rate: Any = setting(0.01, POSITIVE, "The optimiser's step size.", traced=True)
-    weight_decay: Any = setting(0.0, NOT_NEGATIVE, "Coupled L2 on every parameter.", traced=True)
+    weight_decay: Any = setting(
+        0.0, NOT_NEGATIVE, "On every parameter: coupled L2, or decoupled for adamw.", traced=True
+    )
     input_weight_decay: Any = setting(
         None,
         NOT_NEGATIVE,
@@ -37,7 +39,24 @@ class TrainConfig:
     layer_weight_decay: Any = setting(
         None, NOT_NEGATIVE, "In place of weight_decay, for the stacked layers.", traced=True
     )
-    optimizer: str = setting("adam", ("adam", "sgd"), "Adam, or plain gradient descent.")
+    optimizer: str = setting(
+        "adam",
+        (),
+        "adam, adamw, sgd, or a module.function from the learning rate to an optax transformation.",
+    )
+    schedule: str = setting(
+        "constant", ("constant", "cosine"), "cosine takes the step size to 0 over the epochs."
+    )
+    warmup_epochs: Any = setting(
+        0, WHOLE, "The epochs over which the step size first rises from 0.", traced=True
+    )
+    clip_norm: Any = setting(
+        0.0, NOT_NEGATIVE, "The greatest norm of all gradients together. 0 is off.", traced=True
+    )
+    loss: str | None = setting(
+        None, (), "A module.function of (outputs, labels), to train by in place of the task's own."
+    )
+    training_code: str = ""  # A hash of what a user's optimiser and loss compute.
     epochs: Any = setting(200, COUNT, "The most epochs that a run trains.", traced=True)
     batch_size: int = setting(
         0,
@@ -140,20 +159,24 @@ class TrainConfig:
             whole = declared(cls)[name].kind is int
             values[name] = np.asarray(values[name], np.int32 if whole else dtype)
         values.update((name, None) for name in OFF_AT_ZERO if not values[name])
-        return cls(**values, positive_index=settings.get("positive_index", 1))
+        return cls(**values, **{name: settings[name] for name in DERIVED if name in settings})
 
 
 SEED = declared(TrainConfig)["seed"]
 TRAINING_SETTINGS = {name: one for name, one in declared(TrainConfig).items() if name != "seed"}
 TRACED = tuple(name for name, one in declared(TrainConfig).items() if one.traced)
-OFF_AT_ZERO = ("drop_node_rate", "consistency", "label_input", "correct_alpha", "smooth_alpha")
+DERIVED = ("positive_index", "training_code")  # Settings that no user gives.
+OFF_AT_ZERO = (
+    *("drop_node_rate", "consistency", "label_input", "correct_alpha", "smooth_alpha"),
+    *("warmup_epochs", "clip_norm"),
+)
 # A run's settings hold these only where they differ from the default.
 METHODS = {
     name: TRAINING_SETTINGS[name].default
     for name in (
         *OFF_AT_ZERO,
         *("consistency_views", "consistency_temperature", "consistency_ramp", "matmul_precision"),
-        *("positive_class", "batch_size", "partitions", "partitions_per_step"),
+        *("positive_class", "batch_size", "partitions", "partitions_per_step", "schedule", "loss"),
     )
 }
 # With any other value of these, an epoch needs the graph.

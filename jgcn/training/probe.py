@@ -107,14 +107,18 @@ def trace_digest(model: nn.Module, graph: Graph, x: Any) -> str | None:
         variables = _init(model, graph, x)
 
         def total(params: Any) -> jax.Array:
-            return training(model, {**variables, "params": params}, graph, x)[0].sum()
+            output, others = training(model, {**variables, "params": params}, graph, x)
+            return sum(map(jnp.sum, jax.tree.leaves(others.get("losses"))), output.sum())
 
         return inference(model, variables, graph, x), jax.grad(total)(variables.get("params", {}))
 
     traced = jax.make_jaxpr(everything)(graph, x)
-    if "callback" in (text := str(traced)):
-        return None
-    digest = hashlib.sha256(re.sub(r"0x[0-9a-f]+", "", text).encode())
+    return None if "callback" in str(traced) else digest_of(traced)
+
+
+def digest_of(traced: Any) -> str:
+    """Of a jaxpr's operations and constants."""
+    digest = hashlib.sha256(re.sub(r"0x[0-9a-f]+", "", str(traced)).encode())
     for constant in _constants(traced):
         is_key = jax.dtypes.issubdtype(jax.typeof(constant).dtype, jax.dtypes.prng_key)
         digest.update(np.asarray(jax.random.key_data(constant) if is_key else constant).tobytes())

@@ -58,11 +58,16 @@ class Program:
         self.cache: dict[Any, Any] = {}  # The compiled functions, by name and arguments' types.
         self._locks: dict[Any, threading.Lock] = {}
 
-    def train(self, data: DeviceData, runs: Sequence[Inputs]) -> list[Snapshot]:
-        """Trains a batch from its start to its end."""
+    def train(
+        self,
+        data: DeviceData,
+        runs: Sequence[Inputs],
+        after_chunk: Callable[[Training, int], object] = lambda *_: None,
+    ) -> list[Snapshot]:
+        """Trains a batch from its start to its end. `after_chunk` also gets that chunk's epochs."""
         training = Training(self, data, runs)
         while not training.ended.all():
-            training.advance(training.chunk_length())
+            after_chunk(training, training.advance(training.chunk_length()))
         return training.snapshots()
 
     def compiled_ahead(

@@ -111,10 +111,14 @@ def restored(fresh: TrainState, arrays: Arrays) -> TrainState:
         return np.concatenate([np.ravel(old)[:0], *map(np.ravel, parts)]).reshape(np.shape(old))
 
     state = jax.tree.map_with_path(fill, _unflattened(fresh))
+    if isinstance(fresh.opt_state, dict):
+        return state
     return state._replace(opt_state=jax.tree.map_with_path(flatten, fresh.opt_state))
 
 
 def _unflattened(state: TrainState) -> TrainState:
+    if isinstance(state.opt_state, dict):  # A user's optimiser has no flat vectors.
+        return state
     params, structure = jax.tree.flatten(state.variables["params"])
     ends = np.cumsum([leaf.size for leaf in params])
 

@@ -9,15 +9,15 @@ import flax.linen as nn
 import jax
 import jax.numpy as jnp
 import numpy as np
-import optax
 
 from jgcn.models import registry
 from jgcn.models.base import GraphModel
+from jgcn.models.layers.stack import LOSSES, with_sown
 from jgcn.ops.hashing import hash_key
 from jgcn.ops.padding import skipping_padding
 from jgcn.ops.propagation import takes_kernel
 from jgcn.ops.rows import Targets
-from jgcn.training import cross_fitting, methods, optimizers, steps, stopping
+from jgcn.training import cross_fitting, functions, methods, optimizers, steps, stopping
 from jgcn.training.config import TRACED, TrainConfig
 from jgcn.training.device_data import DeviceData
 from jgcn.training.objectives import RANKING_METRICS
@@ -87,13 +87,14 @@ class Trainer:
         key = init_key(self.config.seed)
         variables = dict(self.model.init(key, data.graph, self.features(data), False))
         params = variables.setdefault("params", {})
+        variables.pop(LOSSES, None)
         dtype = self.config.learning_rate.dtype
         unknown = jnp.full(len(Scores._fields), jnp.nan, dtype)
         validation = data.scored.split_of(self.config.seed).validation
         return TrainState(
             epoch=jnp.int32(0),
             variables=variables,
-            opt_state=optimizers.optimizer(self.model, self.config).init(params) if params else (),
+            opt_state=optimizers.Optimizer(self.model, self.config).init(params) if params else (),
             best=Best(jnp.int32(0), variables, unknown),
             early_stopping=stopping.init(self.config, dtype),
             stopped=jnp.bool(False),
@@ -129,17 +130,26 @@ class Trainer:
         if config.consistency is None:
             rows = objective.training_rows(split)
             logits, updates = self._logits(variables, data, rows, key, node_key, shown)
-            return objective.loss(logits, train, weights), updates
-        views = []
+            return with_sown(self._fit(logits, train, weights), updates), updates
+        views, fits = [], []
         for view in range(config.consistency_views):
             key_of, node_key_of = (jax.random.fold_in(one, view) for one in (key, node_key))
             logits, updates = self._logits(variables, data, _EVERY_NODE, key_of, node_key_of, shown)
+            fits.append(with_sown(self._fit(_rows(logits, train.nodes), train, weights), updates))
             variables |= updates
             views.append(logits)
-        fit = sum(objective.loss(_rows(z, train.nodes), train, weights) for z in views)
         mask = data.graph.node_mask
         agreement = methods.consistency_loss(objective, config, views, state.epoch, mask)
-        return fit / len(views) + agreement, updates
+        return sum(fits) / len(views) + agreement, updates
+
+    def _fit(self, outputs: jax.Array, train: Subset, weights: Any) -> jax.Array:
+        if self.config.loss is None:
+            return self.objective.loss(outputs, train, weights)
+        own, outputs = (
+            functions.find("loss", self.config.loss),
+            self.objective.for_own_loss(outputs),
+        )
+        return functions.mean_loss(own, outputs, train.labels, train.present)
 
     def step(self, state: TrainState, data: DeviceData) -> tuple[TrainState, jax.Array]:
         """An epoch's steps of the optimiser. Also returns their mean training-mode loss."""
@@ -182,10 +192,9 @@ class Trainer:
     def _descend(self, state: TrainState, found: Any) -> tuple[TrainState, jax.Array]:
         """`found` is what `jax.value_and_grad` gives of `loss`."""
         ((loss, others), gradients), params = found, state.variables["params"]
-        optimizer = optimizers.optimizer(self.model, self.config)
-        updates, opt_state = optimizer.update(gradients, state.opt_state, params)
-        variables = {**others, "params": optax.apply_updates(params, updates)}
-        opt_state = jax.tree.map(lambda new, old: new.astype(old.dtype), opt_state, state.opt_state)
+        optimizer = optimizers.Optimizer(self.model, self.config)
+        params, opt_state = optimizer.update(gradients, state.opt_state, params, loss, state.epoch)
+        variables = {**others, "params": params}
         return state._replace(variables=variables, opt_state=opt_state), loss
 
     def _key(self, purpose: int, number: jax.Array) -> jax.Array:
@@ -341,9 +350,9 @@ class Trainer:
             train,
             *([targets] if ours and targets.nodes is not None else []),
             rngs=None if key is None else {"dropout": key},
-            mutable=[name for name in variables if train and name != "params"],
+            mutable=[name for name in (*variables, LOSSES) if train and name != "params"],
         )
-        logits = logits.astype(self.config.learning_rate.dtype)
+        logits, updates = logits.astype(self.config.learning_rate.dtype), dict(updates)
         if registry.takes_labels(self.model):
             shape = self._known_labels(data).shape[1:]
             logits = self.objective.outputs_of(logits.reshape(-1, *shape))

@@ -12,7 +12,7 @@ import jax
 
 from jgcn.common import settings
 from jgcn.models import registry
-from jgcn.training import optimizers, probe
+from jgcn.training import functions, optimizers, probe
 from jgcn.training.config import TRAINING_SETTINGS
 
 _DECAYS = {
@@ -54,6 +54,8 @@ def _shared(reasons: Iterator[str | None]) -> str | None:
 def _why_not_in_training(name: str, model: nn.Module, chosen: Mapping[str, Any]) -> str | None:
     if registry.takes_labels(model) and registry.is_built_in(type(model)) and name not in _SCORING:
         return "it has nothing to train"
+    if name == "learning_rate" and functions.is_fixed(chosen["optimizer"]):
+        return "its optimiser has a rate of its own. Give a function of the rate"
     if name.startswith("consistency_") and not chosen.get("consistency"):
         return "consistency is 0"
     if name in ("stop_rule", "min_epochs") and not chosen["patience"]:

@@ -9,7 +9,6 @@ from benchmarks.predictor import planted
 from jgcn.search.candidates import BASELINES
 from tests.speed import IS_SLOW
 
-
 SAMPLE = Path(__file__).with_name("saved_3")
 
 

@@ -14,6 +14,7 @@ from jgcn.ops.executor import active_layers, checkpoint_policy
 
 Carry = TypeVar("Carry")
 LayerFunction = Callable[[Carry, jax.Array], tuple[Carry, Any]]
+LOSSES = "losses"  # What a model sows into this collection is added to its training loss.
 _LEAST_NESTED = 6  # Fewer layers store as much either way.
 
 
@@ -45,7 +46,8 @@ def layer_stack(
     Args:
         module: the calling module. It holds the layers' variables under `name`, stacked on a
             leading axis, and sows each layer's hidden state as `hidden`.
-        layer: `(carry, number) -> (carry, hidden)`. It may create Flax modules.
+        layer: `(carry, number) -> (carry, hidden)`. It may create Flax modules, which may sow
+            `losses`.
         carry: the first layer's input: any pytree whose shapes the layer keeps.
         depth: the last layer's number.
         first: the first layer's number.
@@ -111,9 +113,11 @@ def scan_layers(
             module.put_variable(collection, name, values)
 
     variables = {key: tree[name] for key, tree in module.variables.items() if name in tree}
-    variables.pop("intermediates", None)
+    variables = {
+        key: tree for key, tree in variables.items() if key not in ("intermediates", LOSSES)
+    }
     _check_length(variables, len(numbers), name)
-    mutable = [key for key in variables if key != "params" and module.is_mutable_collection(key)]
+    mutable = [k for k in (*variables, LOSSES) if k != "params" and module.is_mutable_collection(k)]
 
     def step(carry: Carry, own: tuple[jax.Array, dict]) -> tuple[Carry, Any]:
         number, variables = own
@@ -166,7 +170,8 @@ def _padded(active_depth: Any, step: Any, carry: Carry, layers: Any) -> tuple[Ca
         return either(layer[0], new, carry), outputs
 
     carry, (hidden, updates) = jax.lax.scan(masked, carry, (active, layers))
-    updates = jax.vmap(either)(active, updates, {key: variables[key] for key in updates})
+    idle = {k: variables.get(k) or jax.tree.map(jnp.zeros_like, own) for k, own in updates.items()}
+    updates = jax.vmap(either)(active, updates, idle)
     return carry, (hidden, updates)
 
 
@@ -177,3 +182,10 @@ def _check_length(variables: dict, length: int, name: str) -> None:
                 f"The stack {name!r} needs variables of shape {(length, *leaf.shape[1:])}, but "
                 f"got {leaf.shape}. They belong to a model of another depth."
             )
+
+
+def with_sown(loss: jax.Array, updates: dict[str, Any]) -> jax.Array:
+    """Plus all that the model has sown into `losses`, which is taken out of the updates."""
+    for term in jax.tree.leaves(updates.pop(LOSSES, ())):
+        loss = loss + jnp.sum(term).astype(loss.dtype)
+    return loss

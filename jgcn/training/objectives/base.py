@@ -101,6 +101,10 @@ class Objective(abc.ABC):
         """Outputs as `weighted_metrics` takes them."""
         return outputs
 
+    def for_own_loss(self, outputs: Any) -> Any:
+        """As a user's loss takes them, beside the `targets`."""
+        return outputs
+
     def training_rows(self, split: Any) -> Targets:
         """The nodes whose outputs the loss needs, of a `Subsets`."""
         return Targets(split.train.nodes, split.train_hops)

@@ -29,6 +29,9 @@ class Regression(Objective):
     def comparable(self, outputs: np.ndarray, scale: Any = None) -> np.ndarray:
         return scale.unscaled(outputs[:, 0])
 
+    def for_own_loss(self, outputs: Any) -> Any:
+        return outputs[:, 0]
+
     def target_shape(self, num_classes: int) -> tuple[int, ...]:
         return ()
 
