@@ -10,6 +10,7 @@ import threading
 import warnings
 from collections.abc import Iterator
 from contextlib import AbstractContextManager
+from typing import Any
 
 from jgcn.common.cache import cache_dir
 from jgcn.common.capacity import cores
@@ -78,10 +79,22 @@ def _interruptible(max_time: float | None) -> Iterator[None]:
         return
     previous = signal.signal(signal.SIGTERM, terminate)
     timer = threading.Timer(max_time or 0, signal.raise_signal, [signal.SIGTERM])
+    usual_hook = sys.unraisablehook
+
+    def repeat(lost: Any) -> None:
+        """Python drops what is raised in a destructor, or in JAX's hook on garbage collection."""
+        if isinstance(lost.exc_value, KeyboardInterrupt):
+            number = signal.SIGTERM if isinstance(lost.exc_value, Terminated) else signal.SIGINT
+            threading.Timer(0.05, signal.raise_signal, [number]).start()
+        else:
+            usual_hook(lost)
+
     try:
+        sys.unraisablehook = repeat
         if max_time:
             timer.start()
         yield
     finally:
         timer.cancel()
+        sys.unraisablehook = usual_hook
         signal.signal(signal.SIGTERM, previous)

@@ -63,11 +63,16 @@ def _with_types(data: Dataset, tables: list[Table]) -> Dataset:
 
 def _originals(texts: Any, columns: list[pd.Series]) -> np.ndarray | None:
     """The values that were read as these texts. None if some were text, or are not there."""
-    own = (pd.Series(c.dropna().unique()) for c in columns if infer_dtype(c) != "string")
-    known = {t: v for cells in own for t, v in zip(values.texts(cells), cells, strict=True)}
-    if not len(texts) or not all(text in known for text in texts):
+    own = [pd.Series(c.dropna().unique()) for c in columns if infer_dtype(c) != "string"]
+    if not len(texts) or not own:
         return None
-    found = pd.Series([known[text] for text in texts], dtype=object).infer_objects()
+    if len({cells.dtype for cells in own}) > 1:
+        own = [cells.astype(object) for cells in own]  # As floats, large integers would be rounded.
+    known = pd.concat(own).set_axis(np.concatenate([*map(values.texts, own)]))
+    known = known[~known.index.duplicated()]
+    if (places := known.index.get_indexer(pd.Index(texts))).min() < 0:
+        return None
+    found = known.take(places).infer_objects()
     is_whole = found.dtype.kind == "f" and (found % 1 == 0).all() and abs(found).max() < 2**53
     return found.to_numpy(np.int64 if is_whole else object if found.dtype.kind == "M" else None)
 

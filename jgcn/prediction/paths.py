@@ -89,16 +89,19 @@ class Walk:
         )
         return self.share_served(path, is_known) >= _LEAST_REACHED and all(is_cheap)
 
-    def labels(self, path: Path, known: np.ndarray, truth: np.ndarray) -> np.ndarray:
-        """[predicted nodes, classes + 1]: how often walks end on each label, and on any.
+    def labels(
+        self, path: Path, known: np.ndarray, truth: np.ndarray, nodes: np.ndarray
+    ) -> np.ndarray:
+        """[these predicted nodes, classes + 1]: how often walks end on each label, and on any.
 
         Those that return to their node do not count, so none sees its own label.
         """
         labels = np.zeros((self._count, truth.shape[1] + 1))
         labels[known, :-1], labels[known, -1] = truth, 1
-        sums = self.carried(path, labels)
-        out, back = (_product(own, known, self._count) for own in self._halves(path))
-        sums[known] -= out.multiply(back).sum(axis=1)[:, None] * labels[known]
+        sums, is_known = self.carried(path, labels)[nodes], labels[nodes, -1] > 0
+        if len(theirs := nodes[is_known]):
+            out, back = (_product(own, theirs, self._count) for own in self._halves(path))
+            sums[is_known] -= out.multiply(back).sum(axis=1)[:, None] * labels[theirs]
         # What rounding leaves of a node's own label must not be there for a tree to find.
         return np.where(sums[:, -1:] > 1e-12, sums, 0)
 

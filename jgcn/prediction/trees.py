@@ -77,17 +77,22 @@ def estimates(forest: Forest, features: np.ndarray) -> np.ndarray:
     for start in range(0, len(features), _ROWS_IN_CACHE):
         rows = slice(start, start + _ROWS_IN_CACHE)
         block = np.ascontiguousarray(features[rows])
-        for root in forest["roots"]:
-            total[rows] += forest["leaves"].take(_leaves(forest, root, block), axis=0)
+        together = _ROWS_IN_CACHE // len(block)  # So that a few rows take few calls.
+        for first in range(0, len(forest["roots"]), together):
+            for leaves in _leaves(forest, forest["roots"][first : first + together], block):
+                total[rows] += forest["leaves"].take(leaves, axis=0)
     return total / np.float32(len(forest["roots"]))
 
 
-def _leaves(forest: Forest, root: int, features: np.ndarray) -> np.ndarray:
+def _leaves(forest: Forest, roots: np.ndarray, features: np.ndarray) -> np.ndarray:
+    """[roots, rows]"""
     children, columns, thresholds = (forest[n] for n in ("children", "columns", "thresholds"))
-    places, rows = np.full(len(features), root), np.arange(len(features) * (root >= 0))
-    while len(rows):
-        splits = places[rows]
-        values = features.take(rows * features.shape[1] + columns.take(splits))
-        places[rows] = found = children.take(2 * splits + (values > thresholds.take(splits)))
-        rows = rows[found >= 0]
-    return ~places
+    places = np.repeat(roots.astype(np.int64), len(features))
+    starts = np.tile(features.shape[1] * np.arange(len(features)), len(roots))
+    going = np.flatnonzero(places >= 0)
+    while len(going):
+        splits = places[going]
+        values = features.take(starts.take(going) + columns.take(splits))
+        places[going] = found = children.take(2 * splits + (values > thresholds.take(splits)))
+        going = going[found >= 0]
+    return ~places.reshape(len(roots), -1)

@@ -11,7 +11,7 @@ import numpy as np
 import pytest
 
 import jgcn
-from experiments import cli
+from experiments import cli, runtime
 from experiments.depth_sweep import COMMAND
 from jgcn.distributed import memory
 from jgcn.results.folder import ResultFolder
@@ -154,6 +154,18 @@ def test_told_to_stop_it_saves_and_exits(tmp_path, launch, ending):
     if not isinstance(ending, str) or "elapsed" in output:
         (saved,) = tmp_path.glob("checkpoints/*")
         assert np.load(saved)["state/epoch"] == len(np.load(saved)["curves"]) > 0
+
+
+@pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGINT])
+def test_a_signal_that_comes_within_a_destructor_is_not_lost(number):
+    class Unlucky:
+        def __del__(self):
+            signal.raise_signal(number)
+
+    with pytest.raises(KeyboardInterrupt), runtime.configured_jax():
+        Unlucky()
+        for _ in range(1000):
+            time.sleep(0.01)
 
 
 @pytest.mark.parametrize("batching", slow_but(["depths"], ["none", "depths"]))

@@ -39,7 +39,9 @@ def test_labels_along_a_path_are_the_dense_products_without_its_diagonal(ratings
             product = product @ (steps[name] / np.maximum(steps[name].sum(axis=1), 1)[:, None])
         np.fill_diagonal(product, 0)
         wanted = product[:200, known] @ np.c_[truth, np.ones(150)]
-        np.testing.assert_allclose(walk.labels(path, known, truth), wanted, atol=1e-12)
+        for nodes in (np.arange(200), np.array([199, known[3], 0, known[3]])):
+            found = walk.labels(path, known, truth, nodes)
+            np.testing.assert_allclose(found, wanted[nodes], atol=1e-12)
 
 
 def test_the_summaries_hold_what_pandas_aggregates(ratings, rating_files):

@@ -74,8 +74,8 @@ def test_the_folder_has_predictions_a_leaderboard_and_a_page(teams):
     board = read("out/leaderboard.csv")
     assert len(board) == 10 and board["valid_score"].is_monotonic_decreasing
     page = Path("out/report.html").read_text()
-    titles = ["Expected score", "Leaderboard", "Depth", "Classes", "Calibration", "Disputed labels"]
-    assert re.findall("<h2>(.*)</h2>", page)[:6] == titles
+    titles = ["Expected score", "What matters", "Leaderboard", "Depth", "Classes", "Calibration"]
+    assert re.findall("<h2>(.*)</h2>", page)[:7] == [*titles, "Disputed labels"]
     Path("out/report.html").unlink()
     assert report.COMMAND.run(["--results=out"]) == 0
     assert Path("out/report.html").read_text() == page

@@ -33,6 +33,8 @@ _OTHER_EVENTS = re.compile("birth|born|dob|clos|end|last|updat|modif|expir|due|r
 
 def are_dates(column: pd.Series) -> bool:
     """Whether the filled cells are dates. A few may be words, such as "pending"."""
+    if column.dtype.kind == "M":
+        return bool(column.notna().any())
     cells = values.texts(column.iloc[:: 1 + len(column) // 2000])
     found = [bool(_DATE.fullmatch(cell)) for cell in cells if cell.lower() not in values.MISSING]
     return bool(found) and sum(found) / len(found) >= (1 if column.dtype.kind in "iuf" else 0.9)

@@ -83,6 +83,9 @@ def _distinct(column: pd.Series) -> tuple[np.ndarray, np.ndarray]:
 
 
 def texts(column: pd.Series) -> np.ndarray:
+    if isinstance(column.dtype, np.dtype) and column.dtype.kind in "iu":
+        codes, distinct = pd.factorize(column.to_numpy())
+        return np.array([*map(str, distinct.tolist())], object)[codes]
     cells = column.to_numpy(object)
     if pd.api.types.infer_dtype(cells, skipna=False) == "string" and len(set(cells[:100])) == 100:
         return np.array(cleaned(cells), object)  # Without repeats, hashing would save no work.
@@ -128,8 +131,8 @@ def _bare(cell: str) -> str:
 
 def is_numeric(column: pd.Series) -> bool:
     """Whether most of the cells that are filled hold numbers."""
-    if column.dtype.kind in "biuf":
-        return True
+    if column.dtype.kind in "biufM":
+        return column.dtype.kind != "M"
     filled = [
         _bare(cell)
         for cell in texts(column.iloc[:: 1 + len(column) // 2000])

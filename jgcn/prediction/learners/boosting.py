@@ -53,7 +53,8 @@ class Boosting(Learner):
         data, target, settings = request.data, request.target, request.candidate.settings
         truth = target.truth(data.labels[train])
         choice = earlier["choice"] if earlier else paths.stored(self._choose(request, train, truth))
-        inputs, heads = _inputs(paths.loaded(choice), target, data, train), [*_heads(target, truth)]
+        inputs = _inputs(paths.loaded(choice), target, data, train, train)
+        heads = [*_heads(target, truth)]
         most = int(_MOST_CELLS / inputs.shape[1] / (1 if truth.shape[1] == 2 else truth.shape[1]))
         rows = np.sort(np.random.default_rng(request.seed).permutation(len(train))[:most])
         options = {
@@ -74,7 +75,7 @@ class Boosting(Learner):
             try:
                 booster = lightgbm.train(
                     options | objective,
-                    lightgbm.Dataset(inputs[train[rows]], goal[rows]),
+                    lightgbm.Dataset(inputs[rows], goal[rows]),
                     request.epochs - done,
                     init_model=start,
                     callbacks=[lambda _: request.check_stopping()],
@@ -101,7 +102,7 @@ class Boosting(Learner):
                 rows = walk.carried(path, features)[train]
                 of_features[path] = _most_telling(rows, truth)
             if self.reads_labels(request.candidate) and walk.can_carry_labels(path, train):
-                rows = paths.shares(walk.labels(path, train, truth), truth.mean(axis=0))[train]
+                rows = paths.shares(walk.labels(path, train, truth, train), truth.mean(axis=0))
                 of_labels[path] = paths.gain(rows, truth), list(range(truth.shape[1] + 1))
         return {
             "kind": kind,
@@ -129,13 +130,15 @@ def _best(found: dict[Path, tuple[float, list[int]]]) -> list[tuple[Path, list[i
     return chosen
 
 
-def _inputs(choice: dict[str, Any], target: Target, data: Dataset, known: np.ndarray) -> np.ndarray:
-    """[predicted nodes, columns]"""
+def _inputs(
+    choice: dict[str, Any], target: Target, data: Dataset, known: np.ndarray, nodes: np.ndarray
+) -> np.ndarray:
+    """[these predicted nodes, columns]"""
     walk, features = Walk.of(data, choice["kind"]), data.dense_features()
-    blocks = [features[: data.num_predicted, choice["own"]]]
-    blocks += [walk.carried(path, features[:, columns]) for path, columns in choice["features"]]
+    blocks = [features[np.ix_(nodes, choice["own"])]]
+    blocks += [walk.carried(path, features[:, own])[nodes] for path, own in choice["features"]]
     for path in choice["labels"]:
-        sums = walk.labels(path, known, target.truth(data.labels[known]))
+        sums = walk.labels(path, known, target.truth(data.labels[known]), nodes)
         # How much of a walk ends on a label grows with their number, unless it is measured by that.
         found = sums[:, -1:] * data.num_predicted / max(len(known), 1)
         blocks += [paths.shares(sums, np.full(target.num_classes, np.nan)), found.round(4)]
@@ -163,7 +166,7 @@ def _boosters(stored: bytes) -> list[Any]:
 def _estimates(
     member: Member, target: Target, data: Dataset, known: np.ndarray, nodes: np.ndarray
 ) -> np.ndarray:
-    inputs = _inputs(paths.loaded(member.variables["choice"]), target, data, known)[nodes]
+    inputs = _inputs(paths.loaded(member.variables["choice"]), target, data, known, nodes)
     options = {
         "num_iteration": int(member.variables["rounds"]),
         "raw_score": True,

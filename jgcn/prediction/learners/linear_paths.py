@@ -92,7 +92,7 @@ class LinearPaths(Learner):
                     choice[name].append(path)
         if self.reads_labels(request.candidate):
             gains = {
-                path: paths.gain(_label_block(walk, path, train, truth)[train], truth)
+                path: paths.gain(_label_block(walk, path, train, truth, train), truth)
                 for path in every
                 if walk.can_carry_labels(path, train)
             }
@@ -115,9 +115,11 @@ def _hashes(data: Dataset, nodes: np.ndarray) -> np.ndarray:
     return np.frombuffer(b"".join(hashlib.blake2b(t, digest_size=8).digest() for t in texts), "<i8")
 
 
-def _label_block(walk: Walk, path: Path, known: np.ndarray, truth: np.ndarray) -> np.ndarray:
+def _label_block(
+    walk: Walk, path: Path, known: np.ndarray, truth: np.ndarray, nodes: np.ndarray
+) -> np.ndarray:
     prior = truth.sum(axis=0) / max(len(truth), 1)
-    return paths.shares(walk.labels(path, known, truth), prior) - prior
+    return paths.shares(walk.labels(path, known, truth, nodes), prior) - prior
 
 
 def _inputs(
@@ -132,12 +134,12 @@ def _inputs(
         own = _hashes(data, np.arange(data.graph.num_nodes))
         sources += [_matching(own, variables[f"items {k}"]) for k in range(len(choice["items"]))]
     truth = target.truth(data.labels[known])
-    labels = [_label_block(walk, path, known, truth) for path in choice["labels"]]
+    labels = [_label_block(walk, path, known, truth, nodes) for path in choice["labels"]]
     for start in range(0, len(nodes), _ROWS_AT_ONCE):
         rows, pairs = nodes[start : start + _ROWS_AT_ONCE], choice["features"] + choice["items"]
         blocks = [walk.rows(path, rows) @ own for path, own in zip(pairs, sources, strict=True)]
         blocks = [normalize(block) for block in blocks if block.shape[1]]
-        blocks += [scipy.sparse.csr_array(block[rows]) for block in labels]
+        blocks += [scipy.sparse.csr_array(block[start:][: len(rows)]) for block in labels]
         blocks.append(scipy.sparse.csr_array((len(rows), 1)))
         yield scipy.sparse.csr_array(scipy.sparse.hstack(blocks, "csr", np.float32))
 
