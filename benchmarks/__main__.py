@@ -28,6 +28,7 @@ COMMANDS = {
     "relations": "relations.command",
     "large": "large.command",
     "predictor": "predictor.command",
+    "tasks": "tasks.command",
     "portfolio": "fit.portfolio",
     "diagnosis": "diagnosis.scores",
 }
@@ -40,8 +41,8 @@ def main() -> None:
         "`python -m benchmarks accelerator` checks and times a GPU or TPU, `fit` scores "
         "`jgcn fit`, `honesty` tests the scores that it expects, `portfolio` orders its "
         "candidates, `relations` takes graphs with direction and types, `large` millions of "
-        "nodes and a thousand layers, `predictor` a saved one's latency and explanations, and "
-        "`diagnosis` tests the verdicts. Each has a --help."
+        "nodes and a thousand layers, `predictor` a saved one's latency and explanations, "
+        "`tasks` links and whole graphs, and `diagnosis` tests the verdicts. Each has a --help."
     )
     parser = argparse.ArgumentParser("python -m benchmarks", description=__doc__, epilog=epilog)
     parser.add_argument("parts", nargs="*", help=f"of {', '.join(PARTS)}; by default all")

@@ -86,6 +86,10 @@ def known_shape(flag_values: flags.FlagValues) -> Shape | None:
     return _options(flag_values).shape
 
 
+def predicts(flag_values: flags.FlagValues) -> str:
+    return _options(flag_values).predicts
+
+
 def source(flag_values: flags.FlagValues) -> dict[str, Any]:
     """The flags' values, with paths that hold from any folder."""
     found, options = _arguments(flag_values), _options(flag_values)

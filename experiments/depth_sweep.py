@@ -131,6 +131,12 @@ def _dry_run(flag_values: flags.FlagValues, runs: list[Run], execution: Executio
     from jgcn.sweep.resources import shape_of
 
     shape = data_flags.known_shape(flag_values)
+    if (kind := data_flags.predicts(flag_values)) != "node":
+        if flag_values.target:
+            raise InputError(
+                f"--target compiles for the labels of nodes, not for {kind}s. Leave it out."
+            )
+        runs = [Run(run.model, {**run.settings, "predicts": kind}) for run in runs]
     if not flag_values.target:
         stored, models = None, (run.model for run in runs)
         may_be_sparse = not shape or shape.features >= _WIDE

@@ -77,11 +77,12 @@ def _as_text(facts: dict[str, Any]) -> str:
         lines += _schema(table, roles)
     lines += _histogram("Nodes by degree", list(facts["degree_distribution"].items()))
     classes = list(zip(facts["class_names"], facts["class_sizes"], strict=False))
+    title = f"{facts['predicts'].replace('link', 'pair').capitalize()}s by class"
     if len(classes) > _MOST_CLASSES:
         largest = sorted(classes, key=lambda item: -item[1])[:_MOST_CLASSES]
-        lines += _histogram(f"Nodes by class (the {_MOST_CLASSES} largest)", largest)
+        lines += _histogram(f"{title} (the {_MOST_CLASSES} largest)", largest)
     elif classes:
-        lines += _histogram("Nodes by class", classes)
+        lines += _histogram(title, classes)
     return "\n".join(lines)
 
 

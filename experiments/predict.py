@@ -27,7 +27,12 @@ if TYPE_CHECKING:
 
 
 _HEADERS = {
-    "output": (b"id,class,p_", b"id,value\n", b"id,value,lower,"),
+    "output": (
+        b"id,class,p_",
+        b"id,value\n",
+        b"id,value,lower,",
+        b"source,target,probability,score",
+    ),
     "embeddings": (b"id,embedding_0",),
 }
 _logger = logging.getLogger("jgcn.commands")
@@ -45,6 +50,8 @@ def define(flag_values: flags.FlagValues) -> None:
     )
     text = "The probability from which the rarest class is chosen. A fit's page has a table."
     flags.DEFINE_float("threshold", None, text, **own)
+    text = "For links: a table of pairs of ids. By default, each node's ten likeliest new links."
+    flags.DEFINE_string("pairs", None, text, **own)
     data_flags.define(flag_values)
 
 
@@ -52,6 +59,7 @@ def main(flag_values: flags.FlagValues) -> None:
     given = predictor_flags.checked_data_flags(flag_values)
     targets = {name: Path(path) for name in _HEADERS if (path := flag_values[name].value)}
     _check_targets(targets, given)
+    _check_targets(targets, {"edges": flag_values.pairs})
     if flag_values.coverage is not None:
         COVERAGE.check("--coverage", flag_values.coverage)
 
@@ -61,15 +69,27 @@ def main(flag_values: flags.FlagValues) -> None:
         if given or training.source:
             _check_targets(targets, training.flags(given))
             data = predictor.load_data(**given)
-        table = predictor.predict(
-            data, flag_values.coverage, flag_values.allow_shift, threshold=flag_values.threshold
-        )
+        asked = {"threshold": flag_values.threshold, "pairs": _pairs(flag_values.pairs)}
+        table = predictor.predict(data, flag_values.coverage, flag_values.allow_shift, **asked)
         if "embeddings" in targets:
             with cli.quiet("jgcn.prediction", logging.ERROR):  # Predicting has said it all.
                 _write(targets["embeddings"], predictor.embeddings(data, allow_shift=True))
-    name, nodes = (data or training).name, count(len(table), "node")
+    name, nodes = (data or training).name, count(len(table), data.predicts if data else "node")
     _logger.info("Predicted %s of %s with %s.", nodes, name, predictor.model.title)
     _write(targets.get("output"), table)
+
+
+def _pairs(path: str | None) -> pd.DataFrame | None:
+    """They are read as a list of edges is."""
+    if path is None:
+        return None
+    import pandas as pd
+
+    from jgcn.data.options import Options
+    from jgcn.data.tables import edge_files
+
+    edges = edge_files.read(Options(edges=path), [])[1]
+    return pd.DataFrame(edges.ids[edges.ends])
 
 
 def _check_targets(targets: dict[str, Path], source: dict[str, Any]) -> None:

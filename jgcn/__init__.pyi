@@ -14,6 +14,7 @@ from .models import DGCN as DGCN
 from .models import GAT as GAT
 from .models import GCN as GCN
 from .models import GCNII as GCNII
+from .models import GIN as GIN
 from .models import GRAND as GRAND
 from .models import MLP as MLP
 from .models import SAGE as SAGE

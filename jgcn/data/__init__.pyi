@@ -11,3 +11,4 @@ from .load import load_dataset as load_dataset
 from .pyg import from_ogb as from_ogb
 from .pyg import from_pyg as from_pyg
 from .relations import graph_for as graph_for
+from .whole_graphs import from_jraph as from_jraph

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from jgcn.common.errors import InputError
-from jgcn.data import checks, edge_rows, limits, matrices, node_types, recipes, views
+from jgcn.data import checks, edge_rows, limits, links, matrices, node_types, recipes, views
 from jgcn.data.blocks import blocks_of
 from jgcn.data.dataset import UNLABELLED, Dataset, Split, is_labelled, task_of
 from jgcn.data.features import make_features
@@ -19,6 +19,7 @@ from jgcn.data.raw import RawData, checked_indices
 from jgcn.data.schema import with_features
 from jgcn.data.splits import make_splits, note_unseen_classes
 from jgcn.data.target_scale import TargetScale
+from jgcn.data.whole_graphs import graphs_of
 from jgcn.graph import Graph
 
 Encoding = dict[str, Any]
@@ -32,6 +33,8 @@ def assemble(read: Callable[[Options], RawData], options: Options, name: str) ->
         assert data.times is not None
         options = options.changed(learn_until=data.times[data.splits[0].train].max())
         data = _assembled(read(options), options, name)
+    if options.predicts == "link":
+        data = links.held_out(data, options)
     for warning in (note for note in data.notes if isinstance(note, Caution)):
         _logger.warning("%s", warning)
     return data
@@ -44,7 +47,12 @@ def _assembled(raw: RawData, options: Options, name: str) -> Dataset:
     raw.senders = checked_indices(f"{raw.source}, edge sources", raw.senders, raw.num_nodes)
     raw.receivers = checked_indices(f"{raw.source}, edge targets", raw.receivers, raw.num_nodes)
     checks.check_edges_match(raw, options)
-    own_labels, class_names = make_labels(predicted, options)
+    graphs, labelled = graphs_of(raw) if options.predicts == "graph" else (None, predicted)
+    if options.predicts == "link":
+        given, class_names = np.full(predicted.num_nodes, UNLABELLED, np.int32), links.CLASS_NAMES
+    else:
+        given, class_names = make_labels(labelled, options)
+    own_labels = given[graphs.members] if graphs else given
     labels = _padded(own_labels, raw.num_nodes)
     raw.node_times = _node_times(raw, options)
 
@@ -73,10 +81,11 @@ def _assembled(raw: RawData, options: Options, name: str) -> Dataset:
     if is_labelled(labels).any():
         # A graph to predict on may have too few labels for a split, and needs none.
         with contextlib.suppress(InputError) if options.encoding else contextlib.nullcontext():
-            splits, recipe = make_splits(predicted, own_labels, options, name)
+            splits, recipe = make_splits(labelled, given, options, name)
 
+    labels = given if graphs else labels
     raw.notes += note_unseen_classes(labels, class_names, splits)
-    metric = _metric(predicted, labels, splits)
+    metric = "roc_auc" if options.predicts == "link" else _metric(predicted, labels, splits)
     if options.for_training or not options.encoding:  # The later notes are about training.
         notes = tuple(raw.notes)
     encoding = options.encoding or _encoding(raw, features.shape[1], class_names, options)
@@ -102,6 +111,7 @@ def _assembled(raw: RawData, options: Options, name: str) -> Dataset:
         node_types=types,
         times=raw.node_times,
         is_split_by_time=options.hides_the_future and bool(splits),
+        examples=graphs,
     )
 
 

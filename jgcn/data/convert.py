@@ -129,9 +129,10 @@ def from_networkx(
     others = {each for facts in nodes.values() for each in facts} - {*names, label}
     if unread := _read_split(raw, nodes, sorted(others, key=str)):
         raw.notes.append(f"Attributes that are not in `features`: {listed(unread)}.")
+    needs_labels = options.get("for_training", True) and options.get("task") != "link"
     if label is not None and any(label in facts for facts in nodes.values()):
         raw.labels = np.array([as_text(facts.get(label)) for facts in nodes.values()], object)
-    elif options.get("for_training", True) and not options.get("encoding"):
+    elif needs_labels and not options.get("encoding"):
         raise InputError(f"No node has the attribute {label!r}. Name another as `label`.")
     return assembled(raw, options)
 
@@ -245,7 +246,7 @@ def _split(raw: RawData, parts: Any) -> Split:
     return Split(*arrays)
 
 
-def assembled(raw: RawData, options: dict[str, Any]) -> Dataset:
+def assembled(raw: RawData, options: dict[str, Any], predicts: str = "node") -> Dataset:
     for option in options:
         check_choice("option", option, _OPTIONS)
     if encoding := options.get("encoding"):
@@ -253,7 +254,7 @@ def assembled(raw: RawData, options: dict[str, Any]) -> Dataset:
         if any(plan for own in each for plan in own.get("columns", {}).values()):
             raise InputError("This encoding is of a node table's columns. Pass it to load_dataset.")
         options = {**options, "encoding": {**encoding, "weight_column": None}}
-    return assemble(lambda _: _fresh(raw), Options(**options), raw.source)
+    return assemble(lambda _: _fresh(raw), Options(**options, predicts=predicts), raw.source)
 
 
 def _fresh(raw: RawData) -> RawData:

@@ -18,6 +18,7 @@ from jgcn.common.errors import InputError
 from jgcn.data import matrices
 from jgcn.data.blocks import FeatureBlock, blocks_of
 from jgcn.data.edge_table import EdgeTable
+from jgcn.data.examples import Graphs, Pairs
 from jgcn.data.node_types import NodeType
 from jgcn.data.schema import TableSchema
 from jgcn.graph import Graph
@@ -90,6 +91,8 @@ class Dataset:
         times: [nodes], when each came, with NaN where that is not known. Dates are in seconds.
         is_split_by_time: whether each part of a split sees the graph only as it stood at the time
             of its last node.
+        examples: the pairs of nodes or the whole graphs that `labels` and `splits` then count in
+            place of the nodes.
     """
 
     name: str
@@ -115,6 +118,7 @@ class Dataset:
     times: np.ndarray | None = dataclasses.field(default=None, repr=False)
     is_split_by_time: bool = False
     typed_ids: np.ndarray | None = dataclasses.field(default=None, repr=False)
+    examples: Pairs | Graphs | None = dataclasses.field(default=None, repr=False)
     _derivation: Derivation | None = dataclasses.field(default=None, repr=False)
     # The two as they last agreed, which shows the one that `dataclasses.replace` has changed.
     _agreed: tuple[EdgeTable, Graph] | None = dataclasses.field(default=None, repr=False)
@@ -150,8 +154,13 @@ class Dataset:
 
     @property
     def task(self) -> str:
-        """One of "classification", "multilabel" and "regression"."""
-        return task_of(self.labels, self.num_classes)
+        """One of "classification", "multilabel", "regression" and "link"."""
+        return "link" if self.predicts == "link" else task_of(self.labels, self.num_classes)
+
+    @property
+    def predicts(self) -> str:
+        """One of "node", "link" and "graph"."""
+        return self.examples.kind if self.examples else "node"
 
     @property
     def is_labelled(self) -> np.ndarray:
@@ -198,6 +207,14 @@ def check_dataset(what: str, given: object) -> None:
         f"{what} takes a Dataset, got {type(given).__name__}. Make one with {fix}, or see the "
         "other converters in jgcn.data."
     )
+
+
+def check_of_nodes(what: str, dataset: Dataset) -> None:
+    if dataset.examples:
+        raise InputError(
+            f"{what} is for the labels of nodes, and in {dataset.name} {dataset.predicts}s are "
+            "predicted. Those have depth_sweep, diagnose and predict."
+        )
 
 
 def one_or_several(what: str, given: Any) -> list[Dataset]:
@@ -256,6 +273,8 @@ def _all_but_features(dataset: Dataset) -> Any:
     groups: dict[str, list[Any]] = {"<i4": indices, "<f4": [graph.weights]}
     if dataset.task == "regression":
         groups["<f8"] = [np.nan_to_num(groups["<i4"].pop(2), nan=np.inf)]
+    if dataset.examples:
+        groups["<i4"].append(dataset.examples.indices)
     if dataset.is_split_by_time:
         edges = dataset.edges
         dated = [dataset.times, edges.senders, edges.receivers, edges.times]

@@ -9,6 +9,7 @@ import scipy.sparse.csgraph
 from jgcn.data import matrices
 from jgcn.data.dataset import Dataset, check_dataset
 from jgcn.data.edge_table import UNIX_TIMES
+from jgcn.data.examples import Graphs
 from jgcn.data.notes import Caution
 from jgcn.graph import Graph
 
@@ -28,12 +29,14 @@ def describe(data: Dataset) -> dict[str, Any]:
     edges = simple_edges(data.graph)
     degrees = np.bincount(edges.row, minlength=nodes) + np.bincount(edges.col, minlength=nodes)
     components = np.bincount(scipy.sparse.csgraph.connected_components(edges, directed=False)[1])
-    is_multilabel, has_classes = data.task == "multilabel", data.task == "classification"
+    is_multilabel, has_classes = data.task == "multilabel", data.task in ("classification", "link")
     known, features = labels[data.is_labelled], data.features
     sizes = known.sum(axis=0) if is_multilabel else np.zeros(0)
     sizes = np.bincount(known, minlength=data.num_classes) if has_classes else sizes
     labelled = len(known)
-    edge_homophily, adjusted = _homophily(edges, labels) if has_classes else (None, None)
+    of_nodes = labels[data.examples.members] if isinstance(data.examples, Graphs) else labels
+    has_homophily = has_classes and not data.examples
+    edge_homophily, adjusted = _homophily(edges, labels) if has_homophily else (None, None)
     return {
         "name": data.name,
         "nodes": nodes,
@@ -57,7 +60,10 @@ def describe(data: Dataset) -> dict[str, Any]:
         "classes": data.num_classes,
         "multilabel": is_multilabel,
         "task": data.task,
-        "target": _target(edges, labels) if data.task == "regression" and labelled else None,
+        "predicts": data.predicts,
+        "target": _target(edges, of_nodes, known)
+        if data.task == "regression" and labelled
+        else None,
         "labelled": labelled,
         "class_names": list(data.class_names or map(str, range(data.num_classes))),
         "class_sizes": sizes.tolist(),
@@ -122,7 +128,9 @@ def _homophily(
     return within, (within - chance) / (1 - chance) if chance < 1 else None
 
 
-def _target(edges: scipy.sparse.coo_array, labels: np.ndarray) -> dict[str, float | None]:
+def _target(
+    edges: scipy.sparse.coo_array, labels: np.ndarray, known: np.ndarray
+) -> dict[str, float | None]:
     """A regression target's range, and the rank correlation between the ends of an edge."""
     from scipy.stats import rankdata
 
@@ -130,9 +138,9 @@ def _target(edges: scipy.sparse.coo_array, labels: np.ndarray) -> dict[str, floa
     ends = np.stack([ranks[edges.row], ranks[edges.col]])
     ends = ends[:, ~np.isnan(ends).any(axis=0)]
     varies = ends.size and np.ptp(ends)
-    low, median, high = np.nanquantile(labels, [0, 0.5, 1]).tolist()
+    low, median, high = np.quantile(known, [0, 0.5, 1]).tolist()
     return {
-        **{"min": low, "median": median, "mean": float(np.nanmean(labels)), "max": high},
+        **{"min": low, "median": median, "mean": float(known.mean()), "max": high},
         "assortativity": float(np.corrcoef(np.hstack([ends, ends[::-1]]))[0, 1])
         if varies
         else None,

@@ -12,7 +12,7 @@ from jgcn.common.wording import count
 from jgcn.data import arrays, files, folders, matrices, sources
 from jgcn.data.options import ALL_TEXT, Options
 from jgcn.data.raw import RawData
-from jgcn.data.readers import geom_gcn, linqs, npz, planetoid
+from jgcn.data.readers import geom_gcn, linqs, npz, planetoid, tu
 
 _PLANETOID = re.compile(r"ind\.(.+?)\.(x|y|tx|ty|allx|ally|graph|test\.index|\*)")
 _FILES = ("nodes", "features", "labels")
@@ -20,7 +20,7 @@ _TABLE_OPTIONS = (
     *(*_FILES, "exclude_columns", "text_columns"),
     *("id_column", "label_column", "source_column", "target_column"),
     *("categorical_columns", "split_column", "delimiter", "header", "file_encoding"),
-    *("node_type_column", "edge_type_column", "edge_time_column"),
+    *("node_type_column", "edge_type_column", "edge_time_column", "graph_column"),
 )
 _CODE = "which can run code. If you trust it, load it in Python for jgcn.data."
 _NOT_READ = {
@@ -46,6 +46,8 @@ def read_tables(options: Options) -> RawData:
 
 def read_path(path: Path, options: Options) -> RawData:
     with files.reading(path):
+        is_of_graphs = options.predicts == "graph" and not options.graph_column
+        path = (is_of_graphs and tu.edge_file(path)) or path
         if is_folder := path.is_dir():
             path = folders.main_file(path)
         elif not path.exists() and Path(f"{path}.x").exists():
@@ -82,6 +84,8 @@ def _add_features(data: RawData, options: Options) -> bool:
 
 
 def _read_whole_graph(path: Path, options: Options) -> RawData | None:
+    if options.predicts == "graph" and not options.graph_column and path.name.endswith(tu.EDGES):
+        return tu.read(path, options)
     if match := _PLANETOID.fullmatch(path.name):
         return planetoid.read(path.parent, match[1])
     if path.name.startswith("edge.csv") and any(path.parent.glob("num-node-list.csv*")):

@@ -15,7 +15,7 @@ from jgcn.data.options import Options, PathLike
 from jgcn.data.raw import RawData
 
 
-@takes_options(Options, but=["dataset", "learn_until"])
+@takes_options(Options, but=["dataset", "learn_until", "predicts"])
 def load_dataset(
     name_or_path: PathLike = "csbm", data_dir: PathLike | None = None, **options: Any
 ) -> Dataset:

@@ -20,7 +20,7 @@ from jgcn.common.settings import (
 from jgcn.data import catalogue, recipes, sources
 
 SCALINGS = ("none", "standard", "quantile", "binary")
-TASKS = ("auto", "classification", "multilabel", "regression")
+TASKS = ("auto", "classification", "multilabel", "regression", "link", "graph")
 ENCODING_VERSION = 3
 ALL_TEXT = "auto"  # As `text_columns`: every column of free text.
 NO_COLUMN = "none"  # For a flag that names a column: none has that job.
@@ -36,6 +36,7 @@ _OF_TYPES = (
     "node_type_column",
     "edge_type_column",
     "edge_time_column",
+    "graph_column",
 )  # Defaults, if it has them.
 
 PathLike = str | os.PathLike[str]
@@ -93,6 +94,9 @@ class Options:
     split_column: str | None = option(
         None, "The column that holds train, valid and test. With none, no column is a split."
     )
+    graph_column: str | None = option(
+        None, "The node table's column that says which graph each node is in. Graphs are predicted."
+    )
     source_column: str | None = option(None, "The column where edges start.")
     target_column: str | None = option(None, "The column where edges end.")
     weight_column: str | None = option(
@@ -124,7 +128,8 @@ class Options:
     task: str = option(
         "auto",
         "classification, multilabel, regression, or auto: regression if the labels are a quantity, "
-        "and multilabel if a node has several.",
+        "and multilabel if a node has several. link predicts edges, and graph the labels of whole "
+        "graphs.",
         TASKS,
     )
     allow_unmatched: bool = option(False, "Go on although most ids of one file are not in another.")
@@ -153,15 +158,16 @@ class Options:
     split: str = option(
         "auto",
         "public (the data's own), full (Planetoid with all spare nodes in training), "
-        "random:0.6/0.2/0.2, per_class:20/500/1000, time:COLUMN, tuned (tunedGNN's), an .npz of "
-        "the node indices train, valid and test, or auto: public, or else random. The test part "
-        "may be 0.",
+        "random:0.6/0.2/0.2, per_class:20/500/1000, folds:10, time:COLUMN, tuned (tunedGNN's), an "
+        ".npz of the indices train, valid and test, or auto: public, or else random, or folds for "
+        "whole graphs. The test part may be 0.",
     )
     split_seed: int = option(0, "The seed of a random split.", WHOLE)
     encoding: Mapping[str, Any] | None = None
     for_training: bool = True
     needs_features: bool = True
     learn_until: float | None = None  # The encoding is learned on the graph as it stood then.
+    predicts: str = "node"  # Or "link" or "graph". `task` is then left to the labels.
 
     def __post_init__(self) -> None:
         for name in (name for name, one in declared(Options).items() if one.kind is tuple):
@@ -169,14 +175,18 @@ class Options:
             items = given.split(",") if isinstance(given, str) else given
             object.__setattr__(self, name, tuple(str(item).strip() for item in items))
         check_fields(self, "--")
+        self._find_what_is_predicted()
         if self.encoding is not None:
             self._adopt(self.encoding)
         self._check_text_format()
         recipes.parse_split(self.split)
+        if self.predicts == "link":
+            self._check_for_links()
         if self.synthetic_features:
             recipes.parse_features(self.synthetic_features)
         self._check_source()
         has_own_labels = not (self.encoding or self.label_column or self.labels)
+        has_own_labels &= self.predicts == "node"
         if self.task == "auto" and has_own_labels and self.entry and self.entry.shape:
             is_regression = self.entry.shape.task == "regression"
             object.__setattr__(self, "task", "regression" if is_regression else "auto")
@@ -188,6 +198,31 @@ class Options:
         if changes.get("encoding"):
             other._adopt(changes["encoding"])
         return other
+
+    def _find_what_is_predicted(self) -> None:
+        asked = {self.predicts, self.task, self.graph_column and "graph"} & {"link", "graph"}
+        stored = {self.encoding.get("predicts", "node")} if self.encoding else set()
+        if len(asked) > 1:
+            raise InputError("--graph_column is for whole graphs. Leave it out, or --task=link.")
+        if len(asked | stored) > 1:
+            raise InputError(f"Training predicted {stored.pop()}s. Omit --task and --graph_column.")
+        object.__setattr__(self, "predicts", next(iter(asked | stored), "node"))
+        object.__setattr__(self, "task", "auto" if self.task in asked else self.task)
+
+    def _check_for_links(self) -> None:
+        if recipes.parse_split(self.split).kind not in ("auto", "random"):
+            raise InputError(
+                "Edges are held out at random. Write it like --split=random:0.85/0.05/0.1."
+            )
+        if self.synthetic_features == "degree":
+            raise InputError(
+                "--synthetic_features=degree counts the edges that are held out. Give identity, or "
+                "random:128."
+            )
+
+    @property
+    def needs_labels(self) -> bool:
+        return self.for_training and self.predicts != "link"
 
     def _check_text_format(self) -> None:
         if self.delimiter:
@@ -262,7 +297,8 @@ class Options:
     @property
     def hides_the_future(self) -> bool:
         """Whether each part of the split sees the graph as it stood. Before version 3 none did."""
-        return bool(recipes.parse_split(self.split).column) and not self.takes_every_row
+        is_by_time = bool(recipes.parse_split(self.split).column) and self.predicts == "node"
+        return is_by_time and not self.takes_every_row
 
     @property
     def weights(self) -> str | None:
@@ -319,4 +355,5 @@ class Options:
         values["unlabelled_values"] = list(self.unlabelled_values)
         values |= {"keep_columns": list(self.keep_columns), "allow_unmatched": self.allow_unmatched}
         values |= {name: getattr(self, name) for name in _OF_TYPES if getattr(self, name)}
+        values |= {"predicts": self.predicts} if self.predicts != "node" else {}
         return {"version": ENCODING_VERSION, **values}

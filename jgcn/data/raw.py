@@ -40,6 +40,8 @@ class RawData:
         listed: [nodes], whether anything but an edge names the node. By default, its label.
         guessed_ends: whether other columns could have been the edges' ends.
         unread: files or fields that were left out, and `how_to_read` a sentence on using them.
+        graph_ids: [nodes], the graph that each is in, if there are several.
+        noun: what messages call a row.
         encoding: the reader's part of `Dataset.encoding`.
     """
 
@@ -73,12 +75,14 @@ class RawData:
     guessed_ends: bool = False
     unread: Sequence[str] = ()
     how_to_read: str = ""
+    graph_ids: np.ndarray | None = None
+    noun: str = "node"
     encoding: dict[str, Any] = dataclasses.field(default_factory=dict)
     notes: list[str] = dataclasses.field(default_factory=list)
 
     def node(self, index: Any) -> str:
         """Names a node in a message."""
-        return f"node {index}" if self.node_ids is None else f"node {str(self.node_ids[index])!r}"
+        return f"{self.noun} {index if self.node_ids is None else repr(str(self.node_ids[index]))}"
 
 
 def checked_indices(what: str, values: np.ndarray, size: int) -> np.ndarray:

@@ -27,7 +27,7 @@ def parse_split(text: str | os.PathLike[str]) -> SplitRecipe:
     kind, _, rest = text.strip().partition(":")
     if text.lower().endswith(".npz") and kind != "time":
         return SplitRecipe("file", path=text)
-    kinds = ("auto", "public", "full", "random", "per_class", "time", "tuned", "FILE.npz")
+    kinds = ("auto", "public", "full", "random", "per_class", "folds", "time", "tuned", "FILE.npz")
     check_choice("--split", kind, kinds)
     if kind == "random":
         return SplitRecipe(kind, _fractions(rest, text))
@@ -36,6 +36,10 @@ def parse_split(text: str | os.PathLike[str]) -> SplitRecipe:
         if not column:
             raise InputError(f"--split={text} names no column. Write it like time:year.")
         return SplitRecipe(kind, _fractions(fractions, text), column)
+    if kind == "folds":
+        if not (rest or "10").isdecimal() or not 3 <= float(rest or 10) <= 1000:
+            raise InputError(f"--split={text} needs 3 to 1,000 folds. Write it like folds:10.")
+        return SplitRecipe(kind, (int(rest or 10),))
     if kind == "per_class":
         counts = (rest or "20/500/1000").split("/")
         are_counts = len(counts) == 3 and all(c.isdecimal() and float(c) < 2**31 for c in counts)

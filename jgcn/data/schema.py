@@ -20,6 +20,7 @@ class Role(enum.StrEnum):
     EDGE_TIME = "the edges' times"
     DIRECTION = "whether edges are directed"
     NODE_TYPE = "the nodes' types"
+    GRAPH = "the nodes' graphs"
     LABEL = "the labels"
     SPLIT = "the split"
     TIME = "the split's time"

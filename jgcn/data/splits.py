@@ -25,7 +25,8 @@ def make_splits(
     classes = labels if task_of(labels) == "classification" else is_labelled(labels) - 1
     labelled = np.flatnonzero(classes >= 0)
     if recipe.kind == "auto":
-        recipe = recipes.parse_split("public" if raw.splits else "random")
+        usual = "folds" if options.predicts == "graph" else "random"
+        recipe = recipes.parse_split("public" if raw.splits else usual)
         if not raw.splits:
             note = f"The data has no split of its own, so it gets --split={recipe}."
             raw.notes.append(ForSweeps(note))
@@ -44,20 +45,22 @@ def make_splits(
         splits = _own(raw, "--split=tuned", [split_files.tuned(name, options.data_dir)], classes)
     elif recipe.kind == "random":
         splits = [stratified(labelled, classes, recipe.sizes, rng)]
+    elif recipe.kind == "folds":
+        splits = _folds(raw, labelled, classes, int(recipe.sizes[0]), rng)
     elif recipe.kind == "per_class":
         splits = [_per_class(raw, labelled, classes, recipe, rng)]
     else:
         splits = [_by_time(raw, labelled, recipe)]
 
-    among = count(len(labelled), "labelled node")
+    among = count(len(labelled), f"labelled {raw.noun}")
     if not all(len(split.train) for split in splits):
         raise InputError(
-            f"{raw.source}: --split={recipe} leaves no training node among {among}. Label more, "
-            "or choose another split."
+            f"{raw.source}: --split={recipe} leaves no training {raw.noun} among {among}. Label "
+            "more, or choose another split."
         )
     for k in (1, 2):
         if not all(len(split[k]) for split in splits) and (not recipe.sizes or recipe.sizes[k]):
-            raw.notes.append(f"--split={recipe} leaves no {_PARTS[k]} node among {among}.")
+            raw.notes.append(f"--split={recipe} leaves no {_PARTS[k]} {raw.noun} among {among}.")
     return tuple(Split(*(part.astype(np.int32) for part in split)) for split in splits), recipe
 
 
@@ -166,6 +169,20 @@ def _validated(
     if held_out:
         raw.notes.append("The split has no validation nodes, so a fifth of training is held out.")
     return splits
+
+
+def _folds(
+    raw: RawData, labelled: np.ndarray, classes: np.ndarray, folds: int, rng: np.random.Generator
+) -> list[Split]:
+    """Each fold has its share of each class. It is tested on once, and the next validates then."""
+    if len(labelled) < folds:
+        raise InputError(
+            f"{raw.source}: {folds} folds need as many labelled {raw.noun}s, and there are "
+            f"{len(labelled)}. Label more, or give {_FIX}."
+        )
+    order = np.concatenate(shuffled_classes(labelled, classes, rng))
+    places = ((np.arange(len(order)) - fold) % folds for fold in range(folds))
+    return [Split(*(np.sort(order[own]) for own in (k > 1, k == 1, k == 0))) for k in places]
 
 
 def _per_class(

@@ -126,7 +126,7 @@ class Diagnosis:
         findings = []
         for index, case in enumerate(self._cases):
             own = gathering.as_shares(evidence[index], case) if case.done else None
-            cause = rules.judge(case.seeds, own)
+            cause = rules.judge(case.seeds, own, self._dataset.predicts)
             advised = remedies.advised(cause, case, own, self._dataset)
             findings.append(self._finding(case, own, cause, advised, layers.get(index, {})))
             if (cause.verdict != rules.GOOD or advised) and cause is not rules.Cause.NO_RUNS:
@@ -199,6 +199,7 @@ class Diagnosis:
         names = (field.name for field in dataclasses.fields(Evidence) if field.name != "depth")
         numbers = {name: getattr(evidence, name, None) for name in names}
         reasons = messages.reasons(cause, case.seeds, evidence, case.metric)
+        reasons = messages.for_task(reasons, self._dataset.predicts)
         return {
             "dataset": self._name,
             "model": case.records[0]["model"],

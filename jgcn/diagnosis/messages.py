@@ -34,6 +34,22 @@ BECAUSE = {
 }
 
 
+_UNJUDGED = {
+    "link": "Not judged: whether a model memorises, since the edges of training are in the graph "
+    "and those of validation are not; and whether direction or types would help.",
+    "graph": "Not judged: over-smoothing, since pooling averages a graph's nodes anyway; and "
+    "whether direction or types would help.",
+}
+
+
+def for_task(said: list[str], predicts: str) -> list[str]:
+    """In the words of that task, and with what is not judged."""
+    if predicts == "node":
+        return said
+    words = "training nodes", f"training {predicts}s"
+    return [*(type(own)(own.replace(*words)) for own in said), OfData(_UNJUDGED[predicts])]
+
+
 def reasons(cause: Cause, seeds: Seeds, e: Evidence | None, metric: str = "accuracy") -> list[str]:
     """What it costs, the scores, and then the facts that bear on the cause."""
     said = []

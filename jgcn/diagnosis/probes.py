@@ -55,8 +55,15 @@ def run_probes(
         # Medians, since a few isolated nodes keep their own features at any depth.
         length = float(np.median(np.linalg.norm(sample, axis=1)))
         distance = np.median(np.linalg.norm(sample - np.median(sample, axis=0), axis=1))
+        floor = ERASED * length
+        if dataset.examples:  # For links, centred rows of one length, whose products are cosines.
+            if dataset.predicts == "link":
+                rows = rows - rows.mean(axis=0)
+                norms = np.linalg.norm(rows, axis=1, keepdims=True)
+                rows, floor = rows / np.where(norms > floor, norms, np.inf), 0
+            rows = dataset.examples.rows(rows)
         scores = {
-            (metric, split): best_score(seen, rows, ERASED * length, metric, split, positive)
+            (metric, split): best_score(seen, rows, floor, metric, split, positive)
             for metric, split in wanted
         }
         found[step] = Probe(float(distance / length) if length else 1.0, scores)

@@ -30,8 +30,8 @@ class RelationProbes:
 def run(
     dataset: Dataset, wanted: Collection[tuple[str, int]], positive: int
 ) -> RelationProbes | None:
-    """None if P merges nothing."""
-    if not (kind := relations.finest(dataset.edges)):
+    """None if P merges nothing, or if the labels are not the nodes'."""
+    if dataset.examples or not (kind := relations.finest(dataset.edges)):
         return None
     first, seen = (views.view(dataset, part).data for part in (0, 1))
     arrays, reduced = _REDUCTION.fit_apply(first)

@@ -159,7 +159,8 @@ def _suiting(
             (run,) = remedy.runs([0])
         except InputError:  # The model has no such setting.
             continue
-        if run.settings.get("batch_size") and not precomputing.is_possible(run):
+        is_on_hops = run.settings.get("batch_size") and not dataset.examples
+        if is_on_hops and not precomputing.is_possible(run):
             epochs = max(run.settings["epochs"], TRAINING_SETTINGS["epochs"].default)
             whole = changes | {"batch_size": 0, "epochs": epochs}
             remedy = remedy._replace(model=_specification(other, case, whole, dataset))
@@ -215,7 +216,7 @@ def _changes(case: Case, e: Evidence | None, dataset: Dataset) -> dict[str, dict
 def _regularisers(dataset: Dataset, least_decay: float) -> dict[str, float]:
     """Decay is a prior, which counts for less as labels grow, and as the features get longer."""
     x, train = dataset.features, dataset.splits[0].train
-    rows = x[train[:1000]].astype(np.float64)
+    rows = (x[:1000] if dataset.examples else x[train[:1000]]).astype(np.float64)
     length = float(np.sqrt((rows * rows).sum() / rows.shape[0]))
     decay = min(_DECAY_TIMES_LABELS_PER_LENGTH * length / len(train), _MOST_DECAY)
     found = {"weight_decay": max(float(f"{decay:.1g}"), least_decay)}

@@ -69,7 +69,15 @@ _VERDICTS = {
 }
 
 
-def judge(seeds: Seeds, e: Evidence | None) -> Cause:
+# By what is predicted, the causes for which there is no evidence.
+UNJUDGED = {
+    "node": (),
+    "link": (Cause.MEMORISES,),
+    "graph": (Cause.NEIGHBOURS_MISLEAD, Cause.CLASSES_LOST, Cause.CLASSES_FAINT),
+}
+
+
+def judge(seeds: Seeds, e: Evidence | None, predicts: str = "node") -> Cause:
     """Returns the first rule that applies. There is no evidence if no run finished."""
     if mostly_diverged(seeds):
         return Cause.DIVERGED
@@ -109,7 +117,8 @@ def judge(seeds: Seeds, e: Evidence | None) -> Cause:
         Cause.STILL_IMPROVING: not fitted and improving,
         Cause.UNDER_FITS: behind,
     }
-    return next((cause for cause, applies in rules.items() if applies), Cause.UNEXPLAINED)
+    found = (cause for cause in rules if rules[cause] and cause not in UNJUDGED[predicts])
+    return next(found, Cause.UNEXPLAINED)
 
 
 def mostly_diverged(seeds: Seeds) -> bool:

@@ -10,6 +10,7 @@ from typing import Any
 
 from jgcn.common.errors import InputError, check_choice
 from jgcn.data import Dataset, limits
+from jgcn.data.dataset import check_dataset, check_of_nodes
 from jgcn.diagnosis import binary
 from jgcn.diagnosis.trials import PRACTICAL, THEOREM, THEOREM_SETTINGS, Trial, held_out, measure
 from jgcn.distributed import memory
@@ -68,6 +69,8 @@ def compare_stability(
     Returns:
         The content of `stability.json`, whose `measurements` hold a value for each epoch.
     """
+    check_dataset("stability", dataset)
+    check_of_nodes("stability", dataset)
     chosen = list(dict.fromkeys(setting.split(",") if isinstance(setting, str) else setting))
     for name in chosen or [""]:
         check_choice("setting", name, (THEOREM, PRACTICAL))

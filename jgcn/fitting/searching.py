@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 from jgcn.common.capacity import cores
 from jgcn.common.wording import listed
 from jgcn.data import Dataset, leaks
-from jgcn.data.dataset import check_dataset
+from jgcn.data.dataset import check_dataset, check_of_nodes
 from jgcn.distributed.devices import Hardware, has_idle_host
 from jgcn.fitting.publishing import Publisher, seconds_put_off
 from jgcn.prediction.blend import Blend
@@ -49,6 +49,7 @@ def fit_into(
 ) -> Fitted:
     """As `fit`, with a budget that counts from `started`. `source` says how to load the data."""
     check_dataset("fit", data)
+    check_of_nodes("fit", data)
     problem = Problem.of(data, options)
     if problem.left_out:
         _logger.warning("%s", leaks.warning(problem.left_out))

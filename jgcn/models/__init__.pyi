@@ -5,6 +5,7 @@ from .dgcn import LinearDGCN as LinearDGCN
 from .gat import GAT as GAT
 from .gcn import GCN as GCN
 from .gcnii import GCNII as GCNII
+from .gin import GIN as GIN
 from .grand import GRAND as GRAND
 from .inspection import hidden_states as hidden_states
 from .inspection import layer_kernels as layer_kernels

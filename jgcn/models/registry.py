@@ -28,6 +28,7 @@ BUILT_IN = {
     "gat": "jgcn.models.gat.GAT",
     "grand": "jgcn.models.grand.GRAND",
     "label_propagation": "jgcn.models.label_propagation.LabelPropagation",
+    "gin": "jgcn.models.gin.GIN",
 }
 TITLES = {name: path.rpartition(".")[2] for name, path in BUILT_IN.items()} | {
     "linear_dgcn": "linear DGCN",

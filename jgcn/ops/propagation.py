@@ -97,7 +97,7 @@ def column_sums(graph: Graph) -> jax.Array:
 
 
 def renormalized(graph: Graph, by: str, loops: bool = True) -> Graph:
-    """With its weights A as D⁻¹A ("receiver"), AD⁻¹ ("sender") or D^-½·A·D^-½ ("both")."""
+    """With its weights A as D⁻¹A ("receiver"), AD⁻¹ ("sender"), D^-½·A·D^-½ ("both") or "none"."""
     weights = graph.weights.astype(graph.operator.dtype)
     weights = weights if loops else jnp.where(graph.senders == graph.receivers, 0, weights)
     ones = jnp.ones(graph.num_nodes, weights.dtype)
@@ -108,6 +108,8 @@ def renormalized(graph: Graph, by: str, loops: bool = True) -> Graph:
     def divisors(degrees: jax.Array, ends: jax.Array) -> jax.Array:
         return jnp.take(jnp.where(degrees > 0, degrees, 1), ends, mode="clip")
 
+    if by == "none":
+        return with_entries(graph, weights)
     if by == "receiver":
         return with_entries(graph, weights / divisors(sums(ones), graph.receivers))
     received, sum_by_sender = jax.vjp(sums, ones)

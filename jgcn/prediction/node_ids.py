@@ -10,6 +10,7 @@ import pandas as pd
 from jgcn.common.errors import InputError
 from jgcn.common.wording import listed
 from jgcn.data import Dataset
+from jgcn.data.examples import Graphs
 from jgcn.data.labels import as_text
 
 _MOST_COMPARED = 20_000  # Ids among which a misspelt one is looked for.
@@ -21,6 +22,11 @@ def node_ids(dataset: Dataset) -> np.ndarray:
     if dataset.typed_ids is not None:
         return dataset.typed_ids
     return np.arange(count) if dataset.node_ids is None else dataset.node_ids[:count]
+
+
+def predicted_ids(dataset: Dataset) -> np.ndarray:
+    """Those of the whole graphs, if they have the labels."""
+    return dataset.examples.ids if isinstance(dataset.examples, Graphs) else node_ids(dataset)
 
 
 def name_of(dataset: Dataset, node: int) -> Any:

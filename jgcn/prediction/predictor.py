@@ -18,10 +18,12 @@ import pandas as pd
 from jgcn.common.errors import InputError, check_choice
 from jgcn.common.settings import COUNT, WEIGHT, Setting
 from jgcn.data import Dataset
+from jgcn.data.dataset import check_of_nodes
 from jgcn.data.labels import as_text
-from jgcn.prediction import explaining, predictor_file, tables
+from jgcn.prediction import explaining, links, predictor_file, tables
 from jgcn.prediction.model import Applied, Model, Request, Threshold
-from jgcn.prediction.node_ids import name_of, node_ids, positions
+from jgcn.prediction.node_ids import name_of, node_ids, positions, predicted_ids
+from jgcn.prediction.sweep_runs import SweepRuns
 from jgcn.prediction.training_data import TrainingData
 
 IMPORTANCES = ("name", "kind", "importance", "standard_error")
@@ -117,9 +119,10 @@ class Predictor:
         *,
         nodes: Any = None,
         threshold: float | None = None,
+        pairs: Any = None,
         **misplaced: Any,
     ) -> pd.DataFrame:
-        """Returns a row per node, as in `predictions.csv`.
+        """Returns a row per node, as in `predictions.csv`; or per graph, or per link.
 
         Args:
             data: by default the graph of training. On another, it draws on all known labels.
@@ -127,15 +130,23 @@ class Predictor:
             allow_shift: goes on although some columns are far from those of training.
             nodes: the ids to predict, in the order of the rows. By default all.
             threshold: the probability from which the rarest class is chosen.
+            pairs: for links, two columns of ids. By default each node's ten likeliest new links.
         """
         if misplaced:
             own = f"predict has no argument {next(iter(misplaced))}, and takes a Dataset."
             raise InputError(f"{own} {_LOAD_FIRST}")
+        if isinstance(model := self.model, SweepRuns) and model.task == "link":
+            if coverage is not None or threshold is not None:
+                raise InputError("Links have no sets and no threshold. Leave both out.")
+            with self._applied(data, allow_shift) as applied:
+                return links.table(model.runs, model.programs, applied.data, pairs, nodes)
+        if pairs is not None:
+            raise InputError("pairs are for a sweep with --task=link. Leave them out.")
         request = Request(None, coverage, None if threshold is None else self._rule(threshold))
         table = self.model.kept_table(self.training, request) if data is None else None
         if table is None:
             with self._applied(data, allow_shift) as applied:
-                rows = None if nodes is None else positions(node_ids(applied.data), nodes)
+                rows = None if nodes is None else positions(predicted_ids(applied.data), nodes)
                 if rows is not None and not len(rows):
                     table = applied.table(request._replace(nodes=np.zeros(1, int)))[:0]
                 else:
@@ -167,6 +178,7 @@ class Predictor:
         """
         top = Setting(int, 8, COUNT).parse("top", top)
         with self._applied(data, allow_shift) as applied:
+            check_of_nodes("explain", applied.data)
             nodes = positions(node_ids(applied.data), node)
             if len(nodes) != 1:
                 raise InputError(f"explain takes one node, got {len(nodes)}. Call it for each.")

@@ -21,7 +21,7 @@ from jgcn.models import registry
 from jgcn.prediction import tables
 from jgcn.prediction.loading import restore
 from jgcn.prediction.model import Request
-from jgcn.prediction.node_ids import node_ids
+from jgcn.prediction.node_ids import predicted_ids
 from jgcn.prediction.training_data import TrainingData
 from jgcn.results import model_checks
 from jgcn.results.collection import Results
@@ -166,7 +166,11 @@ class AppliedRuns:
                 "Only the predictor of a fit has sets and intervals. Leave out --coverage."
             )
         outputs, objective = self._outputs(nodes), trained.objective_of(self._model.runs[0])
-        found, ids, names = self._mean(outputs), node_ids(self.data), self._training.class_names
+        found, ids, names = (
+            self._mean(outputs),
+            predicted_ids(self.data),
+            self._training.class_names,
+        )
         answers, ids = objective.decide(found), ids if nodes is None else ids[nodes]
         if threshold:
             answers = threshold.answers(found)
@@ -175,7 +179,9 @@ class AppliedRuns:
         if nodes is None and len(answers) > 1 and answers.min() == answers.max():
             kind = "class" if objective.has_classes else "value"
             _logger.warning(
-                "Every node gets the same %s. `jgcn diagnose` looks for the cause.", kind
+                "Every %s gets the same %s. `jgcn diagnose` looks for the cause.",
+                self.data.predicts,
+                kind,
             )
         if not objective.has_classes:
             return pd.DataFrame({"id": ids, "value": answers})
@@ -192,6 +198,11 @@ class AppliedRuns:
         return AppliedRuns(self._model, self._training, data, by_run)
 
     def _outputs(self, nodes: np.ndarray | None) -> np.ndarray:
+        if self.data.examples:
+            runs, rows = self._model.runs, slice(None) if nodes is None else nodes
+            of_nodes = trained.outputs(runs, self.data, None, self._model.programs)
+            each = zip(runs, of_nodes, strict=True)
+            return np.stack([trained.read_out(run, self.data, own)[rows] for run, own in each])
         nodes = np.arange(self.data.num_predicted) if nodes is None else nodes
         pairs, programs = zip(self._model.runs, self._by_run, strict=True), self._model.programs
         each = (trained.outputs([run], self.data, known, programs, nodes) for run, known in pairs)

@@ -100,6 +100,8 @@ class TrainingData:
 
     def check_alike(self, data: Dataset, allow_shift: bool) -> None:
         """Refuses another graph whose features do not mean what those of training did."""
+        if (kind := self.encoding.get("predicts", "node")) != data.predicts:
+            raise InputError(f"This predictor is for {kind}s. {ENCODE_ALIKE}")
         if (width := data.features.shape[1]) != self.features:
             raise InputError(
                 f"{data.name} has {width:,} features, and the predictor was trained on "

@@ -59,6 +59,9 @@ def remarks(study: Study) -> list[str | Notice]:
     guess = "a constant" if study.is_regression else "the majority class"
     majority = study.metric.text(summary["majority_score"].iloc[0])
     found: list[str | Notice] = [counts, f"Always giving {guess} scores {majority}."]
+    if study.heuristics:
+        each = (f"{name} {study.metric.text(score)}" for name, score in study.heuristics.items())
+        found[1] = f"A random order scores {majority}. Without any training: {', '.join(each)}."
     if len(recipes := summary["synthetic_features"].dropna()):
         found.append(
             Notice(

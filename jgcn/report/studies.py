@@ -33,6 +33,13 @@ class Study(NamedTuple):
         return not summary["done"].any() or summary[f"{part}_score_mean"].notna().any()
 
     @property
+    def heuristics(self) -> dict[str, float]:
+        """For links, the scores of rules that need no training."""
+        run = self.runs.iloc[0]
+        facts = self.results.datasets[self.results.records[run["run_id"]]["data"]]
+        return {name: own[run["metric"]] for name, own in facts.get("heuristic_scores", {}).items()}
+
+    @property
     def is_regression(self) -> bool:
         return self.summary["metric"].iloc[0] in ("r2", "rmse", "mae")
 

@@ -7,8 +7,9 @@ import jax
 import numpy as np
 from flax.traverse_util import flatten_dict
 
-from jgcn.data import Dataset, drift, target_mean
+from jgcn.data import Dataset, drift, links, target_mean
 from jgcn.data.dataset import groups_of
+from jgcn.data.examples import Pairs
 from jgcn.results.run import Run
 from jgcn.training import weighted_metrics
 from jgcn.training.objectives.base import objective_for
@@ -28,11 +29,13 @@ def dataset_record(dataset: Dataset) -> Record:
         "classes": dataset.num_classes,
         "class_names": list(dataset.class_names),
         "task": dataset.task,
+        "predicts": dataset.predicts,
         "multi_label": dataset.task == "multilabel",  # Format 1 promises it.
         "split": dataset.split,
         "split_sizes": [[len(nodes) for nodes in split] for split in dataset.splits],
         "synthetic_features": dataset.synthetic_features,
         "majority_scores": _majority_scores(dataset),
+        "heuristic_scores": _heuristic_scores(dataset),
         "target_scales": [scale(dataset.labels[split.train]) for split in dataset.splits],
         "notes": list(dataset.notes),
         "encoding": dataset.encoding,
@@ -79,6 +82,21 @@ def environment() -> Record:
             versions[package] = "not installed"
     devices = jax.devices()
     return {"versions": versions, "devices": f"{len(devices)} × {devices[0].device_kind}"}
+
+
+def _heuristic_scores(dataset: Dataset) -> dict[str, dict[str, float]]:
+    """For links, by name and metric. They are of the same part as `_majority_scores`."""
+    if not isinstance(dataset.examples, Pairs):
+        return {}
+    pairs = next(filter(len, dataset.splits[0][::-1]))
+    labels, ones = dataset.labels[pairs], np.ones((1, len(pairs)))
+    return {
+        name: {
+            metric: float(weighted_metrics.scores(metric, np.c_[0 * own, own], labels, ones)[0])
+            for metric in objective_for(dataset.task).metrics
+        }
+        for name, own in links.heuristics(dataset, dataset.examples.ends[pairs]).items()
+    }
 
 
 def _majority_scores(dataset: Dataset) -> dict[str, float]:

@@ -47,6 +47,8 @@ class Run:
         model = registry.model_class(self.model)
         types = {"dtype": self.settings["precision"], "param_dtype": self.dtype}
         extra = {k: v for k, v in (types | overrides).items() if k in model.__dataclass_fields__}
+        if num_classes and self.settings.get("predicts") == "link":
+            num_classes = self.settings["width"]  # Two nodes' outputs are multiplied.
         fixed = {"depth": self.settings["depth"], "num_classes": num_classes}
         return model(**(self.fields() | fixed | extra))
 

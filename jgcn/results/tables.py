@@ -22,7 +22,8 @@ _RESULTS = ("status", *_COUNTS[:3], "metric", *_MEANS, "train_loss", "valid_loss
 # Settings whose column is named otherwise, since a result has their name.
 _RENAMED = {"epochs": "max_epochs"}
 _MOST_NAMED = 5
-_UNNAMED = {"seed", "depth", "positive_index"}  # In the name of a row.
+_HIDDEN = ("positive_index", "training_code", "predicts")  # No user gives these settings.
+_UNNAMED = {"seed", "depth", *_HIDDEN}  # In the name of a row.
 
 
 def runs_table(records: Iterable[Mapping[str, Any]], datasets: Mapping[str, Any]) -> pd.DataFrame:
@@ -48,8 +49,7 @@ def runs_table(records: Iterable[Mapping[str, Any]], datasets: Mapping[str, Any]
         }
         if settings["threshold"] == "valid" and result.get("cut") is not None:
             row["chosen_threshold"] = (1 + np.tanh(result["cut"] / 2)) / 2
-        settings.pop("positive_index", None)
-        renamed = {_RENAMED.get(name, name): value for name, value in settings.items()}
+        renamed = {_RENAMED.get(k, k): value for k, value in settings.items() if k not in _HIDDEN}
         rows.append(row | {name: value for name, value in renamed.items() if name not in row})
     table = pd.DataFrame(rows)
     floats = (*_MEANS, "train_loss", "valid_loss", "seconds")

@@ -17,7 +17,7 @@ _NARROWEST = 32  # A product with fewer columns takes as long as it takes to rea
 
 
 def is_possible(run: Run) -> bool:
-    if not registry.has_hop_form(registry.model_class(run.model)):
+    if "predicts" in run.settings or not registry.has_hop_form(registry.model_class(run.model)):
         return False
     return not hop_data.couplings(run.sample_model(), run.settings)
 

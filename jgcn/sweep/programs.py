@@ -93,7 +93,7 @@ def with_shapes_for(batch: Batch, data: DeviceData, shape: Shape, group: DeviceG
 
 
 def check_steps(run: Run, shape: Shape, execution: Execution) -> None:
-    if run.settings.keys() & {"batch_size", "partitions", "partitions_per_step"}:
+    if run.settings.keys() & {"batch_size", "partitions", "partitions_per_step", "predicts"}:
         model = run.sample_model()
         steps.check(run.model, model, run.settings, shape.nodes, execution.graph_shards)
 

@@ -90,9 +90,9 @@ class Resources:
         return self.timed["implementation"] if self.timed else self.execution.implementation
 
     def estimates(self, hardware: Hardware) -> Estimates:
-        """On a CPU they take the data itself, whose features may be sparse."""
+        """On a CPU, where features may be sparse, and for a readout they take the data itself."""
         group, data = hardware.groups_by_host[0][0], None
-        if group.is_single_cpu:
+        if group.is_single_cpu or self.dataset.examples:
             group = DeviceGroup((jax.local_devices()[0],))
             data = functools.partial(self.data, group=group)
         return self._estimates.setdefault(group, Estimates(self.shape, self.execution, group, data))

@@ -43,12 +43,13 @@ class RunIndex:
         resources = self._resources
         settings = {**run.settings, "metric": run.settings["metric"] or resources.metric}
         operators_of(run).check(resources.dataset)
-        check_steps(run, resources.shape, resources.execution)
         checked = resources.objective.checked(settings, resources.dataset)
+        run = dataclasses.replace(run, settings=checked)
+        check_steps(run, resources.shape, resources.execution)
         checked.pop(function_checks.CODE, None)
         if function_checks.is_needed(checked):
             checked[function_checks.CODE] = self._code(run)
-        return dataclasses.replace(run, settings=checked)
+        return run
 
     def _code(self, run: Run) -> str:
         """Of the user's optimiser and loss. Each job takes it anew, since they may be edited."""

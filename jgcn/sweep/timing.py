@@ -34,12 +34,12 @@ def epoch_seconds(
     model: str, settings: Mapping[str, Any], shape: Shape, stored: int, on_hops: bool = False
 ) -> float:
     """Of one run on one slow core. `stored` is the number of features that are not 0."""
-    if on_hops or settings.get("batch_size"):
+    if on_hops or (settings.get("batch_size") and "predicts" not in settings):
         outputs = (4 * shape.split_sizes()[0] + shape.split_sizes()[1]) * shape.classes
         return epoch_cost(model, settings, shape) * _DENSE + outputs * 4 * _UNIT + EMPTY_EPOCH
     nodes, columns, classes = shape.nodes, shape.features, shape.classes
     width, depth, cells = settings.get("width", classes), settings["depth"], nodes * columns
-    kernels = 1 + (model == "sage") + (settings.get("residual") == "linear")
+    kernels = 1 + (model in ("sage", "gin")) + (settings.get("residual") == "linear")
     operators = shape.operators(settings.get("relations"))
     kernels += operators * (model in ("gcn", "resgcn", "sage"))
     reading = stored * _SPARSE if stored < SPARSE_BELOW * cells else cells * _DENSE

@@ -24,7 +24,8 @@ def check(names: Sequence[str], dataset: Dataset | None = None) -> None:
             continue
         if measure.spectral and not dataset.graph.operator.symmetric:
             raise InputError(f"{name} needs a symmetric P. Symmetrise the graph, or leave it out.")
-        if measure.needs_labels and not objective_for(dataset.task).one_class_per_node:
+        has_classes = objective_for(dataset.task).one_class_per_node and not dataset.examples
+        if measure.needs_labels and not has_classes:
             raise InputError(f"{name} needs one class per node. Leave it out.")
 
 
@@ -38,6 +39,7 @@ def observer(names: Sequence[str]) -> Observer:
             nodes = jnp.arange(size) if train.nodes is None else train.nodes
             at = jnp.where(train.present, nodes, size)
             labels = jnp.zeros((size, *train.labels.shape[1:]), train.labels.dtype)
+            is_train = jnp.zeros(size, bool).at[at].set(True, mode="drop")
             found = theory.layer_measures(
                 trainer.model,
                 state.variables,
@@ -45,7 +47,7 @@ def observer(names: Sequence[str]) -> Observer:
                 trainer.features(data),
                 of_states,
                 labels=labels.at[at].set(train.labels, mode="drop"),
-                nodes=jnp.zeros(size, bool).at[at].set(True, mode="drop"),
+                nodes=is_train | bool(data.readout),
             )
         if "gradient_norm" in names:
             gradients, _ = jax.grad(trainer.loss, has_aux=True)(params, state, data)

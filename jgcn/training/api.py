@@ -39,7 +39,8 @@ def train(
     A later call with an equal model compiles nothing, whatever its seed, epochs, rate or decay.
 
     Args:
-        model: a module whose `num_classes` is the data's.
+        model: a module whose `num_classes` is the data's. For links it may be any, and is the size
+            of the two vectors whose dot product scores a pair.
         dataset: the data. The seed also picks the split, if it has several.
         seed: of the initialisation and of dropout.
         callback: is called with each `Chunk` of epochs.
@@ -66,13 +67,15 @@ def train(
         chosen[name] = TRAINING_SETTINGS[name].parse(name, value)
     objective = objective_for(dataset.task)
     chosen = objective.checked(chosen | {"seed": SEED.parse("seed", seed)}, dataset)
-    if model.num_classes != dataset.num_classes:
+    if model.num_classes != dataset.num_classes and not (
+        model.num_classes and dataset.task == "link"
+    ):
         raise InputError(f"{dataset.name} needs a model with num_classes={dataset.num_classes}.")
     wide = np.dtype(getattr(model, "param_dtype", "float32")) == np.float64
     dtype = jax.dtypes.canonicalize_dtype(np.float64 if wide else np.float32)
     data = _on_device(dataset, dtype, model)
     steps.check(type(model).__name__, model, chosen, data.graph.num_nodes)
-    if chosen["batch_size"]:
+    if chosen["batch_size"] and not dataset.examples:
         data = data._replace(hops=hop_data.hop_data(dataset, model.depth, dtype))
     elif chosen["partitions"] > 1:
         data = data._replace(clusters=Clusters.of(data.graph, data.features, chosen["partitions"]))

@@ -56,13 +56,16 @@ class TrainConfig:
     loss: str | None = setting(
         None, (), "A module.function of (outputs, labels), to train by in place of the task's own."
     )
+    readout: str = setting(
+        "mean", ("mean", "sum"), "How a whole graph's outputs follow from its nodes'."
+    )
     training_code: str = ""  # A hash of what a user's optimiser and loss compute.
     epochs: Any = setting(200, COUNT, "The most epochs that a run trains.", traced=True)
     batch_size: int = setting(
         0,
         WHOLE,
         "The most training nodes per step, for a model that trains on precomputed hops: the plain "
-        "dgcn, linear_dgcn, sgc and appnp. 0 takes all.",
+        "dgcn, linear_dgcn, sgc and appnp. 0 takes all. Or the most whole graphs, 64 unless given.",
     )
     partitions: int = setting(
         1, COUNT, "Cuts the graph into so many parts for any model, and takes a step on each."
@@ -177,6 +180,7 @@ METHODS = {
         *OFF_AT_ZERO,
         *("consistency_views", "consistency_temperature", "consistency_ramp", "matmul_precision"),
         *("positive_class", "batch_size", "partitions", "partitions_per_step", "schedule", "loss"),
+        "readout",
     )
 }
 # With any other value of these, an epoch needs the graph.

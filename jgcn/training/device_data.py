@@ -18,7 +18,7 @@ from jgcn.data.views import view
 from jgcn.graph import Graph
 from jgcn.models.registry import takes_sparse_input
 from jgcn.ops.rows import hops_to
-from jgcn.training import cross_fitting
+from jgcn.training import cross_fitting, readouts
 from jgcn.training.objectives.base import Subset, objective_for
 
 
@@ -63,6 +63,7 @@ class DeviceData(NamedTuple):
             position here; and otherwise -1.
         hops: if the epochs run on precomputed hops, the `DeviceData` that has those.
         clusters: if they run on partitions.
+        readout: if the subsets count pairs of nodes, or whole graphs.
     """
 
     graph: Graph
@@ -72,6 +73,7 @@ class DeviceData(NamedTuple):
     places: Any = None
     hops: Any = None
     clusters: Any = None
+    readout: Any = None
 
     @property
     def scored(self) -> "DeviceData":
@@ -93,6 +95,11 @@ class DeviceData(NamedTuple):
         if dataset.is_split_by_time:
             return cls._by_time(dataset, dtype, allow_sparse, masks, operators)
         graph = exact_graph(operators.graph(dataset), dtype)
+        if dataset.examples:
+            readout, own = readouts.of(dataset, graph)
+            x = as_input(dataset, dtype, allow_sparse and dataset.predicts == "link")
+            subsets = subsets_of(dataset, own, np.arange(len(dataset.labels)))
+            return cls(graph, x, subsets, readout=readout)
         splits = subsets_of(dataset, dataset.splits, np.arange(graph.num_nodes), masks)
         if not masks:
             train, scored = (

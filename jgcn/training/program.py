@@ -18,6 +18,7 @@ from jgcn.training import compiling, snapshots
 from jgcn.training.config import TrainConfig
 from jgcn.training.device_data import DeviceData, Padded
 from jgcn.training.objectives.base import Objective
+from jgcn.training.readouts import Pooling
 from jgcn.training.snapshots import Snapshot
 from jgcn.training.trainer import CURVES, MAX_CHUNK, UNTESTED, Scores, Trainer, TrainState
 
@@ -113,6 +114,7 @@ class Program:
         model, kind = self._build(**run.fields), type(data.features)
         has_own_input = hasattr(model, "precompute") and not registry.takes_labels(model)
         is_needless = data.hops is not None or run.config.label_input is not None
+        is_needless |= isinstance(data.readout, Pooling)  # Its steps take rows of the features.
         if kind in self._taken_as_given or not has_own_input or is_needless:
             return data
         features = model.precompute(data.graph, data.features)

@@ -1,4 +1,4 @@
-"""How an epoch is cut into steps: mini-batches of precomputed hops, or partitions of the graph."""
+"""How an epoch is cut into steps: mini-batches of hops or of whole graphs, or partitions."""
 
 import dataclasses
 from collections.abc import Callable, Mapping
@@ -13,7 +13,7 @@ from jgcn.common.errors import InputError
 from jgcn.graph import Graph
 from jgcn.graph.subgraph import rows_of
 from jgcn.ops.shards import AXIS
-from jgcn.training import hop_data
+from jgcn.training import hop_data, readouts
 from jgcn.training.clusters import Clusters
 from jgcn.training.config import TrainConfig
 from jgcn.training.device_data import DeviceData, Subsets
@@ -43,7 +43,11 @@ class Batches(NamedTuple):
         if mesh := _mesh(self.data):
             own = jax.lax.with_sharding_constraint(own, NamedSharding(mesh, PartitionSpec(AXIS)))
         nodes, labels, present = (rows_of(array, own) for array in self.train[:3])
-        return self.data._replace(splits=_alone(Subset(nodes, labels, present, self.train.scale)))
+        data = self.data
+        if data.readout:
+            graph, x, readout = data.readout.cut_out(*data[:2], nodes, present, self.total)
+            data, nodes = DeviceData(graph, x, data.splits, readout=readout), jnp.arange(len(nodes))
+        return data._replace(splits=_alone(Subset(nodes, labels, present, self.train.scale)))
 
 
 class Partitions(NamedTuple):
@@ -79,7 +83,13 @@ def check(
 ) -> None:
     """Raises an `InputError` if a run's settings ask for steps that it cannot take."""
     partitions, together = (settings.get(n, 1) for n in ("partitions", "partitions_per_step"))
-    if settings.get("batch_size"):
+    if kind := settings.get("predicts"):
+        readouts.check_model(name, model, kind)
+        if shards > 1:
+            raise InputError(
+                f"Where {kind}s are predicted, a run takes one device. Leave out graph_shards."
+            )
+    elif settings.get("batch_size"):
         if partitions > 1:
             raise InputError("batch_size and partitions both cut an epoch into steps. Give one.")
         if reasons := hop_data.couplings(model, settings):

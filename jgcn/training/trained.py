@@ -13,6 +13,7 @@ import numpy as np
 from jgcn.common.errors import InputError
 from jgcn.data import Dataset
 from jgcn.data.dataset import as_input, check_dataset
+from jgcn.data.examples import Graphs
 from jgcn.data.relations import Operators
 from jgcn.data.target_scale import TargetScale
 from jgcn.graph.padding import longer
@@ -21,6 +22,7 @@ from jgcn.training.config import TrainConfig
 from jgcn.training.device_data import DeviceData, Subsets
 from jgcn.training.inference import Programs, asked_rows
 from jgcn.training.objectives.base import Objective, Subset, objective_for
+from jgcn.training.readouts import OFFSET
 from jgcn.training.trainer import Trainer
 
 
@@ -47,6 +49,8 @@ class TrainedRun:
     def predict(self, dataset: Dataset, labelled: Any = None) -> np.ndarray:
         """[nodes, classes] of probabilities, or for regression [nodes, 1] in the target's units.
 
+        Where the data's pairs or whole graphs are predicted, the rows are theirs.
+
         Args:
             dataset: with the features of training.
             labelled: the nodes whose labels Correct & Smooth and label propagation start from. By
@@ -58,7 +62,7 @@ class TrainedRun:
         (200, 2)
         """
         check_dataset("predict", dataset)
-        return predictions(self, outputs([self], dataset, labelled)[0])
+        return predictions(self, read_out(self, dataset, outputs([self], dataset, labelled)[0]))
 
 
 @dataclasses.dataclass(frozen=True)
@@ -80,6 +84,18 @@ def reads_labels(run: TrainedRun) -> bool:
 
 def has_label_input(run: TrainedRun) -> bool:
     return registry.takes_labels(run.model) or run._rule.config.label_input is not None
+
+
+def read_out(run: TrainedRun, dataset: Dataset, of_nodes: np.ndarray) -> np.ndarray:
+    """The outputs for what the data's labels belong to."""
+    if (kind := run.settings.get("predicts", "node")) != dataset.predicts:
+        raise InputError(f"This run predicts {kind}s. Load {dataset.name} with the same task.")
+    if isinstance(dataset.examples, Graphs):
+        offset = run.variables.get("params", {}).get(OFFSET, 0)
+        return dataset.examples.rows(of_nodes, run._rule.config.readout) + offset
+    if dataset.examples:
+        return np.pad(dataset.examples.rows(of_nodes).sum(axis=1, keepdims=True), ((0, 0), (1, 0)))
+    return of_nodes
 
 
 def predictions(run: TrainedRun, own_outputs: np.ndarray) -> np.ndarray:

@@ -22,6 +22,7 @@ from jgcn.training.config import TRACED, TrainConfig
 from jgcn.training.device_data import DeviceData
 from jgcn.training.objectives import RANKING_METRICS
 from jgcn.training.objectives.base import Objective, Subset
+from jgcn.training.readouts import OFFSET, DotProduct
 
 _STATIC = [field.name for field in dataclasses.fields(TrainConfig) if field.name not in TRACED]
 jax.tree_util.register_dataclass(TrainConfig, TRACED, _STATIC)
@@ -29,7 +30,7 @@ jax.tree_util.register_dataclass(TrainConfig, TRACED, _STATIC)
 MAX_CHUNK = 256  # The most epochs in one call of `advance`.
 CURVES = ("step_loss", "train_loss", "valid_loss", "train_score", "valid_score")
 # The purposes of a seed's random streams.
-_INIT, _DROPOUT, _DROP_NODE, _LABEL_INPUT, _ORDER = range(5)
+_INIT, _DROPOUT, _DROP_NODE, _LABEL_INPUT, _ORDER, _NEGATIVES = range(6)
 UNTESTED = -np.inf  # The test score of an epoch on hops, which the test nodes lack.
 _EVERY_NODE = Targets(None, None)
 
@@ -89,6 +90,8 @@ class Trainer:
         params = variables.setdefault("params", {})
         variables.pop(LOSSES, None)
         dtype = self.config.learning_rate.dtype
+        if self.config.readout == "sum":
+            params[OFFSET] = jnp.zeros((1, self.model.num_classes), dtype)
         unknown = jnp.full(len(Scores._fields), jnp.nan, dtype)
         validation = data.scored.split_of(self.config.seed).validation
         return TrainState(
@@ -99,7 +102,7 @@ class Trainer:
             early_stopping=stopping.init(self.config, dtype),
             stopped=jnp.bool(False),
             diverged=jnp.bool(False),
-            cross_fitted=cross_fitting.init(validation, self.model.num_classes, dtype),
+            cross_fitted=cross_fitting.init(validation, self._classes(data), dtype),
         )
 
     def features(self, data: DeviceData, shown: Subset | None = None) -> Any:
@@ -127,18 +130,27 @@ class Trainer:
         if config.label_input is not None:
             nodes = data.graph.num_nodes
             shown, train = methods.hide_labels(train, nodes, label_key, config.label_input)
+        rows = objective.training_rows(split)
+        if isinstance(data.readout, DotProduct):
+            sizes = train.nodes, train.labels, data.graph.num_nodes
+            data = data._replace(readout=data.readout.redrawn(*sizes, self._key(_NEGATIVES, draw)))
+            rows = Targets(jnp.arange(len(train.nodes)), None)
         if config.consistency is None:
-            rows = objective.training_rows(split)
             logits, updates = self._logits(variables, data, rows, key, node_key, shown)
             return with_sown(self._fit(logits, train, weights), updates), updates
         views, fits = [], []
+        # Which pairs are held out tells of their labels, so only those of training must agree.
+        rows, fitted, mask = (
+            (rows, None, train.present)
+            if data.readout
+            else (_EVERY_NODE, train.nodes, data.graph.node_mask)
+        )
         for view in range(config.consistency_views):
             key_of, node_key_of = (jax.random.fold_in(one, view) for one in (key, node_key))
-            logits, updates = self._logits(variables, data, _EVERY_NODE, key_of, node_key_of, shown)
-            fits.append(with_sown(self._fit(_rows(logits, train.nodes), train, weights), updates))
+            logits, updates = self._logits(variables, data, rows, key_of, node_key_of, shown)
+            fits.append(with_sown(self._fit(_rows(logits, fitted), train, weights), updates))
             variables |= updates
             views.append(logits)
-        mask = data.graph.node_mask
         agreement = methods.consistency_loss(objective, config, views, state.epoch, mask)
         return sum(fits) / len(views) + agreement, updates
 
@@ -339,6 +351,11 @@ class Trainer:
         shown: Subset | None = None,
     ) -> tuple[jax.Array, Any]:
         """The logits of the targets: in training mode if there is a dropout key."""
+        if data.readout:
+            of_nodes = data._replace(readout=None)
+            outputs, updates = self._logits(variables, of_nodes, _EVERY_NODE, key, drop_node_key)
+            offset = variables["params"].get(OFFSET, 0)
+            return data.readout(outputs, targets.nodes, self.config) + offset, updates
         train, ours = key is not None, isinstance(self.model, GraphModel)
         x, rate = self.features(data, shown), self.config.drop_node_rate
         if drop_node_key is not None and rate is not None:
@@ -370,7 +387,10 @@ class Trainer:
         if self.config.class_weight == "none":
             return None
         train, dtype = data.split_of(self.config.seed).train, self.config.learning_rate.dtype
-        return self.objective.balanced_weights(train, self.model.num_classes, dtype)
+        return self.objective.balanced_weights(train, self._classes(data), dtype)
+
+    def _classes(self, data: DeviceData) -> int:
+        return 2 if isinstance(data.readout, DotProduct) else self.model.num_classes
 
 
 def _with_test_score(state: TrainState, score: jax.Array) -> TrainState:

@@ -6,7 +6,7 @@ from collections.abc import Callable
 import numpy as np
 
 from jgcn.data.dataset import task_of
-from jgcn.training.objectives import RANKING_METRICS
+from jgcn.training.objectives import HITS, LINK_METRICS, RANKING_METRICS
 
 RESAMPLES = 200
 _BUCKETS = 4093  # Beyond so many nodes or groups, some are drawn together.
@@ -64,6 +64,8 @@ def _scorer(
 ) -> Callable[[np.ndarray], np.ndarray]:
     if predictions.ndim == 1:
         return functools.partial(_regression, metric, predictions, labels)
+    if metric in LINK_METRICS:
+        return functools.partial(_ranks, metric, predictions[:, 1] - predictions[:, 0], labels == 1)
     classes = np.arange(predictions.shape[1])
     is_single = task_of(labels) != "multilabel"
     truth = labels[:, None] == classes if is_single else labels > 0
@@ -103,6 +105,16 @@ def _regression(
     centred = labels - labels.mean()
     variance = _mean(np.square(centred), weights) - np.square(_mean(centred, weights))
     return 1 - squared / np.where(variance > 0, variance, np.nan)
+
+
+def _ranks(metric: str, odds: np.ndarray, is_edge: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    order = np.flatnonzero(~is_edge)[np.argsort(-odds[~is_edge])]
+    before = np.pad(weights[:, order].cumsum(axis=1), ((0, 0), (1, 0)))
+    above, level = (
+        before[:, np.searchsorted(-odds[order], -odds[is_edge], side)] for side in ("left", "right")
+    )
+    each = level < HITS[metric] if metric in HITS else 2 / (2 + above + level)
+    return (each * weights[:, is_edge]).sum(axis=1) / weights[:, is_edge].sum(axis=1)
 
 
 def _area(metric: str, odds: np.ndarray, truth: np.ndarray, weights: np.ndarray) -> np.ndarray:

@@ -51,6 +51,7 @@ def joined(
     `other_columns` are those of other types of node, which a flag may name too.
     """
     graph, edges, tables, array, entries = _identified(files, notes)
+    graph_ids = tables["nodes"].graph_ids() if "nodes" in tables else None
     has_labels = graph.labels is not None and not (
         options.labels or options.label_column or options.nodes
     )
@@ -80,7 +81,11 @@ def joined(
     if not roster and options.labels:
         data.source = str(_path(options.labels))
 
-    rows = {role: _rows(nodes, ids) for role, nodes in tables.items()}
+    data.graph_ids = graph_ids
+    rows = {
+        role: _rows(own, _index(graph_ids) if own.is_of_graphs and graph_ids is not None else ids)
+        for role, own in tables.items()
+    }
     for role, nodes in tables.items():
         unknown = np.delete(nodes.ids, rows[role][rows[role] >= 0])
         checks.check_rows_match(data, nodes.table.path, len(nodes.ids), unknown, options)
@@ -241,7 +246,8 @@ def _labels(
     for k in taken if nodes.table.has_header else ():
         for other in tables.values():
             _keep_out(nodes, k, other)
-    if not labels and not options.encoding and len(nodes.table.names) > 1:
+    is_wanted = not options.encoding and options.predicts != "link"
+    if not labels and is_wanted and len(nodes.table.names) > 1:
         problem = f"Give --label_column one of {listed(nodes.table.names, 30)}."
         if options.for_training:
             raise InputError(f"{nodes.table.path} has no obvious labels. {problem}")
@@ -326,7 +332,7 @@ def _encode_columns(
                 f"Training used the columns {names}. Give a table of them with --{flag}."
             )
         nodes = tables[role]
-        order = _rows(nodes, ids, needs_all=role != "labels")
+        order = rows[role] if role == "labels" else _rows(nodes, ids, needs_all=True)
         features = matrices.side_by_side(
             encoders.encode(nodes.table, nodes.frame, plan, data.notes)
         )

@@ -18,6 +18,7 @@ from jgcn.data.tables.base import Table, key
 from jgcn.data.tables.table import open_table
 
 LABELS = ("label", "class", "target", "y", "labels", "category")
+_GRAPHS = ("graph_id", "graph", "graph_index")
 _MOST_COLUMNS = 200  # Among which a time is looked for.
 
 
@@ -41,6 +42,7 @@ class NodeTable:
         by_number: as `RawData.by_number`, if its rows follow the node table.
         taken: the role of each special column, by position.
         learned_on: the rows that decide how its columns are encoded.
+        is_of_graphs: whether it is a table of labels with a row per graph.
         split_column: the one that the user has named as the split, if this table has it.
     """
 
@@ -63,7 +65,13 @@ class NodeTable:
         self.role, self._options, self._notes = role, options, notes
         self._stored = (options.encoding or {}).get("id_columns", {}).get(role)
         self._is_given, table = is_of_graph, open_nodes(source, role, options, notes)
-        if isinstance(source, Table):
+        self._graph_names = [options.graph_column] if options.graph_column else [*_GRAPHS]
+        column = table.lookup(self._graph_names) if options.predicts == "graph" else None
+        has_no_other = column is not None and table.lookup(ids.NAMES) in (None, column)
+        self.is_of_graphs = role == "labels" and has_no_other
+        if column is not None and self.is_of_graphs:
+            self._options = options.changed(id_column=table.names[column])
+        if isinstance(source, Table) or self.is_of_graphs:
             self._read(table)
             return
         if role == "labels" and (pairs := stacked.memberships(table, graph_ids)):
@@ -100,7 +108,7 @@ class NodeTable:
         names, encoding = self.table.names, self._options.encoding or {}
         steps = [step for plan in encoding.get("columns", {}).values() for step in plan]
         asked = self._options.label_column or encoding.get("label_column")
-        wanted = {key(str(name)) for name in (asked, *LABELS)}
+        wanted = {key(str(name)) for name in (asked, *LABELS, *self._graph_names)}
         wanted |= {key(step["name"]) for step in steps if "categories" in step}
         wanted |= {key(name) for name in self._options.categorical_columns}
         spelt = {*id_columns, *self.table.padded_columns()}
@@ -238,11 +246,26 @@ class NodeTable:
         if not self._index.is_unique:
             row = np.argmax(self._index.duplicated())
             earlier, later = self.frame.index[[np.argmax(self.ids == self.ids[row]), row]]
+            own = ", and an id that no other graph has" * (self._options.predicts == "graph")
             raise InputError(
                 f"{self.table.path}, {self.table.place(later)}, column {self.id_column!r}: the id "
                 f"{self.ids[row]!r} is already on {self.table.place(earlier)}. Give each node one "
-                "row, or name the column of ids with --id_column."
+                f"row{own}, or name the column of ids with --id_column."
             )
+
+    def graph_ids(self) -> np.ndarray | None:
+        """Where whole graphs are predicted, the one that each row is in."""
+        if self._options.predicts != "graph":
+            return None
+        column = self.table.lookup(self._graph_names)
+        column = (
+            self.table.find(self._graph_names[0], "--graph_column") if column is None else column
+        )
+        self.taken[column], cells = Role.GRAPH, values.texts(self.frame[column])
+        if not cells.all():
+            where = self.table.where(self.frame.index[np.argmax(cells == "")], column)
+            raise InputError(f"{where}: the node's graph is missing. Fill it in.")
+        return cells
 
     def split(self) -> Split | None:
         """Reads a column of parts, or columns like `train_mask`, as row numbers."""

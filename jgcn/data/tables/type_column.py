@@ -134,7 +134,7 @@ def _labelled(files: Files, options: Options, position: int) -> np.ndarray | Non
     if options.label_column and found == [position]:
         return None
     if not (found := [k for k in found if k != position]):
-        return None if options.for_training else np.zeros(len(nodes.frame), bool)
+        return None if options.needs_labels else np.zeros(len(nodes.frame), bool)
     cells = values.texts(nodes.frame[found[0]])
     return np.array([cell.lower() not in values.MISSING for cell in cells])
 

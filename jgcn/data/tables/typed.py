@@ -160,7 +160,7 @@ def _predicted(files: Files, options: Options) -> str:
             f"The types {listed(found)} each have labels, and one type is predicted. Name a column "
             f"that only one has with --label_column, or give --labels={found[0]}=FILE."
         )
-    if not found and (asked or options.for_training):
+    if not found and (asked or options.needs_labels):
         problem = f"a column {asked!r}" if asked else "obvious labels"
         raise InputError(
             f"No type of node has {problem}. Name their column with --label_column, or give "

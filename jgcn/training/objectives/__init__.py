@@ -43,17 +43,24 @@ class Metric(NamedTuple):
         return (max if self.higher_is_better else min)(scores)
 
 
+HITS = {f"hits@{k}": k for k in (1, 3, 10, 20, 50, 100)}
+LINK_METRICS = ("mrr", *HITS)  # Of each edge among the negatives.
 METRICS = {
     "accuracy": Metric("accuracy"),
     "macro_f1": Metric("macro-F1"),
     "micro_f1": Metric("micro-F1"),
     "roc_auc": Metric("ROC-AUC"),
     "average_precision": Metric("average precision"),
+    "mrr": Metric("MRR"),
+    **{name: Metric(name.capitalize()) for name in HITS},
     "r2": Metric("R²"),
     "rmse": Metric("RMSE", higher_is_better=False),
     "mae": Metric("MAE", higher_is_better=False),
 }
-RANKING_METRICS = ("roc_auc", "average_precision")  # They judge an order of the nodes.
+RANKING_METRICS: tuple[str, ...] = (
+    "roc_auc",
+    "average_precision",
+)  # They judge an order of the nodes.
 
 
 def load(task: str) -> Any:

@@ -12,7 +12,7 @@ from jgcn.common.errors import InputError, check_choice
 from jgcn.data import Dataset
 from jgcn.data.target_scale import TargetScale
 from jgcn.ops.rows import Targets
-from jgcn.training import objectives
+from jgcn.training import objectives, readouts
 
 
 class Subset(NamedTuple):
@@ -83,7 +83,7 @@ class Objective(abc.ABC):
                 f"A positive class is one of two, and {dataset.name} does not have two classes. "
                 "Leave out positive_class."
             )
-        return {**settings, "metric": metric}
+        return readouts.checked({**settings, "metric": metric}, dataset)
 
     def scoring(self, positive: int) -> "Objective":
         """The same, with the class of this index as the positive one."""

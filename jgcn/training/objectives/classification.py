@@ -14,6 +14,7 @@ from jgcn.data import Dataset
 from jgcn.data.dataset import DOMINANT_SHARE, class_names
 from jgcn.ops import softmax
 from jgcn.training import metrics
+from jgcn.training.objectives import RANKING_METRICS
 from jgcn.training.objectives.base import Objective, Subset, safe_log, subset_mean
 
 
@@ -25,7 +26,7 @@ class Classification(Objective):
     they are means over the classes that have both members and non-members in the subset.
     """
 
-    metrics = ("accuracy", "macro_f1", "micro_f1", "roc_auc", "average_precision")
+    metrics = ("accuracy", "macro_f1", "micro_f1", *RANKING_METRICS)
     default_metric = "accuracy"
     mean_metrics = ("accuracy", "micro_f1")
     one_class_per_node = True

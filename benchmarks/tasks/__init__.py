@@ -1,0 +1,1 @@
+"""Links and whole graphs: beside PyG, and by depth."""
