@@ -70,19 +70,16 @@ def rare_class(summary: Summary) -> Section:
         for k, recall, precision in found["top"]
     ]
     thresholds = [
-        [
-            *(f"{threshold:g}", f"{k:,}", percent(k / nodes), percent(precision), percent(recall)),
-            percent(2 * precision * recall / (precision + recall or 1)),
-        ]
+        [f"{threshold:g}", f"{k:,}", percent(precision), percent(recall)]
         for threshold, k, recall, precision in found["thresholds"]
     ]
-    shares = ["of all, %", "precision, %", "recall, %"]
+    shares = ["precision, %", "recall, %"]
     tables = [
-        Table("fit_top", "The nodes with the highest probability.", ["top k", *shares], top, ()),
+        Table("fit_top", "The likeliest nodes.", ["top k", "of all, %", *shares], top, ()),
         Table(
             "fit_thresholds",
             "The nodes whose probability reaches a threshold. Give one to predict as --threshold.",
-            ["threshold", "nodes", *shares, "F1, %"],
+            ["threshold", "nodes", *shares],
             thresholds,
             (),
         ),
@@ -93,7 +90,7 @@ def rare_class(summary: Summary) -> Section:
         Chart(
             "fit_precision_recall",
             "Precision against recall, as the threshold falls.",
-            [Panel(name, "recall (%)", "precision (%)", lines)],
+            [Panel(f"class {name}", "recall (%)", "precision (%)", lines)],
         ),
     ]
     return Section("Finding the rare class", blocks + [own for own in tables if own.rows])

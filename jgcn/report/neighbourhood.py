@@ -69,8 +69,8 @@ def _write(axes: Axes, place: np.ndarray, angle: float, text: str) -> None:
     """Outwards from the centre, and never upside down."""
     is_left = np.cos(angle) < 0
     axes.text(
-        place[0] + 0.14 * np.cos(angle),
-        place[1] + 0.14 * np.sin(angle),
+        place[0] + 0.18 * np.cos(angle),
+        place[1] + 0.18 * np.sin(angle),
         text,
         size=8,
         rotation=np.degrees(angle) + 180 * is_left,
