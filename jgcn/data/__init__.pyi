@@ -7,8 +7,8 @@ from .dataset import Split as Split
 from .edge_table import EdgeTable as EdgeTable
 from .facts import describe as describe
 from .frames import from_pandas as from_pandas
+from .graph_tuples import from_jraph as from_jraph
 from .load import load_dataset as load_dataset
 from .pyg import from_ogb as from_ogb
 from .pyg import from_pyg as from_pyg
 from .relations import graph_for as graph_for
-from .whole_graphs import from_jraph as from_jraph

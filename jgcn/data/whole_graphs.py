@@ -1,13 +1,12 @@
 """Data whose labels belong to whole graphs."""
 
 import dataclasses
-from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
 from jgcn.common.errors import InputError
-from jgcn.data.dataset import Dataset, Split
+from jgcn.data.dataset import Split
 from jgcn.data.examples import Graphs
 from jgcn.data.raw import RawData
 
@@ -42,42 +41,3 @@ def graphs_of(raw: RawData) -> tuple[Graphs, RawData]:
     shared: Any = {name: getattr(raw, name) for name in ("notes", "encoding", "class_names")}
     times = {name: values[firsts] for name, values in raw.times.items()}
     return graphs, dataclasses.replace(own, splits=splits, times=times, **shared)
-
-
-def from_jraph(
-    graphs: Sequence[Any], labels: Any = None, *, name: str = "graphs", **options: Any
-) -> Dataset:
-    """Makes a data set of whole graphs from a list of `GraphsTuple`s, or from one that is a batch.
-
-    Args:
-        graphs: whose `nodes` are the features, or None. They must have no padding.
-        labels: a class, a value or a row of 0 and 1 for each graph. By default the `globals`.
-        **options: those of `from_arrays`' module.
-    """
-    import jraph
-
-    from jgcn.data.convert import as_array, assembled, raw_of
-
-    listed = [graphs] if isinstance(graphs, jraph.GraphsTuple) else list(graphs)
-    if not listed or not all(isinstance(own, jraph.GraphsTuple) for own in listed):
-        raise InputError(
-            "from_jraph takes a list of GraphsTuples. Give at least one, and no other."
-        )
-    try:
-        whole = jraph.batch_np([own._replace(edges=None) for own in listed])
-    except (ValueError, TypeError) as error:
-        raise InputError(
-            f"The graphs do not fit together ({error}). Give all the same arrays."
-        ) from None
-    sizes, given = as_array(whole.n_node), whole.globals if labels is None else labels
-    if isinstance(whole.nodes, dict) or isinstance(given, dict) or not sizes.all():
-        raise InputError("Give each graph some nodes, and one array as its nodes and its globals.")
-    if given is not None and len(given := as_array(given)) != len(sizes):
-        raise InputError(
-            f"There are {len(sizes):,} graphs and {len(given):,} labels. Give each one."
-        )
-    members = np.repeat(np.arange(len(sizes)), sizes)
-    ends = whole.senders, whole.receivers
-    raw = raw_of(name, *ends, whole.nodes, num_nodes=len(members))
-    raw.graph_ids, raw.labels = members, None if given is None else given[members]
-    return assembled(raw, options, predicts="graph")

@@ -30,6 +30,14 @@ def from_nnx(module: type) -> type[nn.Module]:
     That must take `features`, `depth`, `width`, `num_classes` and `rngs`. The module is called as
     `(graph, x)`, or with `train` if it takes that, after its `train()` or `eval()`. Sweeps take the
     NNX class itself.
+
+    >>> class Linear(nnx.Module):
+    ...     def __init__(self, features, depth, width, num_classes, rngs):
+    ...         self.head = nnx.Linear(features, num_classes, rngs=rngs)
+    ...     def __call__(self, graph, x):
+    ...         return self.head(x)
+    >>> from_nnx(Linear)(depth=1, width=8, num_classes=2).width
+    8
     """
     is_class = isinstance(module, type) and issubclass(module, nnx.Module)
     if not set(_NEEDED) <= set(arguments := _of_constructor(module) if is_class else {}):

@@ -66,7 +66,7 @@ def _chart(study: Study, source: Source, curves: Mapping[str, Any]) -> Chart:
                 train, valid = (scale * arrays[f"{part}_{kind}"] for part in ("train", "valid"))
                 kept = (epochs == run["best_epoch"]) & (run["status"] == "done")
                 lines += [
-                    Line(display_name(run["variant"]), style, [], []),
+                    Line(display_name(run["model"]), style, [], []),
                     Line("", style._replace(marker="", dash=":"), epochs, train),
                     Line("", style._replace(marker=""), epochs, valid),
                     Line("", style, epochs[kept], valid[kept]),

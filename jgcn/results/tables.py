@@ -22,7 +22,7 @@ _RESULTS = ("status", *_COUNTS[:3], "metric", *_MEANS, "train_loss", "valid_loss
 # Settings whose column is named otherwise, since a result has their name.
 _RENAMED = {"epochs": "max_epochs"}
 _MOST_NAMED = 5
-_HIDDEN = ("positive_index", "training_code", "predicts")  # No user gives these settings.
+_HIDDEN = ("positive_index", "predicts")  # Other settings, or the data, say the same.
 _UNNAMED = {"seed", "depth", *_HIDDEN}  # In the name of a row.
 
 
@@ -129,7 +129,7 @@ def variant_names(records: Sequence[Mapping[str, Any]]) -> list[str]:
     user gave stands for the model and its own settings.
     """
     records = [
-        {**record, "model": record[NAME], OWN_SETTINGS: ()} if NAME in record else record
+        {**record, "model": record[NAME], OWN_SETTINGS: ()} if record.get(NAME) else record
         for record in records
     ]
     shown = _differing(records, by_depth=True)

@@ -157,7 +157,10 @@ def test_told_to_stop_it_saves_and_exits(tmp_path, launch, ending):
 
 
 @pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGINT])
-def test_a_signal_that_comes_within_a_destructor_is_not_lost(number):
+def test_a_signal_that_comes_within_a_destructor_is_not_lost(number, request):
+    usual = signal.signal(signal.SIGINT, signal.default_int_handler)  # A shell may ignore it.
+    request.addfinalizer(lambda: signal.signal(signal.SIGINT, usual))
+
     class Unlucky:
         def __del__(self):
             signal.raise_signal(number)

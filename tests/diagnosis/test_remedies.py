@@ -171,7 +171,7 @@ def test_confirming_counts_as_one_trial_in_the_progress(tmp_path):
     data, heard = jgcn.load_dataset(DATA.partition("=")[2]), []
     model = "sgc:learning_rate=1e-7:width=8:epochs=30"
     jgcn.run_sweep(data, model, [4], num_seeds=2, out=tmp_path)
-    (case,) = cases_of(Results.load([tmp_path]))
+    (case,) = cases_of(found := Results.load([tmp_path]), found.records)
     remedy = remedies.Remedy("", model.replace("1e-7", "0.05"), 4, "float32")
     runner = Runner(data, Execution(workers=1, batching="none"), ResultFolder(tmp_path / "more"))
     RemedyTrials(runner, 1e6, lambda *said: heard.append(said)).run([(case, [remedy])])

@@ -70,7 +70,9 @@ NOTHING_WORKS |= dict.fromkeys(("features_probe_score", "graph_probe_score"), 0.
 # Like Texas, whose neighbours mostly differ in class.
 MISLED = dict.fromkeys(("features_probe_score", "reference_score", "best_score"), 0.86)
 MISLED |= dict.fromkeys(("graph_probe_score", "best_depth_score", "valid_score"), 0.7)
+EDGES_UNUSED = {"edgeless_score": 0.57, "graph_gain": 0.03, "best_graph_gain": 0.25}
 CASES = [
+    (Cause.IGNORES_EDGES, scores(1.0, 0.6, **EDGES_UNUSED)),
     (Cause.SOUND, {}),
     (Cause.SOUND, LOST | {"roughness": 0.3}),  # APPNP, where PᴸX is useless.
     (Cause.SOUND, scores(0.85, 0.79) | longer(0.97, 0.8, 0.01)),  # Noisy labels.
@@ -132,6 +134,12 @@ def test_runs_that_did_not_finish():
     assert judge(Seeds(3, 0, 0), None).verdict == "unclear"
     assert judge(Seeds(3, 2, 1), HEALTHY) is Cause.SOUND
     assert "1 of 3 runs diverged" in messages.reasons(Cause.SOUND, Seeds(3, 2, 1), HEALTHY)[0]
+
+
+def test_a_cause_whose_evidence_does_not_apply_is_passed_over():
+    evidence = dataclasses.replace(HEALTHY, valid_score=0.45)
+    assert judge(ALL_DONE, evidence) is judge(ALL_DONE, evidence, "graph") is Cause.MEMORISES
+    assert judge(ALL_DONE, evidence, "link") is Cause.BEHIND_REFERENCE
 
 
 def test_every_rule_is_tested_and_has_advice():

@@ -33,7 +33,7 @@ def test_writes_the_verdicts_and_the_page(trained):
     assert row["longer_valid_score"] > row["valid_score"]
     assert not [name for name in row if "test" in name]
     page = (trained / "report.html").read_text()
-    assert "<strong>under-trained</strong>" in page
+    assert "<strong>Under-trained (longer training validates better)</strong>" in page
     assert "figures/layers_depth_2.png" in page
     assert len(pd.read_csv(trained / "layers.csv")) == 4 * 2
 
@@ -49,7 +49,7 @@ def test_results_are_diagnosed_again_without_training_or_touching_the_sweep(
     assert diagnose.COMMAND.run([f"--results={folder}", LONGER]) == 0
     assert [(folder / name).read_text() for name in names] == before
     printed = capsys.readouterr().out
-    assert "gcn, depth 2: under-trained" in printed
+    assert "Under-trained (longer training validates better)\n  gcn, depth 2: This" in printed
     assert "Next: Raise --epochs" in printed
 
 

@@ -58,7 +58,11 @@ def test_it_says_what_is_best_whether_depth_helps_and_what_next(tmp_path, runs, 
 def test_a_greater_depth_is_not_advised_once_it_was_tried_in_vain(tmp_path):
     results = Results.load([folder(tmp_path, [run(valid=0.3), run(depth=8, valid=0.7)]).path])
     finding = {"variant": "gcn", "depth": 8, "metric": "accuracy", "remedy_helped": False}
-    finding |= {"cause": "too few hops to fit", "run_ids": results.records, "evidence": {"done": 2}}
+    finding |= {
+        "cause": "too few hops to fit",
+        "run_ids": [*results.records],
+        "evidence": {"done": 2},
+    }
     (said,) = conclusion.paragraphs(results, {"tried_advice": True, "findings": [finding]})
     assert "Next, use gcn at depth 8" in said
 

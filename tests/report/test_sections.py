@@ -106,8 +106,8 @@ def test_forty_variants_stay_apart_and_inside_the_figure(source):
     chart = blocks(section, Chart)[0]
     lines = [line for panel in chart.panels for line in panel.lines]
     assert len({line.style for line in lines}) == len(lines) == 24
-    assert {int(line.label.rpartition("=")[2]) for line in lines} == set(range(4, 10))
-    colors = {(line.label.split(":")[0], line.style.color) for line in lines}
+    assert {int(line.label.rpartition(" ")[2].rstrip(")")) for line in lines} == set(range(4, 10))
+    colors = {(line.label.split(" (")[0], line.style.color) for line in lines}
     in_curves = curves.section(made).blocks[0].panels[0].lines
     assert colors == {(line.label, line.style.color) for line in in_curves if line.label}
     assert len({color for _, color in colors}) == 4
