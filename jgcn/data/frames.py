@@ -64,10 +64,12 @@ def _with_types(data: Dataset, tables: list[Table]) -> Dataset:
 def _originals(texts: Any, columns: list[pd.Series]) -> np.ndarray | None:
     """The values that were read as these texts. None if some were text, or are not there."""
     own = [pd.Series(c.dropna().unique()) for c in columns if infer_dtype(c) != "string"]
-    if not len(texts) or not own:
+    if not 0 < len(texts) <= sum(map(len, own)):
         return None
     if len({cells.dtype for cells in own}) > 1:
         own = [cells.astype(object) for cells in own]  # As floats, large integers would be rounded.
+    else:
+        own = [pd.concat(own).drop_duplicates()]
     known = pd.concat(own).set_axis(np.concatenate([*map(values.texts, own)]))
     known = known[~known.index.duplicated()]
     if (places := known.index.get_indexer(pd.Index(texts))).min() < 0:

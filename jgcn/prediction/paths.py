@@ -23,6 +23,7 @@ LONGEST = 4
 _MOST_RELATIONS, _MOST_PATHS, _MOST_ROWS = 32, 48, 20_000
 _MOST_PRODUCTS = 5e7  # Of a sparse product, which then takes about a second.
 _LEAST_REACHED = 0.02  # The share of the predicted nodes that a path must serve.
+_FEW = 0.01  # For at most this share of the nodes, it pays to cut out what their walks reach.
 
 
 def kind_of(edges: EdgeTable) -> str:
@@ -42,6 +43,7 @@ class Walk:
             links = scipy.sparse.csr_array(cells, (self._count,) * 2)
             self._steps[name] = structure.neighbour_mean(links)
         self._is_symmetric = not relations.finest(data.edges)
+        self._last_asked: tuple[bytes, dict[Path, Any]] = b"", {}
 
     @staticmethod
     def of(data: Dataset, kind: str) -> Walk:
@@ -73,6 +75,18 @@ class Walk:
             values = self._step(name) @ values
         return values[: self._predicted]
 
+    def carried_to(
+        self, nodes: np.ndarray, path: Path, values: np.ndarray, columns: Any = slice(None)
+    ) -> np.ndarray:
+        """These rows and columns of `carried`, to the last bit."""
+        if len(nodes) > _FEW * self._count:
+            return self.carried(path, values[:, columns])[nodes]
+        steps, ends = self._cut_out(tuple(path), nodes)
+        values = values[ends][:, columns]
+        for step in reversed(steps):
+            values = step @ values
+        return values
+
     def rows(self, path: Path, nodes: np.ndarray) -> scipy.sparse.csr_array:
         """[these nodes, all nodes]: where their walks end."""
         return _product(map(self._step, path), nodes, self._count)
@@ -98,12 +112,29 @@ class Walk:
         """
         labels = np.zeros((self._count, truth.shape[1] + 1))
         labels[known, :-1], labels[known, -1] = truth, 1
-        sums, is_known = self.carried(path, labels)[nodes], labels[nodes, -1] > 0
+        sums, is_known = self.carried_to(nodes, path, labels), labels[nodes, -1] > 0
         if len(theirs := nodes[is_known]):
             out, back = (_product(own, theirs, self._count) for own in self._halves(path))
             sums[is_known] -= out.multiply(back).sum(axis=1)[:, None] * labels[theirs]
         # What rounding leaves of a node's own label must not be there for a tree to find.
         return np.where(sums[:, -1:] > 1e-12, sums, 0)
+
+    def _cut_out(self, path: Path, nodes: np.ndarray) -> tuple[list[Any], np.ndarray]:
+        """The steps between the nodes that these walks pass, and those where they end."""
+        if not path:
+            return [], nodes
+        key, known = self._last_asked
+        if key != (asked := nodes.astype(np.int64).tobytes()):
+            _, known = self._last_asked = asked, {}
+        if path not in known:
+            steps, starts = self._cut_out(path[:-1], nodes)
+            rows = self._step(path[-1])[starts]
+            ends, columns = np.unique(rows.indices, return_inverse=True)
+            step = scipy.sparse.csr_array(
+                (rows.data, columns, rows.indptr), (len(starts), len(ends))
+            )
+            known[path] = [*steps, step], ends
+        return known[path]
 
     def _halves(self, path: Path) -> tuple[list[Any], list[Any]]:
         """The steps from each end to the middle."""

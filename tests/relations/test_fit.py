@@ -39,9 +39,10 @@ def test_labels_along_a_path_are_the_dense_products_without_its_diagonal(ratings
             product = product @ (steps[name] / np.maximum(steps[name].sum(axis=1), 1)[:, None])
         np.fill_diagonal(product, 0)
         wanted = product[:200, known] @ np.c_[truth, np.ones(150)]
-        for nodes in (np.arange(200), np.array([199, known[3], 0, known[3]])):
-            found = walk.labels(path, known, truth, nodes)
-            np.testing.assert_allclose(found, wanted[nodes], atol=1e-12)
+        whole = walk.labels(path, known, truth, np.arange(200))
+        np.testing.assert_allclose(whole, wanted, atol=1e-12)
+        for nodes in map(np.array, ([199, 3, 0, 3], [170, 3], [3, 3], [8])):
+            np.testing.assert_array_equal(walk.labels(path, known, truth, nodes), whole[nodes])
 
 
 def test_the_summaries_hold_what_pandas_aggregates(ratings, rating_files):

@@ -136,7 +136,7 @@ def _inputs(
     """[these predicted nodes, columns]"""
     walk, features = Walk.of(data, choice["kind"]), data.dense_features()
     blocks = [features[np.ix_(nodes, choice["own"])]]
-    blocks += [walk.carried(path, features[:, own])[nodes] for path, own in choice["features"]]
+    blocks += [walk.carried_to(nodes, path, features, own) for path, own in choice["features"]]
     for path in choice["labels"]:
         sums = walk.labels(path, known, target.truth(data.labels[known]), nodes)
         # How much of a walk ends on a label grows with their number, unless it is measured by that.
