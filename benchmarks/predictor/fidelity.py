@@ -1,5 +1,6 @@
 """Removes together what an explanation names, and as much again at random."""
 
+import collections
 import statistics
 import time
 from pathlib import Path
@@ -17,13 +18,10 @@ _NODES, _REMOVED, _DRAWS = 25, 3, 3
 
 
 def measure(case: str, data: Path, work: Path) -> dict[str, Any]:
-    """The random ones are of the same kinds, and as near to the node as the named ones may be."""
+    """The random ones are drawn among the node's candidates: of any kind, or of the named kinds."""
     predictor, dataset = fitted.load(case, data, work)
-    applied, rng = (
-        predictor.model.applied(predictor.training, dataset, True),
-        np.random.default_rng(0),
-    )
-    found: dict[str, list[float]] = {"named": [], "random": [], "seconds": []}
+    applied = predictor.model.applied(predictor.training, dataset, True)
+    rng, found = np.random.default_rng(0), collections.defaultdict[str, list[float]](list)
     for node in rng.choice(dataset.num_predicted, _NODES, replace=False).tolist():
         start = time.perf_counter()
         table = predictor.explain(dataset, node_ids(dataset)[node])
@@ -36,13 +34,14 @@ def measure(case: str, data: Path, work: Path) -> dict[str, Any]:
             for one in every
             if (one.name, one.kind) in zip(rows["name"], rows["kind"], strict=True)
         ]
-        draws = [_like(named, every, rng) for _ in range(_DRAWS)]
-        changes = [
-            abs(table.attrs["probability"] - explaining.value_without(applied, node, own)[output])
-            for own in (named, *draws)
-        ]
-        found["named"].append(changes[0])
-        found["random"].append(statistics.mean(changes[1:]))
+        places = (rng.choice(len(every), len(named), replace=False) for _ in range(_DRAWS))
+        removed = {"named": [named], "any kind": [[every[k] for k in own] for own in places]}
+        removed["same kinds"] = [_like(named, every, rng) for _ in range(_DRAWS)]
+        for name, draws in removed.items():
+            values = np.array([explaining.value_without(applied, node, own) for own in draws])
+            found[name].append(abs(table.attrs["probability"] - values[:, output]).mean())
+        shared = [sum(id(one) in map(id, named) for one in own) for own in removed["same kinds"]]
+        found["drawn again"].append(statistics.mean(shared) / max(len(named), 1))
     rounded = {name: np.round(values, 4).tolist() for name, values in found.items()}
     return rounded | {"nodes": dataset.graph.num_nodes, "members": len(predictor.model.members)}
 
@@ -60,9 +59,9 @@ def _like(named: list[Any], every: list[Any], rng: np.random.Generator) -> list[
 def show(found: dict[str, Any]) -> None:
     rows = []
     for case, own in found.items():
-        named, random = (100 * statistics.mean(own[name]) for name in ("named", "random"))
-        seconds = own["seconds"][0], statistics.median(own["seconds"][1:])
-        figures = named, random, named / random, *seconds
+        names = "named", "any kind", "same kinds", "drawn again"
+        figures = [100 * statistics.mean(own[name]) for name in names]
+        figures += own["seconds"][0], statistics.median(own["seconds"][1:])
         rows.append([case, own["nodes"], own["members"], *(f"{value:.1f}" for value in figures)])
-    header = ["Graph", "Nodes", "Members", "Named, points", "At random", "Ratio"]
-    print_table("Explanations", [*header, "First, s", "Later, s"], rows)
+    header = ["Graph", "Nodes", "Members", "Named, points", "Any kind", "Same kinds"]
+    print_table("Explanations", [*header, "Named among those, %", "First, s", "Later, s"], rows)

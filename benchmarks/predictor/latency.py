@@ -11,16 +11,23 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+import jgcn
+from benchmarks.fit import graphs
 from benchmarks.predictor import fitted
 from benchmarks.processes import print_table
 from jgcn.prediction.ensemble import WITH_LABELS
 from jgcn.prediction.node_ids import node_ids
 
-CASES = ("bitcoin", "arxiv-tape")
+CASES = ("bitcoin", "arxiv-tape", "arxiv-tape gcn")
 _ROUNDS, _NEW_NODES, _RATINGS_EACH, _ASKED = 7, 5, 3, 100
 
 
 def measure(case: str, data: Path, work: Path) -> dict[str, Any]:
+    if case.endswith(" gcn"):
+        dataset = graphs.load(case.removesuffix(" gcn"), data, work)
+        jgcn.run_sweep(dataset, "gcn", [2], num_seeds=1, width=256, epochs=3, out=work / "sweep")
+        found = _some_nodes(jgcn.load_predictor(work / "sweep"), dataset)
+        return {"seconds": found, "members": ["gcn"], "is_smoothed": False}
     predictor, dataset = fitted.load(case, data, work)
     blend = predictor.model.blends[WITH_LABELS]
     found = _new_nodes(predictor, data) if case == "bitcoin" else _some_nodes(predictor, dataset)
