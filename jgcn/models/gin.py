@@ -1,6 +1,5 @@
 """GIN-0 (Xu, Hu, Leskovec and Jegelka, ICLR 2019)."""
 
-import flax.linen as nn
 import jax
 
 from jgcn.models.base import GraphModel, formula
@@ -27,7 +26,7 @@ class GIN(GraphModel):
     @formula
     def forward(self, ops: Ops, x: Features) -> jax.Array:
         def layer(ops: Ops, h: jax.Array, _: jax.Array) -> tuple[jax.Array, jax.Array]:
-            inner = nn.relu(ops.norm(ops.linear("inner", ops.propagate(h)), "inner_"))
+            inner = ops.hidden("inner", ops.propagate(h))
             h = ops.residual(ops.transform(inner, skipped=h), h)
             return h, h
 

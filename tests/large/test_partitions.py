@@ -104,8 +104,9 @@ def test_a_partition_is_the_subgraph_normalised_anew(symmetrize, normalization):
 
 CUT_NOTHING = [
     *("gcnii:norm=layer", "gcn:relations=direction", f"{__name__}.ByEdges"),
-    *(name for name in BUILT_IN if name != "grand"),
+    *(name for name in BUILT_IN if name not in ("grand", "gin")),
     *("gat:heads=1", "grand:consistency=0:drop_node_rate=0"),
+    "gin:norm=layer",  # Batch norm has each partition's own statistics.
 ]
 
 

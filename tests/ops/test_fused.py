@@ -121,6 +121,8 @@ def switches(cls):
 def test_every_model_family_norm_and_residual_equals_its_plain_twin(problem, name):
     cls, seen = model_class(name), set()
     heads = {"heads": 2} if hasattr(cls, "heads") else {}  # Narrower heads are not fused.
+    if cls is jgcn.GIN:  # Its plain sums would give logits whose sine float32 cannot resolve.
+        problem = dataclasses.replace(problem[0], weights=problem[0].weights / 5), *problem[1:]
     for family, norm, residual in switches(cls):
         model = cls(3, 16, 5, family=family, norm=norm, residual=residual, dropout=0.3, **heads)
         program, arguments = lowered(model, problem, fused=True)

@@ -153,6 +153,13 @@ class Ops:
         shape = h.shape[1], width or self.model.width
         return self.multiply(h, *self.weights(name, shape, self.family.outer_bias))
 
+    def hidden(self, name: str, h: jax.Array) -> jax.Array:
+        """σ norm(H·W + b), with new weights and a norm of its own."""
+        width = self.model.width
+        kernel, bias = self.weights(name, (h.shape[1], width), self.family.outer_bias)
+        after = {"norms": self._norms(width, f"{name}_"), "activation": nn.relu}
+        return self.executor.run(Layer.of(h, kernel=kernel, bias=bias, **after))
+
     def layer(
         self,
         s: Features,
