@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import dataclasses
 import logging
 import math
 import os
@@ -26,6 +27,7 @@ from jgcn.sweep.execution import Execution
 from jgcn.sweep.grid import Grid
 from jgcn.sweep.resources import Resources
 from jgcn.theory.bounds import THEOREM_MODELS
+from jgcn.training import function_checks
 from jgcn.training.config import METHODS, TRAINING_SETTINGS
 from jgcn.training.objectives.base import objective_for
 
@@ -83,9 +85,9 @@ def compare_stability(
             raise InputError(f"{name} must be above 0, got {value}.")
     if not dataset.splits or not all(len(s.train) and len(held_out(s)) for s in dataset.splits):
         raise InputError(f"{dataset.name} lacks training or held-out nodes. Choose a split.")
-    runs = Grid(
-        models, depths, settings, range(first_seed, first_seed + num_seeds), precision
-    ).runs()
+    settings = function_checks.with_names(settings, dataset)
+    grid = Grid(models, depths, settings, range(first_seed, first_seed + num_seeds), precision)
+    runs = [_with_code(run, dataset) for run in grid.runs()]
     if PRACTICAL not in chosen and (idle := sorted(set(settings) - set(THEOREM_SETTINGS))):
         _logger.warning("%s has no effect in the theorem's setting.", ", ".join(idle))
     folder = None if out is None else ResultFolder(out)
@@ -119,6 +121,15 @@ def compare_stability(
     if folder:
         STABILITY.write(folder, document)
     return document
+
+
+def _with_code(run: Run, dataset: Dataset) -> Run:
+    """With the hash of a user's optimiser, so that an edited one is measured anew."""
+    if not function_checks.is_needed(run.settings):
+        return run
+    params = function_checks.params_of(run.build(dataset.num_classes), dataset)
+    code = function_checks.code(run.settings["optimizer"], None, dataset, params)
+    return dataclasses.replace(run, settings={**run.settings, function_checks.CODE: code})
 
 
 def _trials(

@@ -245,8 +245,9 @@ def _train_copies(
 
     def update(run: Tree, counts: jax.Array, epoch: jax.Array) -> Tree:
         params, state, moments = run
-        gradients, state = jax.grad(objective, has_aux=True)(params, state, counts, epoch)
-        updates, moments = optimizer.update(gradients, moments, params)
+        found = jax.value_and_grad(objective, has_aux=True)(params, state, counts, epoch)
+        ((value, state), gradients), own = found, optax.with_extra_args_support(optimizer)
+        updates, moments = own.update(gradients, moments, params, value=value)
         return optax.apply_updates(params, updates), state, moments
 
     def observe(runs: Tree) -> tuple[Tree, ...]:

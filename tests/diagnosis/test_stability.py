@@ -1,6 +1,7 @@
 import dataclasses
 
 import numpy as np
+import optax
 import pytest
 
 from jgcn.common.errors import InputError
@@ -56,3 +57,21 @@ def test_refusals_come_before_any_work(communities, tmp_path, models, arguments,
     with pytest.raises(InputError, match=message):
         compare_stability(communities(0), models, [2], out=tmp_path / "out", **arguments)
     assert not (tmp_path / "out").exists()
+
+
+MOST_RATE = 0.0
+
+
+def descend(rate):
+    return optax.polyak_sgd(MOST_RATE)  # It takes the loss too.
+
+
+def test_an_edited_optimiser_is_measured_anew(communities, tmp_path, monkeypatch):
+    def losses():
+        how = {"setting": "practical", "num_swaps": 1, "epochs": 3, "out": tmp_path}
+        found = compare_stability(communities(0), "sgc", [1], optimizer=descend, **how)
+        return found["measurements"][0]["curves"]["train_loss"]
+
+    assert len(set(losses())) == 1
+    monkeypatch.setitem(globals(), "MOST_RATE", 0.1)
+    assert np.all(np.diff(losses()) < 0)
