@@ -63,9 +63,10 @@ def _numbers(path: Path, rows: int | None) -> np.ndarray:
         except ValueError as error:
             cause = str(error).strip().splitlines()[0]
             raise InputError(f"{path} must hold numbers parted by commas: {cause}.") from None
-    if not np.isfinite(found).all() or len(found) != (rows or len(found)):
+    if not (is_whole := np.isfinite(found).all(axis=1)).all():
+        raise InputError(f"{path}, row {is_whole.argmin() + 1:,}: a number is missing. Fill it in.")
+    if rows and len(found) != rows:
         raise InputError(
-            f"{path} lacks a number, or has {len(found):,} lines where the set needs "
-            f"{rows or len(found):,}. Download it again."
+            f"{path} has {len(found):,} lines where the set needs {rows:,}. Download it again."
         )
     return found
