@@ -201,8 +201,8 @@ class AppliedRuns:
         if self.data.examples:
             runs, rows = self._model.runs, slice(None) if nodes is None else nodes
             of_nodes = trained.outputs(runs, self.data, None, self._model.programs)
-            each = zip(runs, of_nodes, strict=True)
-            return np.stack([trained.read_out(run, self.data, own)[rows] for run, own in each])
+            found = zip(runs, of_nodes, strict=True)
+            return np.stack([trained.read_out(run, self.data, own)[rows] for run, own in found])
         nodes = np.arange(self.data.num_predicted) if nodes is None else nodes
         pairs, programs = zip(self._model.runs, self._by_run, strict=True), self._model.programs
         each = (trained.outputs([run], self.data, known, programs, nodes) for run, known in pairs)

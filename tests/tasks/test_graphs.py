@@ -209,7 +209,8 @@ def test_what_cannot_work_is_refused(data, tmp_path):
         with pytest.raises(jgcn.InputError, match=message):
             jgcn.data.from_pandas(*tables_, task="graph")
     path = write_tu(tmp_path / "tu") / "SET_node_labels.txt"
-    for content, message in (("1\n0\n", "has 2 lines"), ("a\n", "must hold numbers")):
+    faults = {"1\n0\n": "has 2 lines", "a\n": "must hold numbers", "1\nnan\n": "row 2: a number"}
+    for content, message in faults.items():
         path.write_text(content)
         with pytest.raises(jgcn.InputError, match=message):
             jgcn.load_dataset(path.parent, task="graph")

@@ -157,8 +157,10 @@ class Ops:
         """σ norm(H·W + b), with new weights and a norm of its own."""
         width = self.model.width
         kernel, bias = self.weights(name, (h.shape[1], width), self.family.outer_bias)
-        after = {"norms": self._norms(width, f"{name}_"), "activation": nn.relu}
-        return self.executor.run(Layer.of(h, kernel=kernel, bias=bias, **after))
+        norms = self._norms(width, f"{name}_")
+        return self.executor.run(
+            Layer.of(h, None, kernel, bias=bias, norms=norms, activation=nn.relu)
+        )
 
     def layer(
         self,
