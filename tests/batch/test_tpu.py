@@ -10,6 +10,7 @@ from experiments import cli
 
 needs_libtpu = pytest.mark.skipif(not find_spec("libtpu"), reason="needs the extra `tpu`")
 ARXIV = ["--flagfile=arxiv.flags", "--dry_run", "--models=dgcn", "--depths=16", "--num_seeds=1"]
+ARXIV += ["--remat=on"]
 ENTRIES, NODES = 2_484_941, 169_343
 ON_VIRTUAL_DEVICES = """
 import jax, runpy
