@@ -13,7 +13,7 @@ from torch.nn import functional
 from torch_geometric.data import Batch, Data
 from torch_geometric.loader import DataLoader
 from torch_geometric.nn import GCNConv, global_mean_pool
-from torch_geometric.utils import negative_sampling, subgraph
+from torch_geometric.utils import negative_sampling, subgraph, to_torch_csr_tensor
 
 Arrays = dict[str, torch.Tensor]
 # An epoch's steps, and the score of each part.
@@ -41,9 +41,10 @@ def links(data: Arrays, parts: list[torch.Tensor], sizes: list[int], rate: float
     model, x, edges, labels = GCN(sizes, sizes[-1], True), data["x"], data["edges"], data["labels"]
     optimizer = torch.optim.Adam(model.parameters(), rate)
     known = data["pairs"][parts[0][labels[parts[0]] == 1]].T
+    adjacency = to_torch_csr_tensor(edges, size=len(x))
 
     def odds(ends: torch.Tensor) -> torch.Tensor:
-        z = model.head(model(x, edges))
+        z = model.head(model(x, adjacency))
         return (z.index_select(0, ends[0]) * z.index_select(0, ends[1])).sum(dim=1)
 
     def step() -> None:

@@ -1,7 +1,7 @@
 """Measures link prediction on Cora and graph classification on ENZYMES, and prints Markdown.
 
 ENZYMES is read from tu/ENZYMES in the data folder. Results are stored as they come, and those that
-are stored are not made again. Run nothing else meanwhile: all of it takes about an hour.
+are stored are not made again. Run nothing else meanwhile: all of it takes about half an hour.
 """
 
 from collections.abc import Sequence
