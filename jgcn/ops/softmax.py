@@ -17,7 +17,8 @@ _LEAST_CELLS = 2**17  # Of the logits. Fewer gain nothing.
 def scored(logits: jax.Array, labels: jax.Array) -> tuple[jax.Array, jax.Array]:
     """Of logits [n, classes]. A tie goes to the first class."""
     is_large = logits.size >= _LEAST_CELLS and logits.dtype == jnp.float32
-    if is_large and jax.default_backend() == "cpu" and library.has_dense():
+    is_sharded = jax.typeof(logits).sharding.mesh.size > 1  # The kernel would gather the shards.
+    if is_large and not is_sharded and jax.default_backend() == "cpu" and library.has_dense():
         losses, predicted, *_ = _scored.bind(logits, labels.astype(jnp.int32))
         return losses, predicted
     losses = -jnp.where(_truth(logits, labels), jax.nn.log_softmax(logits), 0).sum(axis=-1)
