@@ -13,7 +13,7 @@ from flax.traverse_util import flatten_dict
 import jgcn
 from benchmarks.sides.job import Job
 from jgcn.models.registry import model_class
-from jgcn.training.trainer import init_key
+from jgcn.training.streams import init_key
 
 
 def load(name: str) -> jgcn.Dataset:

@@ -162,7 +162,7 @@ def _measure(
 ) -> dict[str, jax.Array]:
     model, variables, graph = trainer.model, state.variables, data.graph
     variables = {name: tree for name, tree in variables.items() if name != "intermediates"}
-    data = data._replace(features=trainer.features(data))
+    data = data._replace(features=trainer.forward.features(data))
     # In training mode, as the optimiser sees it: an untrained batch norm does nothing otherwise.
     gradients, _ = jax.grad(trainer.loss, has_aux=True)(variables["params"], state, data)
     found = {}

@@ -20,7 +20,7 @@ from jgcn.replication.plots import lines
 from jgcn.results.figures import Line, Panel
 from jgcn.results.palette import Palette
 from jgcn.sweep.grid import ModelSpec
-from jgcn.training.trainer import init_key
+from jgcn.training.streams import init_key
 
 _DEPTH, _LAYERS, _ALPHA, _COMPARED_NODES = 10, np.arange(1, 11), 0.8, 256
 _WITH_STEM = {

@@ -44,7 +44,7 @@ def observer(names: Sequence[str]) -> Observer:
                 trainer.model,
                 state.variables,
                 data.graph,
-                trainer.features(data),
+                trainer.forward.features(data),
                 of_states,
                 labels=labels.at[at].set(train.labels, mode="drop"),
                 nodes=is_train | bool(data.readout),

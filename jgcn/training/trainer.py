@@ -11,28 +11,25 @@ import jax.numpy as jnp
 import numpy as np
 
 from jgcn.models import registry
-from jgcn.models.base import GraphModel
-from jgcn.models.layers.stack import LOSSES, with_sown
-from jgcn.ops.hashing import hash_key
+from jgcn.models.layers.stack import LOSSES
 from jgcn.ops.padding import skipping_padding
 from jgcn.ops.propagation import takes_kernel
 from jgcn.ops.rows import Targets
-from jgcn.training import cross_fitting, functions, methods, optimizers, steps, stopping
+from jgcn.training import cross_fitting, methods, optimizers, steps, stopping
 from jgcn.training.config import TRACED, TrainConfig
 from jgcn.training.device_data import DeviceData
+from jgcn.training.forward import EVERY_NODE, Forward, rows_of
 from jgcn.training.objectives import RANKING_METRICS
-from jgcn.training.objectives.base import Objective, Subset
-from jgcn.training.readouts import OFFSET, DotProduct
+from jgcn.training.objectives.base import Objective
+from jgcn.training.readouts import OFFSET
+from jgcn.training.streams import ORDER, draw_key, init_key
 
 _STATIC = [field.name for field in dataclasses.fields(TrainConfig) if field.name not in TRACED]
 jax.tree_util.register_dataclass(TrainConfig, TRACED, _STATIC)
 
 MAX_CHUNK = 256  # The most epochs in one call of `advance`.
 CURVES = ("step_loss", "train_loss", "valid_loss", "train_score", "valid_score")
-# The purposes of a seed's random streams.
-_INIT, _DROPOUT, _DROP_NODE, _LABEL_INPUT, _ORDER, _NEGATIVES = range(6)
 UNTESTED = -np.inf  # The test score of an epoch on hops, which the test nodes lack.
-_EVERY_NODE = Targets(None, None)
 
 
 class Scores(NamedTuple):
@@ -71,11 +68,6 @@ class TrainState(NamedTuple):
     cross_fitted: cross_fitting.CrossFitted
 
 
-def init_key(seed: jax.Array | int) -> jax.Array:
-    """The key that a seed's parameters are drawn with."""
-    return jax.random.fold_in(hash_key(seed), _INIT)
-
-
 @dataclasses.dataclass(frozen=True)
 class Trainer:
     """The pure functions of one run. Fields of `model` and of `config` may be traced."""
@@ -84,9 +76,13 @@ class Trainer:
     objective: Objective
     config: TrainConfig
 
+    @property
+    def forward(self) -> Forward:
+        return Forward(self.model, self.objective, self.config)
+
     def init(self, data: DeviceData) -> TrainState:
         key = init_key(self.config.seed)
-        variables = dict(self.model.init(key, data.graph, self.features(data), False))
+        variables = dict(self.model.init(key, data.graph, self.forward.features(data), False))
         params = variables.setdefault("params", {})
         variables.pop(LOSSES, None)
         dtype = self.config.learning_rate.dtype
@@ -102,66 +98,13 @@ class Trainer:
             early_stopping=stopping.init(self.config, dtype),
             stopped=jnp.bool(False),
             diverged=jnp.bool(False),
-            cross_fitted=cross_fitting.init(validation, self._classes(data), dtype),
+            cross_fitted=cross_fitting.init(validation, self.forward.classes(data), dtype),
         )
-
-    def features(self, data: DeviceData, shown: Subset | None = None) -> Any:
-        """The model's input. Any labels in it are the training nodes', or those `shown`."""
-        if registry.takes_labels(self.model):
-            return self._known_labels(data).reshape(data.graph.num_nodes, -1)
-        if self.config.label_input is None:
-            return data.features
-        return methods.with_labels(data.features, self._known_labels(data, shown))
 
     def loss(self, params: Any, state: TrainState, data: DeviceData) -> tuple[jax.Array, Any]:
         """The training-mode loss of the state's next epoch, and the other variables after it."""
-        return self._loss(params, state, data, state.epoch, self._class_weights(data))
-
-    def _loss(
-        self, params: Any, state: TrainState, data: DeviceData, draw: jax.Array, weights: Any
-    ) -> tuple[jax.Array, Any]:
-        """`draw` numbers the random masks, and `weights` are the classes'."""
-        config, objective = self.config, self.objective
-        split, variables = data.split_of(config.seed), {**state.variables, "params": params}
-        key, node_key, label_key = (
-            self._key(purpose, draw) for purpose in (_DROPOUT, _DROP_NODE, _LABEL_INPUT)
-        )
-        shown, train = None, split.train
-        if config.label_input is not None:
-            nodes = data.graph.num_nodes
-            shown, train = methods.hide_labels(train, nodes, label_key, config.label_input)
-        rows = objective.training_rows(split)
-        if isinstance(data.readout, DotProduct):
-            sizes = train.nodes, train.labels, data.graph.num_nodes
-            data = data._replace(readout=data.readout.redrawn(*sizes, self._key(_NEGATIVES, draw)))
-            rows = Targets(jnp.arange(len(train.nodes)), None)
-        if config.consistency is None:
-            logits, updates = self._logits(variables, data, rows, key, node_key, shown)
-            return with_sown(self._fit(logits, train, weights), updates), updates
-        views, fits = [], []
-        # Which pairs are held out tells of their labels, so only those of training must agree.
-        rows, fitted, mask = (
-            (rows, None, train.present)
-            if data.readout
-            else (_EVERY_NODE, train.nodes, data.graph.node_mask)
-        )
-        for view in range(config.consistency_views):
-            key_of, node_key_of = (jax.random.fold_in(one, view) for one in (key, node_key))
-            logits, updates = self._logits(variables, data, rows, key_of, node_key_of, shown)
-            fits.append(with_sown(self._fit(_rows(logits, fitted), train, weights), updates))
-            variables |= updates
-            views.append(logits)
-        agreement = methods.consistency_loss(objective, config, views, state.epoch, mask)
-        return sum(fits) / len(views) + agreement, updates
-
-    def _fit(self, outputs: jax.Array, train: Subset, weights: Any) -> jax.Array:
-        if self.config.loss is None:
-            return self.objective.loss(outputs, train, weights)
-        own, outputs = (
-            functions.find("loss", self.config.loss),
-            self.objective.for_own_loss(outputs),
-        )
-        return functions.mean_loss(own, outputs, train.labels, train.present)
+        variables, weights = {**state.variables, "params": params}, self.forward.class_weights(data)
+        return self.forward.loss(variables, data, state.epoch, state.epoch, weights)
 
     def step(self, state: TrainState, data: DeviceData) -> tuple[TrainState, jax.Array]:
         """An epoch's steps of the optimiser. Also returns their mean training-mode loss."""
@@ -175,8 +118,8 @@ class Trainer:
         return state._replace(epoch=state.epoch + 1), loss
 
     def _several_steps(self, state: TrainState, data: DeviceData) -> tuple[TrainState, jax.Array]:
-        config, weights = self.config, self._class_weights(data)
-        pieces = steps.pieces(config, data, self._key(_ORDER, state.epoch))
+        config, weights = self.config, self.forward.class_weights(data)
+        pieces = steps.pieces(config, data, draw_key(config.seed, ORDER, state.epoch))
         labelled = data.split_of(config.seed).train.present.sum(dtype=config.learning_rate.dtype)
 
         def step(state: TrainState, numbers: jax.Array) -> tuple[TrainState, jax.Array]:
@@ -196,7 +139,8 @@ class Trainer:
         own = own._replace(splits=own.splits._replace(train=train))
 
         def loss(params: Any) -> tuple[jax.Array, Any]:
-            found, others = self._loss(params, state, own, draw, weights)
+            variables = {**state.variables, "params": params}
+            found, others = self.forward.loss(variables, own, state.epoch, draw, weights)
             return found * (present.sum() / mean_size).astype(found.dtype), others
 
         return jax.value_and_grad(loss, has_aux=True)(state.variables["params"])
@@ -209,25 +153,23 @@ class Trainer:
         variables = {**others, "params": params}
         return state._replace(variables=variables, opt_state=opt_state), loss
 
-    def _key(self, purpose: int, number: jax.Array) -> jax.Array:
-        return jax.random.fold_in(jax.random.fold_in(hash_key(self.config.seed), purpose), number)
-
     def evaluate(self, variables: Any, data: DeviceData) -> tuple[Scores, jax.Array]:
         """The scores of the model itself, and its outputs of the validation nodes."""
-        split = data.scored.split_of(self.config.seed)
+        split, logits = data.scored.split_of(self.config.seed), self.forward.logits
         if data.later:
-            outputs = _as_it_stood(data, lambda own: self._logits(variables, own, _EVERY_NODE)[0])
-            return self._scores(_rows(outputs, split.scored.nodes), data.scored)
+            outputs = _as_it_stood(data, lambda own: logits(variables, own, EVERY_NODE)[0])
+            return self._scores(rows_of(outputs, split.scored.nodes), data.scored)
         targets = Targets(split.scored.nodes, split.scored_hops)
-        return self._scores(self._logits(variables, data, targets)[0], data)
+        return self._scores(logits(variables, data, targets)[0], data)
 
     def final_outputs(self, variables: Any, data: DeviceData, nodes: Any = None) -> jax.Array:
         """Of these nodes or of all, after Correct & Smooth if that is on."""
         if not self.config.post_processes:
-            return self._logits(variables, data, Targets(nodes, None))[0]
-        outputs, known = self._logits(variables, data, _EVERY_NODE)[0], self._known_labels(data)
+            return self.forward.logits(variables, data, Targets(nodes, None))[0]
+        outputs = self.forward.logits(variables, data, EVERY_NODE)[0]
+        known = self.forward.known_labels(data)
         config, objective = self.config, self.objective
-        return _rows(
+        return rows_of(
             methods.correct_and_smooth(objective, config, data.graph, outputs, known), nodes
         )
 
@@ -239,7 +181,7 @@ class Trainer:
             parts = jnp.split(logits, np.cumsum([len(split.train.nodes), len(split.valid.nodes)]))
         if self.config.threshold == "valid":
             threshold = objective.best_threshold(metric, parts[1], split.valid)
-        losses = objective.loss(logits, split.scored, self._class_weights(data))
+        losses = objective.loss(logits, split.scored, self.forward.class_weights(data))
         if metric in objective.mean_metrics:
             scores = objective.score(metric, logits, split.scored, threshold)
         else:
@@ -337,60 +279,9 @@ class Trainer:
         """After Correct & Smooth. The losses and the training score stay the model's own."""
         nodes = data.scored.split_of(self.config.seed).scored.nodes
         final = _as_it_stood(data, functools.partial(self.final_outputs, best.variables))
-        scores, outputs = self._scores(_rows(final, nodes), data.scored)
+        scores, outputs = self._scores(rows_of(final, nodes), data.scored)
         kept = Scores._fields.index("valid_score")
         return jnp.concatenate([best.scores[:kept], jnp.stack(scores[kept:])]), outputs
-
-    def _logits(
-        self,
-        variables: Any,
-        data: DeviceData,
-        targets: Targets,
-        key: jax.Array | None = None,
-        drop_node_key: jax.Array | None = None,
-        shown: Subset | None = None,
-    ) -> tuple[jax.Array, Any]:
-        """The logits of the targets: in training mode if there is a dropout key."""
-        if data.readout:
-            of_nodes = data._replace(readout=None)
-            outputs, updates = self._logits(variables, of_nodes, _EVERY_NODE, key, drop_node_key)
-            offset = variables["params"].get(OFFSET, 0)
-            return data.readout(outputs, targets.nodes, self.config) + offset, updates
-        train, ours = key is not None, isinstance(self.model, GraphModel)
-        x, rate = self.features(data, shown), self.config.drop_node_rate
-        if drop_node_key is not None and rate is not None:
-            x = methods.drop_nodes(x, drop_node_key, rate)
-        logits, updates = self.model.apply(
-            variables,
-            data.graph,
-            x,
-            train,
-            *([targets] if ours and targets.nodes is not None else []),
-            rngs=None if key is None else {"dropout": key},
-            mutable=[name for name in (*variables, LOSSES) if train and name != "params"],
-        )
-        logits, updates = logits.astype(self.config.learning_rate.dtype), dict(updates)
-        if registry.takes_labels(self.model):
-            shape = self._known_labels(data).shape[1:]
-            logits = self.objective.outputs_of(logits.reshape(-1, *shape))
-        shape = data.graph.num_nodes, self.model.num_classes
-        if not ours and logits.shape != shape:
-            raise ValueError(f"The model must return logits of shape {shape}, got {logits.shape}.")
-        return logits if ours else _rows(logits, targets.nodes), updates
-
-    def _known_labels(self, data: DeviceData, shown: Subset | None = None) -> jax.Array:
-        train, dtype = data.split_of(self.config.seed).train, self.config.learning_rate.dtype
-        sizes = data.graph.num_nodes, self.model.num_classes
-        return methods.known_labels(self.objective, shown or train, *sizes, dtype)
-
-    def _class_weights(self, data: DeviceData) -> jax.Array | None:
-        if self.config.class_weight == "none":
-            return None
-        train, dtype = data.split_of(self.config.seed).train, self.config.learning_rate.dtype
-        return self.objective.balanced_weights(train, self._classes(data), dtype)
-
-    def _classes(self, data: DeviceData) -> int:
-        return 2 if isinstance(data.readout, DotProduct) else self.model.num_classes
 
 
 def _with_test_score(state: TrainState, score: jax.Array) -> TrainState:
@@ -405,7 +296,3 @@ def _as_it_stood(data: DeviceData, outputs_on: Callable[[DeviceData], jax.Array]
     for own in earlier:
         outputs = jnp.where(own.places[:, None] < 0, outputs, outputs_on(own)[own.places])
     return outputs
-
-
-def _rows(outputs: jax.Array, nodes: jax.Array | None) -> jax.Array:
-    return outputs if nodes is None else outputs[nodes]

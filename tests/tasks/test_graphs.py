@@ -16,7 +16,7 @@ from jgcn.models import registry
 from jgcn.training import steps
 from jgcn.training.config import TrainConfig
 from jgcn.training.device_data import DeviceData
-from jgcn.training.trainer import init_key
+from jgcn.training.streams import init_key
 
 
 def graphs(count=60):

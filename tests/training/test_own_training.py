@@ -13,7 +13,7 @@ from flax import nnx
 import jgcn
 from experiments import depth_sweep
 from jgcn.common.errors import Aborted
-from jgcn.training.trainer import init_key
+from jgcn.training.streams import init_key
 
 EPOCHS = 6
 

@@ -9,7 +9,7 @@ from sklearn.metrics import f1_score, roc_auc_score
 import jgcn
 from jgcn.training import stopping
 from jgcn.training.config import TrainConfig
-from jgcn.training.trainer import init_key
+from jgcn.training.streams import init_key
 
 
 @pytest.fixture(scope="module")
