@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import dataclasses
 import logging
 import math
 import os
@@ -87,7 +86,8 @@ def compare_stability(
         raise InputError(f"{dataset.name} lacks training or held-out nodes. Choose a split.")
     settings = function_checks.with_names(settings, dataset)
     grid = Grid(models, depths, settings, range(first_seed, first_seed + num_seeds), precision)
-    runs = [_with_code(run, dataset) for run in grid.runs()]
+    codes: dict[str, str] = {}
+    runs = [run.with_code(dataset, codes) for run in grid.runs()]
     if PRACTICAL not in chosen and (idle := sorted(set(settings) - set(THEOREM_SETTINGS))):
         _logger.warning("%s has no effect in the theorem's setting.", ", ".join(idle))
     folder = None if out is None else ResultFolder(out)
@@ -121,15 +121,6 @@ def compare_stability(
     if folder:
         STABILITY.write(folder, document)
     return document
-
-
-def _with_code(run: Run, dataset: Dataset) -> Run:
-    """With the hash of a user's optimiser, so that an edited one is measured anew."""
-    if not function_checks.is_needed(run.settings):
-        return run
-    params = function_checks.params_of(run.build(dataset.num_classes), dataset)
-    code = function_checks.code(run.settings["optimizer"], None, dataset, params)
-    return dataclasses.replace(run, settings={**run.settings, function_checks.CODE: code})
 
 
 def _trials(

@@ -14,7 +14,6 @@ from jgcn.sweep.batch import Batch
 from jgcn.sweep.plan import job_share
 from jgcn.sweep.programs import check_steps, operators_of
 from jgcn.sweep.resources import Resources
-from jgcn.training import function_checks
 
 
 class RunIndex:
@@ -46,23 +45,7 @@ class RunIndex:
         checked = resources.objective.checked(settings, resources.dataset)
         run = dataclasses.replace(run, settings=checked)
         check_steps(run, resources.shape, resources.execution)
-        checked.pop(function_checks.CODE, None)
-        if function_checks.is_needed(checked):
-            checked[function_checks.CODE] = self._code(run)
-        return run
-
-    def _code(self, run: Run) -> str:
-        """Of the user's optimiser and loss. Each job takes it anew, since they may be edited."""
-        dataset, names = (
-            self._resources.dataset,
-            (run.settings["optimizer"], run.settings.get("loss")),
-        )
-        if (
-            key := short_hash([run.model, run.fields(), run.settings["depth"], names])
-        ) not in self._codes:
-            params = function_checks.params_of(run.build(dataset.num_classes), dataset)
-            self._codes[key] = function_checks.code(*names, dataset, params)
-        return self._codes[key]
+        return run.with_code(resources.dataset, self._codes)
 
     def id(self, run: Run) -> str:
         edges = self._resources.edge_fingerprint if operators_of(run).relations else ""

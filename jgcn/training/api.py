@@ -81,9 +81,7 @@ def train(
         data = data._replace(clusters=Clusters.of(data.graph, data.features, chosen["partitions"]))
 
     if function_checks.is_needed(chosen):
-        params = function_checks.params_of(model, dataset)
-        code = function_checks.code(chosen["optimizer"], chosen["loss"], dataset, params)
-        chosen[function_checks.CODE] = code
+        chosen[function_checks.CODE] = function_checks.code(chosen, model, dataset)
     given = {name: [chosen[name]] for name in settings}
     unused.warn(type(model).__name__, [(model, chosen)], given)
     program = Program(lambda: model, objective, size=1)

@@ -32,24 +32,16 @@ def with_names(settings: Mapping[str, Any], dataset: Dataset) -> dict[str, Any]:
     return functions.with_names(settings, lambda setting, given: _digest(setting, given, dataset))
 
 
-def code(optimizer: str, loss: str | None, dataset: Dataset, params: Any = None) -> str:
-    """Empty for jgcn's own. `params` are shapes, since an optimiser may single some out."""
-    names = {"optimizer": optimizer not in functions.OPTIMIZERS and optimizer, "loss": loss}
+def code(settings: Mapping[str, Any], model: Any, dataset: Dataset) -> str:
+    """Where it `is_needed`. The model counts, since an optimiser may single parameters out."""
+    names = {setting: settings.get(setting) for setting in _FORMS}
+    params = _params_of(model, dataset)
     digests = [
         _digest(setting, functions.find(setting, name), dataset, params)
         for setting, name in names.items()
-        if name
+        if name and (setting == "loss" or name not in functions.OPTIMIZERS)
     ]
-    return hashlib.sha256(" ".join(digests).encode()).hexdigest()[:12] if digests else ""
-
-
-def params_of(model: Any, dataset: Dataset) -> Any:
-    """Their shapes, or None if the model fails, which training then reports."""
-    x = jax.ShapeDtypeStruct(dataset.features.shape, np.float32)
-    try:
-        return probe.variable_shapes(model, graph_for(dataset, model), x).get("params")
-    except Exception:
-        return None
+    return hashlib.sha256(" ".join(digests).encode()).hexdigest()[:12]
 
 
 def is_needed(settings: Mapping[str, Any]) -> bool:
@@ -57,6 +49,15 @@ def is_needed(settings: Mapping[str, Any]) -> bool:
     if settings.get("loss") and settings["class_weight"] != "none":
         raise InputError("class_weight weighs jgcn's own loss. Leave it out, and weigh in yours.")
     return bool(settings.get("loss")) or settings["optimizer"] not in functions.OPTIMIZERS
+
+
+def _params_of(model: Any, dataset: Dataset) -> Any:
+    """Their shapes, or None if the model fails, which training then reports."""
+    x = jax.ShapeDtypeStruct(dataset.features.shape, np.float32)
+    try:
+        return probe.variable_shapes(model, graph_for(dataset, model), x).get("params")
+    except Exception:
+        return None
 
 
 def _digest(setting: str, given: Any, dataset: Dataset, params: Any = None) -> str:
