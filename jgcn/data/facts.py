@@ -8,7 +8,7 @@ import scipy.sparse.csgraph
 
 from jgcn.data import matrices
 from jgcn.data.dataset import Dataset, check_dataset
-from jgcn.data.edge_table import UNIX_TIMES
+from jgcn.data.edge_table import UNIX_TIMES, EdgeTable
 from jgcn.data.examples import Graphs
 from jgcn.data.notes import Caution
 from jgcn.graph import Graph
@@ -26,7 +26,7 @@ def describe(data: Dataset) -> dict[str, Any]:
     """
     check_dataset("describe", data)
     nodes, labels = data.graph.num_nodes, data.labels
-    edges = simple_edges(data.graph)
+    edges = simple_edges(data.graph, data.graph.num_nodes)
     degrees = np.bincount(edges.row, minlength=nodes) + np.bincount(edges.col, minlength=nodes)
     components = np.bincount(scipy.sparse.csgraph.connected_components(edges, directed=False)[1])
     is_multilabel, has_classes = data.task == "multilabel", data.task in ("classification", "link")
@@ -106,12 +106,12 @@ def _span(times: np.ndarray | None) -> list[Any] | None:
     return np.datetime_as_string(ends.astype("datetime64[s]"), unit="auto").tolist()
 
 
-def simple_edges(graph: Graph) -> scipy.sparse.coo_array:
+def simple_edges(edges: Graph | EdgeTable, num_nodes: int) -> scipy.sparse.coo_array:
     """Each pair of different nodes that an edge joins, once."""
-    senders, receivers = np.asarray(graph.senders), np.asarray(graph.receivers)
+    senders, receivers = np.asarray(edges.senders), np.asarray(edges.receivers)
     kept = senders != receivers
     ends = np.minimum(senders, receivers)[kept], np.maximum(senders, receivers)[kept]
-    shape = (graph.num_nodes,) * 2
+    shape = num_nodes, num_nodes
     return scipy.sparse.csr_array((np.ones(len(ends[0]), bool), ends), shape).tocoo()
 
 

@@ -3,7 +3,6 @@
 import dataclasses
 
 import numpy as np
-import scipy.sparse
 
 from jgcn.common.errors import InputError
 from jgcn.common.wording import count
@@ -12,6 +11,7 @@ from jgcn.data.dataset import Dataset, Split
 from jgcn.data.edge_table import EdgeTable
 from jgcn.data.examples import Pairs
 from jgcn.data.options import Options
+from jgcn.data.structure import adjacency_of
 
 CLASS_NAMES: tuple[str, ...] = ("no link", "link")
 _USUAL_SPLIT = "random:0.85/0.05/0.1"
@@ -62,12 +62,7 @@ def held_out(data: Dataset, options: Options) -> Dataset:
 
 def heuristics(data: Dataset, ends: np.ndarray) -> dict[str, np.ndarray]:
     """Each pair's score by its shared neighbours in P, counted once or by 1 / log(degree)."""
-    graph = data.graph
-    both = np.stack([np.append(graph.senders, graph.receivers)] * 2)
-    both[1] = np.roll(both[1], graph.num_edges)
-    both = both[:, both[0] != both[1]]
-    cells = np.ones(both.shape[1], np.bool_), tuple(both)
-    links = scipy.sparse.csr_array(cells, (graph.num_nodes,) * 2).astype(np.float64)
+    links = adjacency_of(data)
     shared = links[ends[:, 0]].multiply(links[ends[:, 1]])
     rarity = 1 / np.log(np.maximum(np.diff(links.indptr), 2))
     return {"common neighbours": shared.sum(axis=1), "Adamic-Adar": (shared @ rarity).round(12)}

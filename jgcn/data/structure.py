@@ -15,13 +15,18 @@ _CACHED_NODES = 200_000  # Beyond, each wedge takes longer.
 
 def simple_adjacency(graph: Graph) -> scipy.sparse.csr_array:
     """Of the simple graph: undirected, without weights or loops."""
-    edges = simple_edges(graph)
-    return (edges + edges.T).tocsr().astype(np.float32)
+    return _both_ways(simple_edges(graph, graph.num_nodes))
 
 
 def adjacency_of(data: Dataset) -> scipy.sparse.csr_array:
     """Its `simple_adjacency`, which all callers share."""
     return per_graph.once(data, "adjacency", lambda: simple_adjacency(data.graph))
+
+
+def adjacency_of_rows(data: Dataset) -> scipy.sparse.csr_array:
+    """As `adjacency_of`, but rows of the edge table that P leaves out count too."""
+    size = data.graph.num_nodes
+    return per_graph.once(data, "all rows", lambda: _both_ways(simple_edges(data.edges, size)))
 
 
 def neighbour_mean(adjacency: scipy.sparse.csr_array) -> scipy.sparse.csr_array:
@@ -61,6 +66,10 @@ def structural_features(adjacency: scipy.sparse.csr_array, triangles: bool) -> n
         count = _triangles(adjacency)
         columns += [np.log1p(count), 2 * count / np.maximum(degrees * (degrees - 1), 1)]
     return np.stack(columns, axis=1).astype(np.float32)
+
+
+def _both_ways(edges: scipy.sparse.coo_array) -> scipy.sparse.csr_array:
+    return (edges + edges.T).tocsr().astype(np.float32)
 
 
 def _upward(adjacency: scipy.sparse.csr_array) -> scipy.sparse.csr_array:

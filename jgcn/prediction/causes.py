@@ -3,10 +3,10 @@
 from collections.abc import Iterator
 
 import numpy as np
-import scipy.sparse
 
 from jgcn.data import Dataset, matrices, per_graph, relations
 from jgcn.data.blocks import FeatureBlock, columns_of
+from jgcn.data.structure import adjacency_of_rows
 from jgcn.graph.sparse import SPARSE_BELOW
 from jgcn.prediction.node_ids import name_of
 from jgcn.prediction.removals import Kind, Removal
@@ -16,21 +16,9 @@ _WIDEST_MEAN = 256  # A wider column's usual value is blank, which keeps sparse 
 _STEPS, _MOST_SAMPLED = 4, 20_000
 
 
-def adjacency(data: Dataset) -> scipy.sparse.csr_array:
-    """Of booleans, both ways and without loops. Rows that P leaves out count too."""
-
-    def make() -> scipy.sparse.csr_array:
-        ends = np.stack([data.edges.senders, data.edges.receivers])
-        ends = ends[:, ends[0] != ends[1]]
-        cells = np.ones(2 * ends.shape[1], np.bool_), tuple(np.hstack([ends, ends[::-1]]))
-        return scipy.sparse.csr_array(cells, (data.graph.num_nodes,) * 2)
-
-    return per_graph.once(data, "all rows", make)
-
-
 def nearest(data: Dataset, node: int) -> np.ndarray:
     """The node, its neighbours, and then others, each by how often short walks reach them."""
-    links = adjacency(data)
+    links = adjacency_of_rows(data)
     degrees = np.maximum(np.diff(links.indptr), 1)
     walkers = np.zeros(len(degrees))
     walkers[node] = 1
@@ -45,7 +33,7 @@ def nearest(data: Dataset, node: int) -> np.ndarray:
 
 def candidates(data: Dataset, known: np.ndarray, node: int) -> list[Removal]:
     """Of each kind the likeliest, where there are very many."""
-    order, links = nearest(data, node), adjacency(data)
+    order, links = nearest(data, node), adjacency_of_rows(data)
     neighbours = order[1 : 1 + links[[node]].nnz]
     around = np.setdiff1d(np.union1d(neighbours, links[neighbours].indices), [node])
     senders, receivers = data.edges.senders, data.edges.receivers

@@ -9,6 +9,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from jgcn.data import Dataset
+from jgcn.data.structure import adjacency_of_rows
 from jgcn.prediction import causes, removals
 from jgcn.prediction.model import Applied
 from jgcn.prediction.removals import Removal
@@ -48,7 +49,7 @@ def _screened(applied: Applied, node: int, found: Sequence[Removal]) -> np.ndarr
 def _neighbourhood(data: Dataset, node: int, found: Sequence[Removal], copies: int) -> np.ndarray:
     """The nearest nodes, and those that ages are counted back from."""
     order = causes.nearest(data, node)[: max(_MOST_NODES // copies, _FEWEST_NODES)]
-    among = causes.adjacency(data)[order][:, order].tocoo()
+    among = adjacency_of_rows(data)[order][:, order].tocoo()
     entries = np.bincount(np.maximum(among.row, among.col), minlength=len(order)).cumsum()
     kept = [*order[: max(np.searchsorted(entries, _MOST_ENTRIES / copies), _FEWEST_NODES)]]
     kept += [one.node for one in found if one.node is not None]

@@ -11,7 +11,7 @@ import scipy.special
 from jgcn.common.errors import InputError
 from jgcn.data import Dataset
 from jgcn.data.examples import Pairs
-from jgcn.prediction import causes
+from jgcn.data.structure import adjacency_of_rows
 from jgcn.prediction.node_ids import node_ids, positions
 from jgcn.training import trained
 from jgcn.training.inference import Programs
@@ -51,7 +51,7 @@ def _columns(pairs: Any) -> list[pd.Series]:
 def _likeliest(data: Dataset, outputs: np.ndarray, nodes: np.ndarray) -> np.ndarray:
     """[2, links], each node's by falling score."""
     joined, size = np.hstack(list(outputs)), data.graph.num_nodes
-    links, count = causes.adjacency(data), min(_NEW_LINKS, size)
+    links, count = adjacency_of_rows(data), min(_NEW_LINKS, size)
     found, step = [np.zeros((2, 0), int)], max(_CELLS_AT_ONCE // size, 1)
     for own in (nodes[start : start + step] for start in range(0, len(nodes), step)):
         costs = -joined[own] @ joined.T
