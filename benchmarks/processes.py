@@ -88,6 +88,16 @@ def print_table(title: str, header: Sequence[str], rows: Sequence[Sequence[objec
         print("|", " | ".join(map(str, row)), "|", flush=True)
 
 
+def print_epochs_beside_pyg(seconds: Mapping[str, Any]) -> None:
+    """`seconds` has each case's times under `jgcn` and `pyg`."""
+    rows = [
+        [case, *(spread(own[side], 1e-3) for side in ("jgcn", "pyg"))]
+        + [f"{statistics.median(own['pyg']) / statistics.median(own['jgcn']):.1f}×"]
+        for case, own in seconds.items()
+    ]
+    print_table("Epoch, ms per run", ["Data", "jgcn", "PyG", "Against PyG"], rows)
+
+
 def _message(side: str, process: subprocess.Popen) -> str:
     for line in process.stdout or ():
         if line.startswith("@"):

@@ -4,14 +4,13 @@ import subprocess
 import sys
 import time
 from pathlib import Path
-from statistics import median
 from typing import Any
 
 import numpy as np
 import scipy.sparse
 
 import jgcn
-from benchmarks.processes import CORES, print_table, spread
+from benchmarks.processes import CORES, print_epochs_beside_pyg
 from benchmarks.relations import graphs
 from jgcn.data import matrices
 from jgcn.sweep.grid import Grid
@@ -59,9 +58,4 @@ def _export(dataset: jgcn.Dataset, path: Path) -> None:
 
 
 def show(found: dict[str, Any]) -> None:
-    rows = [
-        [case, *(spread(own[side], 1e-3) for side in ("jgcn", "pyg"))]
-        + [f"{median(own['pyg']) / median(own['jgcn']):.1f}×"]
-        for case, own in found.items()
-    ]
-    print_table("Epoch, ms per run", ["Graph", "jgcn", "PyG", "Against PyG"], rows)
+    print_epochs_beside_pyg(found)

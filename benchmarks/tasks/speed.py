@@ -2,10 +2,9 @@
 
 import time
 from pathlib import Path
-from statistics import median
 from typing import Any
 
-from benchmarks.processes import CORES, print_table, spread
+from benchmarks.processes import CORES, print_epochs_beside_pyg
 from benchmarks.tasks import recipes
 from jgcn.sweep.grid import Grid
 from jgcn.sweep.runner import Runner
@@ -29,9 +28,4 @@ def measure(case: str, data: Path, work: Path) -> dict[str, Any]:
 
 
 def show(found: dict[str, Any]) -> None:
-    rows = [
-        [case, *(spread(own[side], 1e-3) for side in ("jgcn", "pyg"))]
-        + [f"{median(own['pyg']) / median(own['jgcn']):.1f}×"]
-        for case, own in found.items()
-    ]
-    print_table("Epoch, ms per run", ["Data", "jgcn", "PyG", "Against PyG"], rows)
+    print_epochs_beside_pyg(found)
