@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from jgcn.data import Dataset
+from jgcn.data.structure import adjacency_of_rows
 from jgcn.prediction import causes, tables
 from jgcn.prediction.node_ids import name_of, node_ids, positions
 from jgcn.prediction.removals import Kind
@@ -42,7 +43,7 @@ def picture(explanation: pd.DataFrame, data: Dataset, names: Sequence[str], kind
     from jgcn.report import neighbourhood
 
     (centre,) = positions(node_ids(data), [explanation.attrs["node"]]).tolist()
-    links, order = causes.adjacency(data), causes.nearest(data, centre).tolist()
+    links, order = adjacency_of_rows(data), causes.nearest(data, centre).tolist()
     of_nodes = explanation[explanation["kind"].isin([Kind.NEIGHBOUR, Kind.KNOWN_LABEL])][::-1]
     effects: dict[Any, float] = dict(zip(of_nodes["name"], of_nodes["effect"], strict=True))
     neighbours = order[1 : 1 + links[[centre]].nnz]
