@@ -20,7 +20,7 @@ from jgcn.results.documents import STABILITY, plain
 from jgcn.results.folder import ResultFolder
 from jgcn.results.run import Run, short_hash
 from jgcn.results.tables import variant_names
-from jgcn.results.versions import ModelVersions
+from jgcn.results.versions import ModelVersions, with_code
 from jgcn.sweep.batch import Batch
 from jgcn.sweep.execution import Execution
 from jgcn.sweep.grid import Grid
@@ -87,7 +87,7 @@ def compare_stability(
     settings = function_checks.with_names(settings, dataset)
     grid = Grid(models, depths, settings, range(first_seed, first_seed + num_seeds), precision)
     codes: dict[str, str] = {}
-    runs = [run.with_code(dataset, codes) for run in grid.runs()]
+    runs = [with_code(run, dataset, codes) for run in grid.runs()]
     if PRACTICAL not in chosen and (idle := sorted(set(settings) - set(THEOREM_SETTINGS))):
         _logger.warning("%s has no effect in the theorem's setting.", ", ".join(idle))
     folder = None if out is None else ResultFolder(out)

@@ -8,10 +8,8 @@ import json
 from collections.abc import Mapping
 from typing import Any
 
-from jgcn.data import Dataset
 from jgcn.models import registry
 from jgcn.models.config import MODEL_SETTINGS, SWITCHES
-from jgcn.training import function_checks
 from jgcn.training.config import METHODS, TRAINING_SETTINGS, TrainConfig
 
 RUN_SETTINGS = {**MODEL_SETTINGS, **TRAINING_SETTINGS}
@@ -57,18 +55,6 @@ class Run:
     def sample_model(self) -> Any:
         """With two classes and in float32, to check its settings without data."""
         return Run(self.model, {**self.settings, "precision": "float32"}).build(2)
-
-    def with_code(self, dataset: Dataset, known: dict[str, str]) -> Run:
-        """With the hash of a user's optimiser and loss as they are now. `known` keeps hashes."""
-        settings = {k: v for k, v in self.settings.items() if k != function_checks.CODE}
-        if function_checks.is_needed(settings):
-            names = settings["optimizer"], settings.get("loss")
-            key = short_hash([self.model, self.fields(), settings["depth"], names])
-            if key not in known:
-                model = self.build(dataset.num_classes)
-                known[key] = function_checks.code(settings, model, dataset)
-            settings[function_checks.CODE] = known[key]
-        return dataclasses.replace(self, settings=settings)
 
     def identity(self, fingerprint: str, version: str) -> str:
         """A hash of the data, the model's version and the settings that differ from the defaults.

@@ -6,6 +6,7 @@ for each version, and a model that disagrees with those becomes the next revisio
 """
 
 import concurrent.futures
+import dataclasses
 import itertools
 import logging
 from collections.abc import Sequence
@@ -18,9 +19,22 @@ from jgcn.results.comparison import Check, agree
 from jgcn.results.folder import ResultFolder
 from jgcn.results.run import Run, short_hash
 from jgcn.results.source_hash import source_version
+from jgcn.training import function_checks
 
 Taken = dict[tuple[str, str], Check | None]  # By model and case.
 _logger = logging.getLogger(__name__)
+
+
+def with_code(run: Run, dataset: Dataset, known: dict[str, str]) -> Run:
+    """With the hash of a user's optimiser and loss as they are now. `known` keeps the hashes."""
+    settings = {name: value for name, value in run.settings.items() if name != function_checks.CODE}
+    if function_checks.is_needed(settings):
+        names = settings["optimizer"], settings.get("loss")
+        key = short_hash([run.model, run.fields(), settings["depth"], names])
+        if key not in known:
+            known[key] = function_checks.code(settings, run.build(dataset.num_classes), dataset)
+        settings[function_checks.CODE] = known[key]
+    return dataclasses.replace(run, settings=settings)
 
 
 class ModelVersions:

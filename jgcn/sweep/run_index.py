@@ -9,7 +9,7 @@ from typing import Any
 from jgcn.results import checkpoints, records
 from jgcn.results.folder import NAME, OWN_SETTINGS, ResultFolder
 from jgcn.results.run import Run, short_hash
-from jgcn.results.versions import ModelVersions
+from jgcn.results.versions import ModelVersions, with_code
 from jgcn.sweep.batch import Batch
 from jgcn.sweep.plan import job_share
 from jgcn.sweep.programs import check_steps, operators_of
@@ -45,7 +45,7 @@ class RunIndex:
         checked = resources.objective.checked(settings, resources.dataset)
         run = dataclasses.replace(run, settings=checked)
         check_steps(run, resources.shape, resources.execution)
-        return run.with_code(resources.dataset, self._codes)
+        return with_code(run, resources.dataset, self._codes)
 
     def id(self, run: Run) -> str:
         edges = self._resources.edge_fingerprint if operators_of(run).relations else ""
