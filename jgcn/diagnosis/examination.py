@@ -16,6 +16,7 @@ from jgcn.common.capacity import cores
 from jgcn.common.errors import InputError
 from jgcn.data import Dataset
 from jgcn.graph import SparseMatrix
+from jgcn.models import registry
 from jgcn.models.inspection import layer_kernels
 from jgcn.models.roles import role_of
 from jgcn.ops.hashing import hash_key
@@ -136,7 +137,7 @@ def _examine(
 def _edgeless(
     dataset: Dataset, results: Results, records: Sequence[Mapping[str, Any]]
 ) -> float | None:
-    """Each node keeps its loop. None for a model that needs the edges that it was trained on."""
+    """Each node keeps its loop. None for a user's model that runs on its own edges alone."""
     runs = [Run(record["model"], record["settings"]) for record in records]
     model, objective = runs[0].build(dataset.num_classes), objective_for(dataset.task)
     bare = dataclasses.replace(dataset, edges=dataset.edges.take(slice(0)))
@@ -148,6 +149,8 @@ def _edgeless(
         each = ({"params": {}, **results.variables(record["run_id"])} for record in records)
         found = [score(run.config(), own, data) for run, own in zip(runs, each, strict=True)]
     except Exception as error:  # A user's model may fail in any way.
+        if registry.is_built_in(type(model)):
+            raise
         _logger.info("%s does not run without edges: %s", runs[0].model, type(error).__name__)
         return None
     return float(np.mean(found))

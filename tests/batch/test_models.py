@@ -6,6 +6,7 @@ import pytest
 
 from experiments import cli, diagnose, predict
 from experiments.depth_sweep import COMMAND
+from jgcn.models.registry import BUILT_IN
 
 METHODS = "drop_node_rate=0.3:consistency=0.5:correct_alpha=0.5:smooth_alpha=0.5"
 CASES = [
@@ -89,3 +90,19 @@ def test_padded_depths_tracking_diagnosis_and_predictions(tmp_path, grid, assert
     arguments = [f"--results={out}", "--average_seeds", f"--output={tmp_path / 'found.csv'}"]
     assert predict.COMMAND.run(arguments) == cli.SUCCESS
     assert len(pd.read_csv(tmp_path / "found.csv")) == 131
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("model", "task"), [("gcn:relations=types:edge_input=columns", "classification")]
+)
+@pytest.mark.parametrize("flags", [[], ["--self_loops=false", "--split=time:day"]])
+def test_every_model_has_a_score_without_edges(tmp_path, grid, flags):
+    nodes, out = pd.read_csv(tmp_path / "nodes.csv"), tmp_path / "out"
+    nodes.assign(day=nodes["id"] // 3).to_csv(tmp_path / "nodes.csv", index=False)
+    grid[-1] = ",".join([grid[-1], *BUILT_IN])
+    assert COMMAND.run([*grid, *flags, "--num_seeds=1", f"--out={out}"]) == cli.SUCCESS
+    assert diagnose.COMMAND.run([f"--results={out}", "--longer_epochs=0"]) == cli.SUCCESS
+    verdicts = pd.read_csv(out / "verdicts.csv")
+    assert set(verdicts["model"]) == set(BUILT_IN)
+    assert verdicts["edgeless_score"].between(0, 1).all()

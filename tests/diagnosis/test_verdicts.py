@@ -28,7 +28,17 @@ class Silent(nn.Module):
         )
 
 
+class PerEdge(Silent):
+    """It has a parameter for each edge, so it runs on one graph alone."""
+
+    @nn.compact
+    def __call__(self, graph, x, train):
+        gates = self.param("gates", nn.initializers.ones, graph.senders.shape)
+        return nn.Dense(self.num_classes)(jgcn.propagate(graph, x, self.depth)) * gates.mean()
+
+
 jgcn.register_model("silent", Silent)
+jgcn.register_model("per_edge", PerEdge)
 
 
 def findings(data, folder, models, first_seed=0, longer_epochs=None, **settings):
@@ -123,6 +133,12 @@ def test_users_model_without_hidden_states_on_multi_label_data(communities, tmp_
     assert found["silent", 2]["verdict"] == "fits and generalises"
     assert found["silent", 200]["verdict"] == "over-smoothed"
     assert list(found["silent", 2]["layers"]) == ["gradient_norm"]
+
+
+def test_users_model_that_needs_its_edges_has_no_score_without_them(communities, tmp_path):
+    found = findings(communities(0), tmp_path, "per_edge", num_seeds=1, longer_epochs=0)
+    assert found["per_edge", 2]["evidence"]["edgeless_score"] is None
+    assert found["per_edge", 2]["verdict"] == "fits and generalises"
 
 
 def test_directed_graph_has_no_spectral_measure(communities, tmp_path):
